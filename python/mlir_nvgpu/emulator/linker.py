@@ -1,0 +1,210 @@
+"""Turns a kernel into what the core runs: one list of instructions, with no names and no calls."""
+
+import re
+from typing import Any, NamedTuple
+
+from mlir_nvgpu._mlir_libs._emulator import Code, DecodeError
+from mlir_nvgpu.emulator.memory import GlobalVariables, SharedLayout
+from mlir_nvgpu.emulator.names import Frame, Names, Place
+from mlir_nvgpu.emulator.source import Source
+from mlir_nvgpu.emulator.syntax import (
+    INTEGER,
+    NEGATED,
+    REGISTER,
+    Atom,
+    BranchTargets,
+    Call,
+    Form,
+    Function,
+    Instruction,
+    Label,
+    Operand,
+    PtxError,
+    Scope,
+    Term,
+    Unit,
+    Variable,
+    lay_out_parameters,
+)
+
+_PARAM_SPACE = re.compile(r"\.param(::\w+)?")
+# The driver's functions, the core's instruction for each, and how many of its slots that takes.
+_BUILT_IN = {"vprintf": "vprintf", "__assertfail": "assertfail"}
+_BUILT_IN_SLOTS = 3
+_MAX_CALL_DEPTH = 64
+_MAX_INSTRUCTIONS = 2_000_000
+
+
+class Linked(NamedTuple):
+    code: Any
+    origins: list[Instruction]  # of each of the core's instructions
+    shared: SharedLayout
+
+
+def link(source: Source, unit: Unit, kernel: Function, variables: GlobalVariables) -> Linked:
+    return _Linker(source, unit, variables).link(kernel)
+
+
+class _Linker:
+    def __init__(self, source: Source, unit: Unit, variables: GlobalVariables) -> None:
+        self._source, self._unit = source, unit
+        self._names = Names(unit, variables)
+        self._code: list[tuple[str, Term | None, list[list[Term]]]] = []
+        self._origins: list[Instruction] = []
+
+    def link(self, kernel: Function) -> Linked:
+        frame = Frame(kernel, None)
+        parameters = lay_out_parameters(kernel.parameters)
+        for variable, parameter in zip(kernel.parameters, parameters, strict=True):
+            frame.places[variable, variable.name] = Place("param", parameter.offset)
+        self._emit_body(frame)
+        if self._origins:
+            self._emit(self._origins[-1], "ret", None, [])
+
+        shared = self._names.lay_out_shared_memory()
+        registers = self._names.registers
+        specials = [(number, name) for name, number in registers.specials.items()]
+        instructions = self._code or [("ret", None, [])]
+        try:
+            code = Code(registers.bits, specials, instructions, self._names.local_bytes)
+        except DecodeError as error:
+            index, problem = error.args
+            raise self._source.instruction_error(self._origins[index], problem) from None
+        return Linked(code, self._origins, shared)
+
+    def _emit(
+        self, origin: Instruction, opcode: str, guard: Term | None, operands: list[list[Term]]
+    ) -> None:
+        self._code.append((opcode, guard, operands))
+        self._origins.append(origin)
+
+    def _emit_body(self, frame: Frame) -> None:
+        starts = []
+        for instruction in frame.function.body or ():
+            starts.append(len(self._code))
+            try:
+                self._emit_instruction(frame, instruction)
+            except PtxError as problem:
+                raise self._source.instruction_error(instruction, problem) from None
+        starts.append(len(self._code))
+        for terms, labels in frame.jumps:
+            terms += [(INTEGER, starts[label.index_in_body]) for label in labels]
+
+    def _emit_instruction(self, frame: Frame, instruction: Instruction) -> None:
+        opcode, guard_atom, operands, call, scope, _, _ = instruction
+        guard = self._names.guard(frame, scope, guard_atom) if guard_atom else None
+        if call:
+            self._emit_call(frame, instruction, call, guard)
+        elif opcode in ("ret", "ret.uni") and frame.callers:
+            end = Label(len(frame.function.body or ()))
+            self._emit(instruction, "bra", guard, [_jump(frame, [end])])
+        elif opcode.startswith(("bra", "brx")) and operands:
+            index = [self._names.terms(frame, scope, operand, opcode) for operand in operands[:-1]]
+            targets = _jump(frame, _find_labels(scope, operands[-1]))
+            self._emit(instruction, opcode, guard, [*index, targets])
+        else:
+            if ".param" in opcode:
+                opcode = _PARAM_SPACE.sub(self._parameter_space(frame, instruction), opcode)
+            terms = [self._names.terms(frame, scope, operand, opcode) for operand in operands]
+            self._emit(instruction, opcode, guard, terms)
+
+    def _parameter_space(self, frame: Frame, instruction: Instruction) -> str:
+        """Only a kernel's own parameters stay in .param; those of calls are in the local frame."""
+        for operand in instruction.operands:
+            place = self._names.find_place(frame, instruction.scope, operand.atoms[0].name or "")
+            if place and place.space in ("param", "local"):
+                return f".{place.space}"
+        opcode = instruction.opcode
+        through_register = frame.callers and opcode[:3] in ("ld.", "st.")
+        return ".local" if through_register and "::entry" not in opcode else ".param"
+
+    def _emit_call(self, frame: Frame, site: Instruction, call: Call, guard: Term | None) -> None:
+        callee = Frame(self._find_callee(frame, site.scope, call), frame)
+        function = callee.function
+        after: list[Term] = []
+        if guard:
+            self._emit(
+                site, "bra", (NEGATED if guard[0] == REGISTER else REGISTER, guard[1]), [after]
+            )
+
+        copy_out = []
+        for formal, atom in zip(function.results, call.results, strict=True):
+            if sides := self._bind(frame, site.scope, atom, callee, formal):
+                copy_out.append(_copy(formal, target=sides[0], source=sides[1]))
+        for formal, atom in zip(function.parameters, call.arguments, strict=True):
+            if sides := self._bind(frame, site.scope, atom, callee, formal):
+                self._emit(site, *_copy(formal, target=sides[1], source=sides[0]))
+        if function.body is None:
+            formals = [*function.results, *function.parameters][:_BUILT_IN_SLOTS]
+            slots = [[(INTEGER, callee.places[formal, formal.name].start)] for formal in formals]
+            self._emit(site, _BUILT_IN[function.name], None, slots)
+        else:
+            self._emit_body(callee)
+        for copy in copy_out:
+            self._emit(site, *copy)
+        after.append((INTEGER, len(self._code)))
+
+    def _bind(
+        self, caller: Frame, scope: Scope, atom: Atom, callee: Frame, formal: Variable
+    ) -> tuple[list[Term], list[Term]] | None:
+        """The caller's and the callee's operand for a copy, or None if they can share one slot."""
+        actual = self._names.find_place(caller, scope, atom.name or "")
+        if actual and actual.space == "local" and formal.space == "param":
+            callee.places[formal, formal.name] = actual
+            return None
+        outside = self._names.terms(caller, scope, Operand(Form.VALUES, (atom,)), "")
+        inside = self._names.place(callee, formal, formal.name)
+        return _slot(actual) or outside, _slot(inside) or [(REGISTER, inside.start)]
+
+    def _find_callee(self, frame: Frame, scope: Scope, call: Call) -> Function:
+        name = call.callee
+        function = self._unit.functions.get(name)
+        if isinstance(scope.find(name), Variable):
+            raise PtxError(f"the call through '{name}' is indirect, which the emulator lacks")
+        if function is None or function.is_kernel:
+            raise PtxError(f"'{name}' is not a device function")
+        if function.body is None and name not in _BUILT_IN:
+            raise PtxError(f"'{name}' is defined in another file, which the emulator lacks")
+        if function.name in (*frame.callers, frame.function.name):
+            raise PtxError(f"'{name}' is recursive, but the emulator inlines every call")
+        if len(frame.callers) >= _MAX_CALL_DEPTH or len(self._code) > _MAX_INSTRUCTIONS:
+            raise PtxError("the kernel is too large for the emulator, which inlines every call")
+        for given, wanted, what in (
+            (call.arguments, function.parameters, "arguments"),
+            (call.results, function.results, "results"),
+        ):
+            if len(given) != len(wanted):
+                raise PtxError(f"'{name}' has {len(wanted)} {what}, but the call has {len(given)}")
+        return function
+
+
+def _slot(place: Place | None) -> list[Term] | None:
+    """The address operand of a place in the local frame."""
+    return [(INTEGER, place.start), (INTEGER, 0)] if place and place.space == "local" else None
+
+
+def _copy(
+    variable: Variable, target: list[Term], source: list[Term]
+) -> tuple[str, None, list[list[Term]]]:
+    """Each side is one value, or the two terms of a slot's address."""
+    operation = "st.local" if len(target) == 2 else "ld.local" if len(source) == 2 else "mov"
+    element = "pred" if variable.bits == 1 else f"b{variable.size * 8}"
+    return f"{operation}.{element}", None, [target, source]
+
+
+def _jump(frame: Frame, labels: list[Label]) -> list[Term]:
+    terms: list[Term] = []
+    frame.jumps.append((terms, labels))
+    return terms
+
+
+def _find_labels(scope: Scope, operand: Operand) -> list[Label]:
+    name = operand.atoms[0].name or str(operand.atoms[0].value)
+    table = scope.find(name)
+    labels = []
+    for target in table.labels if isinstance(table, BranchTargets) else [name]:
+        label = scope.find(target)
+        if not isinstance(label, Label):
+            raise PtxError(f"there is no label '{target}'")
+        labels.append(label)
+    return labels
