@@ -1,0 +1,27 @@
+#ifndef MLIR_NVGPU_CONVERSION_NVGPUTONVVM_H
+#define MLIR_NVGPU_CONVERSION_NVGPUTONVVM_H
+
+namespace mlir {
+class LLVMTypeConverter;
+class Operation;
+class RewritePatternSet;
+
+namespace nv {
+
+/// Teaches `converter` the dialect's types and the GPU's address spaces.
+void addNVGPUTypeConversions(LLVMTypeConverter &converter);
+
+void populateNVGPUToNVVMPatterns(const LLVMTypeConverter &converter,
+                                 RewritePatternSet &patterns);
+
+/// The host's part of the above: making tensor maps.
+void populateTensorMapCreationPattern(const LLVMTypeConverter &converter,
+                                      RewritePatternSet &patterns);
+
+/// Spares the patterns a wait where no path brings a running wgmma's result.
+void markFinishedAccumulators(Operation *root);
+
+} // namespace nv
+} // namespace mlir
+
+#endif

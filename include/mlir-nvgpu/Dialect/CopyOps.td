@@ -1,0 +1,116 @@
+#ifndef MLIR_NVGPU_COPY_OPS_TD
+#define MLIR_NVGPU_COPY_OPS_TD
+
+include "mlir-nvgpu/Dialect/Types.td"
+
+def NVGPU_LdMatrixOp : NVGPU_DeviceOp<"ldmatrix", "75"> {
+  let summary = "Loads matrix fragments from shared memory, across a warp";
+  let details = [{
+    The whole warp loads `numTiles` (1, 2 or 4) tiles of 8 rows by 16 bytes. The indices of lane
+    `8 * j + r` point at row `r` of tile `j`, on a 16-byte boundary. Row `j` of each lane's
+    result is the 4 bytes at column `4 * t` of row `g` of tile `j`. `transpose` swaps the rows
+    and columns of each tile, for 16-bit elements.
+
+    ```mlir
+    func.func @example(%tile: memref<16x16xf16, 3>, %row: index, %column: index) {
+      %a = nvgpu.ldmatrix %tile[%row, %column] {numTiles = 4 : i32, transpose = false}
+          : memref<16x16xf16, 3> -> vector<4x2xf16>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$srcMemref, Variadic<Index>:$indices,
+                       BoolAttr:$transpose, I32Attr:$numTiles);
+  let results = (outs AnyFixedVectorOfNonZeroRank:$res);
+  let assemblyFormat = "$srcMemref `[` $indices `]` attr-dict `:` type($srcMemref) `->` type($res)";
+  let hasVerifier = 1;
+}
+
+def NVGPU_StMatrixOp : NVGPU_DeviceOp<"stmatrix", "90"> {
+  let summary = "Stores matrix fragments to shared memory, across a warp";
+  let details = [{
+    The reverse of `ldmatrix`, with the same indices and fragments. It stores as many tiles as
+    the vector has rows.
+
+    ```mlir
+    func.func @example(%c: vector<4x2xf16>, %tile: memref<16x16xf16, 3>, %row: index, %column: index) {
+      nvgpu.stmatrix %c, %tile[%row, %column] : vector<4x2xf16> to memref<16x16xf16, 3>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins AnyFixedVectorOfNonZeroRank:$value,
+                       Arg<AnyMemRef, "", [MemWrite]>:$dstMemref, Variadic<Index>:$indices,
+                       DefaultValuedAttr<BoolAttr, "false">:$transpose);
+  let assemblyFormat = [{
+    $value `,` $dstMemref `[` $indices `]` attr-dict `:` type($value) `to` type($dstMemref)
+  }];
+  let hasVerifier = 1;
+}
+
+def NVGPU_DeviceAsyncCopyOp : NVGPU_DeviceOp<"device_async_copy", "80", [AttrSizedOperandSegments]> {
+  let summary = "Starts a small copy from global to shared memory";
+  let details = [{
+    Copies `dstElements` neighbouring elements, which make 4, 8 or 16 bytes and are aligned to
+    that size on both sides. With `srcElements` (0 to `dstElements`) only that many are read and
+    the rest are zero. `bypassL1` keeps the source out of the L1 cache and needs 16 bytes.
+
+    The data has arrived once the copy's group has been waited for. Other threads also need a
+    barrier after that wait.
+
+    ```mlir
+    func.func @example(%src: memref<?xf16>, %dst: memref<64xf16, 3>, %i: index, %valid: index) {
+      %copy = nvgpu.device_async_copy %src[%i], %dst[%i], 8, %valid {bypassL1}
+          : memref<?xf16> to memref<64xf16, 3>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins Arg<AnyMemRef, "", [MemWrite]>:$dst, Variadic<Index>:$dstIndices,
+                       Arg<AnyMemRef, "", [MemRead]>:$src, Variadic<Index>:$srcIndices,
+                       IndexAttr:$dstElements, Optional<Index>:$srcElements, UnitAttr:$bypassL1);
+  let results = (outs NVGPU_DeviceAsyncToken:$asyncToken);
+  let assemblyFormat = [{
+    $src `[` $srcIndices `]` `,` $dst `[` $dstIndices `]` `,` $dstElements (`,` $srcElements^)?
+    attr-dict `:` type($src) `to` type($dst)
+  }];
+  let hasVerifier = 1;
+}
+
+def NVGPU_DeviceAsyncCreateGroupOp : NVGPU_DeviceOp<"device_async_create_group", "80"> {
+  let summary = "Closes a group of asynchronous copies";
+  let details = [{
+    The group holds every copy that this thread has started since its last group, whether or
+    not its token is listed. An empty group counts as a group.
+
+    ```mlir
+    func.func @example(%copy: !nvgpu.device.async.token) {
+      %group = nvgpu.device_async_create_group %copy
+      return
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<NVGPU_DeviceAsyncToken>:$inputTokens);
+  let results = (outs NVGPU_DeviceAsyncToken:$asyncToken);
+  let assemblyFormat = "`` custom<BareOperands>($inputTokens) attr-dict";
+}
+
+def NVGPU_DeviceAsyncWaitOp : NVGPU_DeviceOp<"device_async_wait", "80"> {
+  let summary = "Waits for groups of asynchronous copies";
+  let details = [{
+    Waits for all of this thread's groups but the newest `numGroups`, which is 0 by default.
+
+    ```mlir
+    func.func @example(%group: !nvgpu.device.async.token) {
+      nvgpu.device_async_wait %group {numGroups = 2 : i32}
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_DeviceAsyncToken:$asyncDependencies,
+                       OptionalAttr<I32Attr>:$numGroups);
+  let assemblyFormat = "$asyncDependencies attr-dict";
+  let hasVerifier = 1;
+}
+
+#endif

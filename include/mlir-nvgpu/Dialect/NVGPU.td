@@ -1,0 +1,11 @@
+#ifndef MLIR_NVGPU_TD
+#define MLIR_NVGPU_TD
+
+include "mlir-nvgpu/Dialect/BarrierOps.td"
+include "mlir-nvgpu/Dialect/CopyOps.td"
+include "mlir-nvgpu/Dialect/MmaOps.td"
+include "mlir-nvgpu/Dialect/ThreadOps.td"
+include "mlir-nvgpu/Dialect/TmaOps.td"
+include "mlir-nvgpu/Dialect/WarpgroupOps.td"
+
+#endif

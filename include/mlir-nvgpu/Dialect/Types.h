@@ -1,0 +1,60 @@
+// The dialect's types and attributes, and what builtin types mean to the
+// hardware.
+
+#ifndef MLIR_NVGPU_DIALECT_TYPES_H
+#define MLIR_NVGPU_DIALECT_TYPES_H
+
+#include "mlir-nvgpu/Hardware/Instructions.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+
+#include "mlir-nvgpu/Dialect/Dialect.h.inc"
+#include "mlir-nvgpu/Dialect/Enums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "mlir-nvgpu/Dialect/Attributes.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "mlir-nvgpu/Dialect/Types.h.inc"
+
+namespace mlir::nv {
+
+constexpr unsigned kGlobalSpace = 1;
+constexpr unsigned kSharedSpace = 3;
+
+bool isSharedSpace(Attribute memorySpace);
+bool isGlobalSpace(Attribute memorySpace);
+
+/// The bits that an element takes in memory, or 0 if it is not plain data.
+int64_t getStorageBits(Type element);
+
+/// A type as a tensor-core input, where f32 means tf32.
+std::optional<Scalar> getInputScalar(Type element);
+std::optional<Scalar> getScalar(Type element);
+
+/// The driver's CUtensorMapDataType that moves this element.
+std::optional<int> getTensorMapDataType(Type element);
+
+/// The bytes in a row of a panel.
+inline int getSwizzleWidth(TensorMapSwizzleKind swizzle) {
+  return kChunkBytes << int(swizzle);
+}
+
+/// How a shared tile is cut into panels (see the descriptor type).
+struct Panels {
+  /// Bytes in a row of a panel.
+  int64_t width;
+  /// Bytes from one panel to the next.
+  int64_t stride;
+
+  /// The panels of a memref of rank 2 or 3, loaded by boxes of `boxRows`.
+  static Panels get(MemRefType tile, int64_t width, int64_t boxRows = 0);
+
+  /// The offset of a byte of a row, before the swizzle.
+  int64_t getOffset(int64_t row, int64_t byte) const {
+    return byte / width * stride + row * width + byte % width;
+  }
+};
+
+} // namespace mlir::nv
+
+#endif

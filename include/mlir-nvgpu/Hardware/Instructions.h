@@ -1,0 +1,88 @@
+// The tensor-core instructions: their shapes, types, targets and fragments.
+
+#ifndef MLIR_NVGPU_HARDWARE_INSTRUCTIONS_H
+#define MLIR_NVGPU_HARDWARE_INSTRUCTIONS_H
+
+#include "mlir-nvgpu/Hardware/Layout.h"
+#include "mlir-nvgpu/Hardware/Targets.h"
+
+namespace mlir::nv {
+
+enum class Scalar {
+  F16,
+  BF16,
+  TF32,
+  F32,
+  F64,
+  E4M3,
+  E5M2,
+  S4,
+  U4,
+  S8,
+  U8,
+  S32
+};
+
+llvm::StringRef getPtxName(Scalar scalar);
+int getBitWidth(Scalar scalar);
+bool isInteger(Scalar scalar);
+/// How many elements share one register.
+int getPacking(Scalar scalar);
+
+/// The types of one family of instructions. A and B each take any of `inputs`.
+struct MmaTypes {
+  llvm::SmallVector<Scalar, 2> inputs;
+  llvm::SmallVector<Scalar, 2> accumulators;
+
+  int getInputBits() const { return getBitWidth(inputs.front()); }
+};
+
+enum class MmaOperand { A, B, C };
+
+/// One shape of `mma.sync` or `mma.sp.sync`.
+struct MmaInstruction {
+  MmaTypes types;
+  int m, n, k;
+  Requirement requirement;
+  /// The number of legal sparsity selectors, or 0 for a dense instruction.
+  int selectors = 0;
+
+  bool isSparse() const { return selectors != 0; }
+  /// Volta's f16 m8n8k4 computes four products at once. Their matrices are
+  /// stacked: A and C along the rows, B along the columns.
+  int getNumProducts() const;
+  /// A is MxK (MxK/2 if sparse), B is KxN and C is MxN.
+  Layout getFragment(MmaOperand operand, Scalar accumulator) const;
+  Requirement getRequirement(Scalar accumulator) const;
+};
+
+llvm::ArrayRef<MmaInstruction> getMmaInstructions();
+
+constexpr int kWgmmaM = 64;
+constexpr int kWgmmaMaxN = 256;
+constexpr int kWgmmaKBytes = 32;
+/// A warpgroup holds a matrix as a grid of 32 by 4 threads.
+constexpr int kWgmmaThreadRows = 32;
+constexpr int kWgmmaThreadColumns = 4;
+
+/// One type family of `wgmma`.
+struct WgmmaInstruction {
+  MmaTypes types;
+
+  int getK() const { return kWgmmaKBytes * 8 / types.getInputBits(); }
+  bool allowsMNMajor() const { return types.getInputBits() == 16; }
+  bool allowsN(int64_t n) const;
+};
+
+llvm::ArrayRef<WgmmaInstruction> getWgmmaInstructions();
+
+inline Layout getWgmmaAccumulator(int64_t m, int64_t n) {
+  return Layout::rowFragment(m, n, /*run=*/2);
+}
+inline Layout getWgmmaOperandA(int64_t m, int64_t k, Scalar scalar) {
+  return Layout::rowFragment(m, k, getPacking(scalar));
+}
+
+} // namespace mlir::nv
+
+#endif

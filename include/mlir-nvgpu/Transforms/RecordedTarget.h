@@ -1,0 +1,15 @@
+#ifndef MLIR_NVGPU_TRANSFORMS_RECORDEDTARGET_H
+#define MLIR_NVGPU_TRANSFORMS_RECORDEDTARGET_H
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+namespace mlir::nv {
+
+/// The chip and PTX version that `nvgpu-check-target` put on `module`; null,
+/// after an error, if that pass has not run.
+NVVM::NVVMTargetAttr getRecordedTarget(gpu::GPUModuleOp module);
+
+} // namespace mlir::nv
+
+#endif

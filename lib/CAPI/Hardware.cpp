@@ -1,0 +1,72 @@
+#include "mlir-nvgpu-c/Compiler.h"
+#include "mlir-nvgpu/Hardware/Instructions.h"
+#include "mlir/CAPI/Utils.h"
+#include "llvm/Support/JSON.h"
+
+using namespace mlir::nv;
+using llvm::json::Array;
+using llvm::json::Object;
+
+static Object describe(const MmaTypes &types) {
+  return Object{
+      {"inputs", Array(llvm::map_range(types.inputs, getPtxName))},
+      {"accumulators", Array(llvm::map_range(types.accumulators, getPtxName))}};
+}
+
+/// Rows and columns in turn, for each element of each lane.
+static Array describe(const Layout &layout) {
+  Array positions;
+  for (int lane = 0; lane < layout.getNumThreads(); ++lane)
+    for (int64_t i = 0; i < layout.getElementsPerThread(); ++i) {
+      positions.push_back(layout.locate(i, lane).row);
+      positions.push_back(layout.locate(i, lane).column);
+    }
+  return positions;
+}
+
+static Object describe(const MmaInstruction &instruction) {
+  Object row = describe(instruction.types), fragments;
+  for (Scalar c : instruction.types.accumulators)
+    fragments[getPtxName(c)] =
+        Object{{"a", describe(instruction.getFragment(MmaOperand::A, c))},
+               {"b", describe(instruction.getFragment(MmaOperand::B, c))},
+               {"c", describe(instruction.getFragment(MmaOperand::C, c))}};
+  row["fragments"] = std::move(fragments);
+  row["m"] = instruction.m;
+  row["n"] = instruction.n;
+  row["k"] = instruction.k;
+  row["target"] = getTarget(instruction.requirement.sm).name;
+  row["selectors"] = instruction.selectors;
+  row["products"] = instruction.getNumProducts();
+  return row;
+}
+
+static Object describe(const WgmmaInstruction &instruction) {
+  Object row = describe(instruction.types);
+  Array widths;
+  for (int n = 1; n <= kWgmmaMaxN; ++n)
+    if (instruction.allowsN(n))
+      widths.push_back(n);
+  row["n"] = std::move(widths);
+  row["k"] = instruction.getK();
+  row["mn_major"] = instruction.allowsMNMajor();
+  return row;
+}
+
+void nvgpuDescribeInstructions(MlirStringCallback callback, void *userData) {
+  auto describeAll = [](auto table) {
+    return Array(llvm::map_range(table, [](const auto &instruction) {
+      return llvm::json::Value(describe(instruction));
+    }));
+  };
+  mlir::detail::CallbackOstream(callback, userData) << llvm::json::Value(
+      Object{{"mma", describeAll(getMmaInstructions())},
+             {"wgmma", describeAll(getWgmmaInstructions())}});
+}
+
+void nvgpuForEachTarget(void (*callback)(MlirStringRef, int64_t, void *),
+                        void *userData) {
+  for (const Target &target : getTargets())
+    callback({target.name.data(), target.name.size()}, target.sharedBytes,
+             userData);
+}

@@ -1,0 +1,34 @@
+add_subdirectory(Emulator)
+
+# One shared library holds MLIR, LLVM and the compiler, for both Python and nvgpu-opt.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  CAPI/*.cpp Conversion/*.cpp Dialect/*.cpp Hardware/*.cpp Pipelines/*.cpp TransformOps/*.cpp
+  Transforms/*.cpp)
+add_library(NVGPUCompiler SHARED ${sources})
+add_dependencies(NVGPUCompiler NVGPUGen)
+llvm_update_compile_flags(NVGPUCompiler)
+# The time goes into MLIR's and LLVM's code, so higher levels would only slow the build.
+target_compile_options(NVGPUCompiler PRIVATE -O1 -Wall)
+
+set(c_api IR Debug Interfaces Transforms ExecutionEngine
+  AMDGPU Func GPU LLVM Linalg PDL Target TransformDialect TransformDialectTransforms)
+list(TRANSFORM c_api PREPEND MLIRCAPI)
+list(JOIN c_api "," c_api)
+
+get_property(dialect_libs GLOBAL PROPERTY MLIR_DIALECT_LIBS)
+get_property(conversion_libs GLOBAL PROPERTY MLIR_CONVERSION_LIBS)
+get_property(extension_libs GLOBAL PROPERTY MLIR_EXTENSION_LIBS)
+target_link_libraries(NVGPUCompiler PRIVATE
+  "$<LINK_LIBRARY:WHOLE_ARCHIVE,${c_api}>"
+  ${dialect_libs} ${conversion_libs} ${extension_libs}
+  MLIROptLib MLIRGPUToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation StaticLLVM)
+
+target_link_options(NVGPUCompiler PRIVATE
+  -fuse-ld=gold
+  LINKER:--gc-sections,--icf=safe,--build-id,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  # See Transforms/FoldMemRefAliasOps.cpp.
+  LINKER:--wrap=_ZN4mlir6memref33populateFoldMemRefAliasOpPatternsERNS_17RewritePatternSetE
+  LINKER:--wrap=_ZN4mlir6memref42populateExtractAddressComputationsPatternsERNS_17RewritePatternSetE)
+set_target_properties(NVGPUCompiler PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${NVGPU_PACKAGE_DIR}/_mlir_libs)
+install(TARGETS NVGPUCompiler LIBRARY DESTINATION ${NVGPU_LIBS_INSTALL_DIR} COMPONENT wheel)

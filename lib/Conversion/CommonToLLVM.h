@@ -1,0 +1,19 @@
+// What the conversions of kernels and of host code have in common.
+
+#ifndef MLIR_NVGPU_LIB_CONVERSION_COMMONTOLLVM_H
+#define MLIR_NVGPU_LIB_CONVERSION_COMMONTOLLVM_H
+
+#include "Emitter.h"
+
+namespace mlir::nv {
+
+/// Adds the patterns of arith, cf, func, index, math, memref, ub and vector to
+/// `patterns`, and converts all of `root`. An op that stays is an error at its
+/// line, which says that it cannot run in `where`.
+LogicalResult convertAllToLLVM(Operation *root, LLVMTypeConverter &converter,
+                               RewritePatternSet patterns,
+                               const ConversionTarget &target, StringRef where);
+
+} // namespace mlir::nv
+
+#endif

@@ -1,0 +1,135 @@
+// Converts everything in a gpu.module in one go, so that values of our types
+// flow through calls and branches like any other.
+
+#include "CommonToLLVM.h"
+#include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
+#include "mlir-nvgpu/Passes.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::nv {
+#define GEN_PASS_DEF_CONVERTKERNELSTOLLVM
+#include "mlir-nvgpu/Passes.h.inc"
+} // namespace mlir::nv
+
+using namespace mlir;
+using namespace mlir::nv;
+
+/// A shared buffer is one static variable, however often its op runs.
+template <typename Op>
+static LogicalResult lowerAllocation(Op op, typename Op::Adaptor,
+                                     Emitter &emitter) {
+  MemRefType type = op.getType();
+  bool isShared = isSharedSpace(type.getMemorySpace());
+  if (!isShared && std::is_same_v<Op, memref::AllocaOp>)
+    return failure();
+  if (!isShared)
+    return op.emitOpError() << "in a kernel must be in shared memory; use "
+                               "memref.alloca for a buffer of one thread";
+  Type element = emitter.converter.convertType(type.getElementType());
+  if (!type.hasStaticShape() || !type.getLayout().isIdentity() || !element)
+    return op.emitOpError() << "in shared memory needs a static shape and no "
+                               "layout; use gpu.dynamic_shared_memory";
+  int64_t count = type.getNumElements();
+  if (getStorageBits(type.getElementType()) == 4)
+    count = llvm::divideCeil(count, 2);
+  Value buffer = emitter.createSharedVariable(
+      "buffer", LLVM::LLVMArrayType::get(element, count));
+  return emitter.replaceWith(Value(MemRefDescriptor::fromStaticShape(
+      emitter.rewriter, emitter.loc, emitter.converter, type, buffer)));
+}
+
+static LogicalResult lowerDealloc(memref::DeallocOp, memref::DeallocOp::Adaptor,
+                                  Emitter &emitter) {
+  return emitter.replaceWith();
+}
+
+/// The numbers that a kernel's tensor maps have among its converted parameters.
+static SmallVector<unsigned>
+findTensorMaps(gpu::GPUFuncOp kernel, const LLVMTypeConverter &converter) {
+  TypeConverter::SignatureConversion signature(kernel.getNumArguments());
+  SmallVector<unsigned> numbers;
+  if (!converter.convertFunctionSignature(kernel.getFunctionType(), false,
+                                          false, signature))
+    return numbers;
+  for (auto [i, type] : llvm::enumerate(kernel.getArgumentTypes()))
+    if (isa<TensorMapDescriptorType>(type))
+      numbers.push_back(signature.getInputMapping(i)->inputNo);
+  return numbers;
+}
+
+static void finishKernel(LLVM::LLVMFuncOp kernel, ArrayRef<unsigned> maps) {
+  Builder builder(kernel);
+  // A grid constant is read in place, with no copy per launch or per thread.
+  for (unsigned map : maps) {
+    kernel.setArgAttr(map, LLVM::LLVMDialect::getByValAttrName(),
+                      TypeAttr::get(LLVM::LLVMArrayType::get(
+                          builder.getI8Type(), kTensorMapBytes)));
+    kernel.setArgAttr(map, LLVM::LLVMDialect::getAlignAttrName(),
+                      builder.getI64IntegerAttr(kTensorMapAlignment));
+    kernel.setArgAttr(map, NVVM::NVVMDialect::getGridConstantAttrName(),
+                      builder.getUnitAttr());
+  }
+  // The code relies on a known block size, so the driver must insist on it.
+  if (Attribute size = kernel->getAttr("gpu.known_block_size")) {
+    kernel->removeAttr(NVVM::NVVMDialect::getMaxntidAttrName());
+    kernel->setAttr(NVVM::NVVMDialect::getReqntidAttrName(), size);
+  }
+}
+
+static LogicalResult checkCallees(gpu::GPUModuleOp module) {
+  SymbolTable symbols(module);
+  WalkResult walk = module.walk([&](LLVM::CallOp call) {
+    StringRef name = call.getCallee().value_or("");
+    auto callee = symbols.lookup<LLVM::LLVMFuncOp>(name);
+    if (!callee || !callee.isExternal() || name.starts_with("__nv_") ||
+        name == "vprintf" || name == "__assertfail")
+      return WalkResult::advance();
+    emitError(call.getLoc())
+        << "this needs '" << name << "', which has no body on the GPU";
+    return WalkResult::interrupt();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+namespace {
+struct ConvertKernelsToLLVM
+    : nv::impl::ConvertKernelsToLLVMBase<ConvertKernelsToLLVM> {
+  void runOnOperation() override {
+    gpu::GPUModuleOp module = getOperation();
+    LLVMTypeConverter converter(&getContext());
+    configureGpuToNVVMTypeConverter(converter);
+    addNVGPUTypeConversions(converter);
+
+    SmallVector<std::pair<StringAttr, SmallVector<unsigned>>> kernels;
+    for (auto function : module.getOps<gpu::GPUFuncOp>())
+      if (function.isKernel())
+        kernels.emplace_back(function.getNameAttr(),
+                             findTensorMaps(function, converter));
+
+    RewritePatternSet patterns(&getContext());
+    populateNVGPUToNVVMPatterns(converter, patterns);
+    addLowerings(converter, patterns, lowerAllocation<memref::AllocOp>,
+                 lowerAllocation<memref::AllocaOp>, lowerDealloc);
+    // The benefit prefers libdevice to LLVM intrinsics that NVPTX lacks.
+    populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/5);
+    populateGpuSubgroupReduceOpLoweringPattern(converter, patterns);
+    populateGpuWMMAToNVVMConversionPatterns(converter, patterns);
+    ConversionTarget target(getContext());
+    configureGpuToNVVMConversionLegality(target);
+    markFinishedAccumulators(module);
+    if (failed(convertAllToLLVM(module, converter, std::move(patterns), target,
+                                "in a kernel")) ||
+        failed(checkCallees(module)))
+      return signalPassFailure();
+
+    SymbolTable symbols(module);
+    for (auto &[name, maps] : kernels)
+      finishKernel(symbols.lookup<LLVM::LLVMFuncOp>(name), maps);
+  }
+};
+} // namespace

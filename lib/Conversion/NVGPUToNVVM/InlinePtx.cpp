@@ -1,0 +1,82 @@
+#include "InlinePtx.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+static std::string getConstraint(Type type) {
+  if (type.isFloat())
+    return type.isF64() ? "d" : "f";
+  if (type.isInteger(1))
+    return "b";
+  return type.isInteger(16) ? "h" : type.isInteger(32) ? "r" : "l";
+}
+
+template <typename Range, typename Name>
+static std::string braced(Range range, Name name) {
+  return "{" + llvm::join(llvm::map_to_vector(range, name), ", ") + "}";
+}
+
+std::string InlinePtx::result(Type type) {
+  assert(inputValues.empty() && "results are numbered before inputs");
+  resultTypes.push_back(type);
+  return "$" + std::to_string(resultTypes.size() - 1);
+}
+
+std::string InlinePtx::updated(Value value) {
+  tied.emplace_back(resultTypes.size(), value);
+  return result(value.getType());
+}
+
+std::string InlinePtx::input(Value value) {
+  if (auto pointer = dyn_cast<LLVM::LLVMPointerType>(value.getType())) {
+    int bits = pointer.getAddressSpace() == kSharedSpace ? 32 : 64;
+    value = emitter.create<LLVM::PtrToIntOp>(emitter.intType(bits), value);
+  }
+  inputValues.push_back(value);
+  return "$" + std::to_string(resultTypes.size() + inputValues.size() - 1);
+}
+
+std::string InlinePtx::results(TypeRange types) {
+  return braced(types, [&](Type type) { return result(type); });
+}
+
+std::string InlinePtx::updatedList(ValueRange values) {
+  return braced(values, [&](Value value) { return updated(value); });
+}
+
+std::string InlinePtx::inputs(ValueRange values) {
+  return braced(values, [&](Value value) { return input(value); });
+}
+
+void InlinePtx::guardBy(Value predicate) {
+  guard = predicate ? "@" + input(predicate) + " " : "";
+}
+
+SmallVector<Value> InlinePtx::emit(bool pure) {
+  SmallVector<std::string> constraints;
+  for (Type type : resultTypes)
+    constraints.push_back("=" + getConstraint(type));
+  for (Value value : inputValues)
+    constraints.push_back(getConstraint(value.getType()));
+  SmallVector<Value> operands = inputValues;
+  for (auto [number, value] : tied) {
+    constraints.push_back(std::to_string(number));
+    operands.push_back(value);
+  }
+  if (!pure)
+    constraints.push_back("~{memory}");
+
+  Type type;
+  if (resultTypes.size() == 1)
+    type = resultTypes.front();
+  else if (!resultTypes.empty())
+    type =
+        LLVM::LLVMStructType::getLiteral(emitter.op->getContext(), resultTypes);
+  auto statement = emitter.create<LLVM::InlineAsmOp>(
+      type, operands, llvm::join(lines, "\n\t"), llvm::join(constraints, ","),
+      /*has_side_effects=*/!pure, /*is_align_stack=*/false,
+      LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  if (resultTypes.size() > 1)
+    return emitter.unpack(statement.getRes());
+  return statement->getResults();
+}

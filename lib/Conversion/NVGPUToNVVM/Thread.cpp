@@ -1,0 +1,42 @@
+// Reciprocals, electing a thread, and register budgets.
+
+#include "Families.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+static LogicalResult lowerRcp(RcpOp op, RcpOp::Adaptor adaptor,
+                              Emitter &emitter) {
+  SmallVector<Value> elements = emitter.unpackVector(adaptor.getIn());
+  for (Value &element : elements) {
+    InlinePtx ptx(emitter);
+    std::string result = ptx.result(element.getType());
+    ptx.line("rcp.{0}{1}.f32 {2}, {3};", stringifyEnum(op.getRounding()),
+             op.getFtz() ? ".ftz" : "", result, ptx.input(element));
+    element = ptx.emit(/*pure=*/true).front();
+  }
+  return emitter.replaceWith(
+      emitter.packVector(adaptor.getIn().getType(), elements));
+}
+
+static LogicalResult lowerElect(ElectOp, ElectOp::Adaptor, Emitter &emitter) {
+  auto elect = emitter.create<NVVM::ElectSyncOp>(emitter.intType(1),
+                                                 /*membermask=*/Value());
+  return emitter.replaceWith(elect->getResults());
+}
+
+static LogicalResult lowerSetMaxRegisters(SetMaxRegistersOp op,
+                                          SetMaxRegistersOp::Adaptor,
+                                          Emitter &emitter) {
+  emitter.create<NVVM::SetMaxRegisterOp>(
+      op.getCount(), op.getAction() == RegisterAction::INCREASE
+                         ? NVVM::SetMaxRegisterAction::increase
+                         : NVVM::SetMaxRegisterAction::decrease);
+  return emitter.replaceWith();
+}
+
+void nv::addThreadLowerings(const LLVMTypeConverter &converter,
+                            RewritePatternSet &patterns) {
+  addLowerings(converter, patterns, lowerRcp, lowerElect, lowerSetMaxRegisters);
+}

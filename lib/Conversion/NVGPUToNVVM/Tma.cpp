@@ -1,0 +1,196 @@
+// Tensor maps, and the copies that the TMA unit runs. NVVM's ops cannot
+// predicate all of the copies, so all take the one path through inline PTX.
+
+#include "Families.h"
+#include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+static void assertEqual(Emitter &emitter, Value value, int64_t expected,
+                        const Twine &what) {
+  Value isEqual = emitter.create<LLVM::ICmpOp>(LLVM::ICmpPredicate::eq, value,
+                                               emitter.i64(expected));
+  emitter.create<cf::AssertOp>(isEqual, (what + " must be " + Twine(expected) +
+                                         ", as the tensor map's type says")
+                                            .str());
+}
+
+static LogicalResult lowerCreate(TmaCreateDescriptorOp op,
+                                 TmaCreateDescriptorOp::Adaptor adaptor,
+                                 Emitter &emitter) {
+  TensorMapDescriptorType map = op.getType();
+  MemRefType box = map.getTensor();
+  UnrankedMemRefDescriptor tensor(adaptor.getTensor());
+  Value rank = emitter.resize(tensor.rank(emitter.rewriter, emitter.loc), 64);
+  assertEqual(emitter, rank, box.getRank(), "the rank of the tensor");
+
+  SmallVector<Value> sizes;
+  for (auto [dim, size] : llvm::enumerate(adaptor.getBoxDimensions())) {
+    sizes.push_back(emitter.resize(size, 64));
+    if (!getConstantIntValue(op.getBoxDimensions()[dim]))
+      assertEqual(emitter, sizes.back(), box.getDimSize(dim),
+                  "box dimension " + Twine(dim));
+  }
+  return emitter.replaceWith(emitter.call(
+      "mgpuTensorMapEncodeTiledMemref", emitter.pointerType(),
+      {rank, tensor.memRefDescPtr(emitter.rewriter, emitter.loc),
+       emitter.i64(*getTensorMapDataType(box.getElementType())),
+       emitter.i64(int(map.getInterleave())),
+       emitter.i64(int(map.getSwizzle())), emitter.i64(int(map.getL2promo())),
+       emitter.i64(int(map.getOob())), emitter.spill(sizes)}));
+}
+
+static LogicalResult
+lowerPrefetch(TmaPrefetchOp, TmaPrefetchOp::Adaptor adaptor, Emitter &emitter) {
+  InlinePtx ptx(emitter);
+  ptx.guardBy(adaptor.getPredicate());
+  ptx.line("prefetch.tensormap [{0}];",
+           ptx.input(adaptor.getTensorMapDescriptor()));
+  ptx.emit();
+  return emitter.replaceWith();
+}
+
+static LogicalResult lowerFence(TmaFenceOp, TmaFenceOp::Adaptor adaptor,
+                                Emitter &emitter) {
+  emitter.create<NVVM::FenceProxyAcquireOp>(NVVM::MemScopeKind::SYS,
+                                            adaptor.getTensorMapDescriptor(),
+                                            emitter.i32(kTensorMapBytes));
+  return emitter.replaceWith();
+}
+
+/// `[map, {x, y}]`
+template <typename Adaptor>
+static std::string addBox(InlinePtx &ptx, Emitter &emitter, Adaptor adaptor) {
+  std::string map = ptx.input(adaptor.getTensorMapDescriptor());
+  auto coordinates = llvm::map_to_vector(
+      adaptor.getCoordinates(), [&](Value x) { return emitter.resize(x, 32); });
+  return "[" + map + ", " + ptx.inputs(coordinates) + "]";
+}
+
+/// Ends a load of either kind, given its kind and its source operands.
+template <typename Adaptor>
+static LogicalResult emitLoad(InlinePtx &ptx, Emitter &emitter, Adaptor adaptor,
+                              const Twine &kind, Value destination,
+                              StringRef source) {
+  std::string tile = ptx.input(destination);
+  std::string barrier = ptx.input(
+      getBarrierAddress(emitter, adaptor.getBarriers(), adaptor.getMbarId()));
+  Value mask = adaptor.getMulticastMask();
+  ptx.guardBy(adaptor.getPredicate());
+  ptx.line("cp.async.bulk{0}.shared::cluster.global.mbarrier::complete_tx::"
+           "bytes{1} [{2}], {3}, [{4}]{5};",
+           kind, mask ? ".multicast::cluster" : "", tile, source, barrier,
+           mask ? ", " + ptx.input(mask) : "");
+  ptx.emit();
+  return emitter.replaceWith();
+}
+
+static LogicalResult lowerLoad(TmaAsyncLoadOp op,
+                               TmaAsyncLoadOp::Adaptor adaptor,
+                               Emitter &emitter) {
+  InlinePtx ptx(emitter);
+  Value tile = emitter.address(op.getDst().getType(), adaptor.getDst());
+  return emitLoad(ptx, emitter, adaptor,
+                  ".tensor." + Twine(op.getCoordinates().size()) + "d", tile,
+                  addBox(ptx, emitter, adaptor));
+}
+
+static LogicalResult lowerStore(TmaAsyncStoreOp op,
+                                TmaAsyncStoreOp::Adaptor adaptor,
+                                Emitter &emitter) {
+  InlinePtx ptx(emitter);
+  std::string box = addBox(ptx, emitter, adaptor);
+  std::string tile =
+      ptx.input(emitter.address(op.getSrc().getType(), adaptor.getSrc()));
+  std::optional<TmaReduceKind> reduce = op.getReduce();
+  ptx.guardBy(adaptor.getPredicate());
+  ptx.line("cp{0}.async.bulk.tensor.{1}d.global.shared::cta{2}.bulk_group {3}, "
+           "[{4}];",
+           reduce ? ".reduce" : "", op.getCoordinates().size(),
+           reduce ? "." + stringifyEnum(*reduce).str() : "", box, tile);
+  ptx.emit();
+  return emitter.replaceWith();
+}
+
+static LogicalResult lowerBulkLoad(BulkAsyncLoadOp op,
+                                   BulkAsyncLoadOp::Adaptor adaptor,
+                                   Emitter &emitter) {
+  MemRefType type = op.getSrc().getType();
+  InlinePtx ptx(emitter);
+  std::string source = ptx.input(emitter.toSpace(
+      emitter.address(type, adaptor.getSrc(), adaptor.getSrcIndices()),
+      kGlobalSpace));
+  std::string size = ptx.input(
+      countBytes(emitter, adaptor.getNumElements(), type.getElementType()));
+  Value destination = emitter.address(op.getDst().getType(), adaptor.getDst(),
+                                      adaptor.getDstIndices());
+  return emitLoad(ptx, emitter, adaptor, "", destination,
+                  "[" + source + "], " + size);
+}
+
+/// Such as `.add.noftz.f16`.
+static std::string getReductionSuffix(TmaReduceKind kind, Type element) {
+  std::string suffix = "." + stringifyEnum(kind).str() + ".";
+  bool isSum = kind == TmaReduceKind::ADD;
+  unsigned bits = element.getIntOrFloatBitWidth();
+  if (element.isFloat())
+    return suffix + (isSum && bits == 16 ? "noftz." : "") +
+           getPtxName(*getScalar(element)).str();
+  const char *sign = kind >= TmaReduceKind::AND             ? "b"
+                     : isSum || element.isUnsignedInteger() ? "u"
+                                                            : "s";
+  return suffix + sign + std::to_string(bits);
+}
+
+static LogicalResult lowerBulkStore(BulkAsyncStoreOp op,
+                                    BulkAsyncStoreOp::Adaptor adaptor,
+                                    Emitter &emitter) {
+  MemRefType type = op.getDst().getType();
+  Type element = type.getElementType();
+  InlinePtx ptx(emitter);
+  std::string destination = ptx.input(emitter.toSpace(
+      emitter.address(type, adaptor.getDst(), adaptor.getDstIndices()),
+      kGlobalSpace));
+  std::string source = ptx.input(emitter.address(
+      op.getSrc().getType(), adaptor.getSrc(), adaptor.getSrcIndices()));
+  std::string size =
+      ptx.input(countBytes(emitter, adaptor.getNumElements(), element));
+  std::optional<TmaReduceKind> reduce = op.getReduce();
+  ptx.guardBy(adaptor.getPredicate());
+  ptx.line("cp{0}.async.bulk.global.shared::cta.bulk_group{1} [{2}], [{3}], "
+           "{4};",
+           reduce ? ".reduce" : "",
+           reduce ? getReductionSuffix(*reduce, element) : "", destination,
+           source, size);
+  ptx.emit();
+  return emitter.replaceWith();
+}
+
+static LogicalResult lowerCommit(TmaStoreCommitOp, TmaStoreCommitOp::Adaptor,
+                                 Emitter &emitter) {
+  emitter.create<NVVM::CpAsyncBulkCommitGroupOp>();
+  return emitter.replaceWith();
+}
+
+static LogicalResult lowerWait(TmaStoreWaitOp op, TmaStoreWaitOp::Adaptor,
+                               Emitter &emitter) {
+  emitter.create<NVVM::CpAsyncBulkWaitGroupOp>(uint32_t(op.getPending()),
+                                               op.getReadAttr());
+  return emitter.replaceWith();
+}
+
+void nv::populateTensorMapCreationPattern(const LLVMTypeConverter &converter,
+                                          RewritePatternSet &patterns) {
+  addLowerings(converter, patterns, lowerCreate);
+}
+
+void nv::addTmaLowerings(const LLVMTypeConverter &converter,
+                         RewritePatternSet &patterns) {
+  addLowerings(converter, patterns, lowerPrefetch, lowerFence, lowerLoad,
+               lowerStore, lowerBulkLoad, lowerBulkStore, lowerCommit,
+               lowerWait);
+}

@@ -1,0 +1,75 @@
+#include "Rules.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+static LogicalResult verifyMatrixMove(const Buffer &buffer, ValueRange indices,
+                                      VectorType fragments, int64_t tiles,
+                                      bool transpose) {
+  Operation *op = buffer.op;
+  if (failed(buffer.verifyShared()))
+    return failure();
+  Type element = buffer.memref.getType().getElementType();
+  int64_t bits = getStorageBits(element);
+  if (!element.isIntOrFloat() || bits == 0 || bits > 32)
+    return op->emitOpError()
+           << "moves scalars of 4, 8, 16 or 32 bits, not " << element;
+  if (!llvm::is_contained({1, 2, 4}, tiles))
+    return op->emitOpError() << "moves 1, 2 or 4 tiles, not " << tiles;
+  auto expected = VectorType::get({tiles, 32 / bits}, element);
+  if (fragments != expected)
+    return op->emitOpError() << "each lane holds 4 bytes of each tile, which "
+                             << "makes " << expected << ", not " << fragments;
+  if (transpose && bits != 16)
+    return op->emitOpError()
+           << "can transpose only 16-bit elements, not " << element;
+  return buffer.verifyRun(indices, kChunkBytes * 8, kChunkBytes);
+}
+
+LogicalResult LdMatrixOp::verify() {
+  return verifyMatrixMove({*this, "the source", getSrcMemref()}, getIndices(),
+                          getType(), int32_t(getNumTiles()), getTranspose());
+}
+
+LogicalResult StMatrixOp::verify() {
+  VectorType fragments = getValue().getType();
+  return verifyMatrixMove({*this, "the destination", getDstMemref()},
+                          getIndices(), fragments, fragments.getDimSize(0),
+                          getTranspose());
+}
+
+LogicalResult DeviceAsyncCopyOp::verify() {
+  Buffer source{*this, "the source", getSrc()};
+  Buffer destination{*this, "the destination", getDst()};
+  if (failed(source.verifyGlobal()) || failed(destination.verifyShared()) ||
+      failed(
+          verifyCopiedElements(*this, getSrc().getType(), getDst().getType())))
+    return failure();
+
+  Type element = getSrc().getType().getElementType();
+  int64_t elements = getDstElements().getSExtValue();
+  int64_t bits =
+      std::clamp<int64_t>(elements, 0, 256) * getStorageBits(element);
+  if (!llvm::is_contained({32, 64, 128}, bits))
+    return emitOpError() << "copies 4, 8 or 16 bytes, which " << elements
+                         << " elements of " << element << " are not";
+  if (getBypassL1() && bits != 128)
+    return emitOpError() << "can bypass L1 only for 16 bytes, but copies "
+                         << bits / 8 << "; drop bypassL1 or widen the copy";
+  std::optional<int64_t> read = getConstant(getSrcElements());
+  if (failed(verifyRange(*this, "srcElements", read, 0, elements)))
+    return failure();
+  if (getSrcElements() && getStorageBits(element) < 8 && (!read || *read % 2))
+    return emitOpError() << "fills whole bytes with zeros, so srcElements of "
+                         << element << " must be an even constant; copy "
+                         << "through a view of i8";
+  return success(
+      succeeded(source.verifyRun(getSrcIndices(), bits, bits / 8,
+                                 bool(getSrcElements()))) &&
+      succeeded(destination.verifyRun(getDstIndices(), bits, bits / 8)));
+}
+
+LogicalResult DeviceAsyncWaitOp::verify() {
+  return verifyPendingGroups(*this, "numGroups",
+                             int32_t(getNumGroups().value_or(0)));
+}

@@ -1,0 +1,101 @@
+#include "mlir-nvgpu/Dialect/NVGPU.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/Transforms/InliningUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+/// A is a vector or a descriptor, and a descriptor may drop its prefix.
+static ParseResult parseOperandAType(OpAsmParser &parser, Type &type) {
+  if (OptionalParseResult full = parser.parseOptionalType(type);
+      full.has_value())
+    return *full;
+  type = WarpgroupMatrixDescriptorType::parse(parser);
+  return success(bool(type));
+}
+
+static void printOperandAType(OpAsmPrinter &printer, Operation *, Type type) {
+  if (auto descriptor = dyn_cast<WarpgroupMatrixDescriptorType>(type))
+    printer.printStrippedAttrOrType(descriptor);
+  else
+    printer << type;
+}
+
+/// A list of operands that may be empty and have nothing after it. Names that
+/// are followed by `=` are the results of the next op.
+static ParseResult
+parseBareOperands(OpAsmParser &parser,
+                  SmallVectorImpl<OpAsmParser::UnresolvedOperand> &operands) {
+  const char *next = parser.getCurrentLocation().getPointer();
+  while (*next == '%') {
+    next += 1 + strcspn(next + 1, " \t\r\n,={}");
+    next += strspn(next, " \t\r\n");
+    if (*next != ',')
+      break;
+    next += strspn(next, ", \t\r\n");
+  }
+  return *next == '=' ? success() : parser.parseOperandList(operands);
+}
+
+static void printBareOperands(OpAsmPrinter &printer, Operation *,
+                              OperandRange operands) {
+  if (!operands.empty())
+    printer << " " << operands;
+}
+
+/// `: types` for operands that come back as results, if there are any.
+static ParseResult parsePassedTypes(OpAsmParser &parser,
+                                    SmallVectorImpl<Type> &operands,
+                                    SmallVectorImpl<Type> &results) {
+  if (parser.parseOptionalColonTypeList(operands))
+    return failure();
+  results.assign(operands);
+  return success();
+}
+
+static void printPassedTypes(OpAsmPrinter &printer, Operation *,
+                             TypeRange operands, TypeRange) {
+  if (!operands.empty())
+    printer << " : " << operands;
+}
+
+#include "mlir-nvgpu/Dialect/Dialect.cpp.inc"
+#include "mlir-nvgpu/Dialect/Enums.cpp.inc"
+#include "mlir-nvgpu/Dialect/Interfaces.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "mlir-nvgpu/Dialect/Attributes.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "mlir-nvgpu/Dialect/Types.cpp.inc"
+#define GET_OP_CLASSES
+#include "mlir-nvgpu/Dialect/Ops.cpp.inc"
+
+namespace {
+struct Inliner : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *op, Region *, bool,
+                       IRMapping &) const override {
+    // A copy of this op would be another set of barriers.
+    return !isa<MBarrierCreateOp>(op);
+  }
+};
+} // namespace
+
+void NVGPUDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "mlir-nvgpu/Dialect/Attributes.cpp.inc"
+      >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "mlir-nvgpu/Dialect/Types.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "mlir-nvgpu/Dialect/Ops.cpp.inc"
+      >();
+  addInterfaces<Inliner>();
+}

@@ -1,0 +1,55 @@
+// Hardware rules that several verifiers share. A rule about a value is checked
+// where the value is a constant; the emulator checks the rest at run time.
+
+#ifndef MLIR_NVGPU_LIB_DIALECT_RULES_H
+#define MLIR_NVGPU_LIB_DIALECT_RULES_H
+
+#include "mlir-nvgpu/Dialect/NVGPU.h"
+
+namespace mlir::nv {
+
+std::optional<int64_t> getConstant(Value value);
+
+LogicalResult verifyRange(Operation *op, StringRef what,
+                          std::optional<int64_t> value, int64_t low,
+                          int64_t high);
+LogicalResult verifyBarrierIndex(Operation *op, MBarrierGroupType barriers,
+                                 Value index);
+/// The count of groups that a wait leaves running.
+LogicalResult verifyPendingGroups(Operation *op, StringRef what, int64_t count);
+
+/// A memref operand, with the word for it in messages.
+struct Buffer {
+  Operation *op;
+  StringRef role;
+  TypedValue<MemRefType> memref;
+
+  LogicalResult verifyShared() const;
+  LogicalResult verifyGlobal() const;
+  LogicalResult verifyContiguous() const;
+  /// Refuses an address that is known to be off the boundary.
+  LogicalResult verifyAligned(ValueRange indices, int64_t bytes) const;
+  /// An access to `bits` neighbouring bits (0 if unknown) at `indices`, of
+  /// which none may be read if `mayBeSkipped`.
+  LogicalResult verifyRun(ValueRange indices, int64_t bits, int64_t alignment,
+                          bool mayBeSkipped = false) const;
+  /// A tile of `shape` in panels of the given swizzle.
+  LogicalResult verifyPanels(ArrayRef<int64_t> shape,
+                             TensorMapSwizzleKind swizzle) const;
+};
+
+/// The two memrefs of a copy hold the same plain data.
+LogicalResult verifyCopiedElements(Operation *op, MemRefType source,
+                                   MemRefType destination);
+
+/// "a", "a or b", "a, b or c".
+std::string listChoices(ArrayRef<std::string> choices);
+/// Checks an accumulator's type against those that go with the inputs.
+LogicalResult verifyAccumulatorType(Operation *op, const MmaTypes &types,
+                                    Type input, Type accumulator);
+/// Whether A and B both belong to this family of instructions.
+bool takesInputs(const MmaTypes &types, Type a, Type b);
+
+} // namespace mlir::nv
+
+#endif

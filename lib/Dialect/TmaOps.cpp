@@ -1,0 +1,156 @@
+#include "Rules.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+LogicalResult TmaCreateDescriptorOp::verify() {
+  MemRefType box = getType().getTensor();
+  UnrankedMemRefType tensor = getTensor().getType();
+  if (!isGlobalSpace(tensor.getMemorySpace()))
+    return emitOpError() << "the tensor must be in global memory, but is "
+                         << tensor;
+  if (tensor.getElementType() != box.getElementType())
+    return emitOpError() << "the tensor holds " << tensor.getElementType()
+                         << ", but the box holds " << box.getElementType();
+  if (int64_t(getBoxDimensions().size()) != box.getRank())
+    return emitOpError() << "gets " << getBoxDimensions().size()
+                         << " box dimensions for " << box;
+  for (auto [dim, size] : llvm::enumerate(getBoxDimensions()))
+    if (auto constant = getConstant(size);
+        constant && *constant != box.getDimSize(dim))
+      return emitOpError() << "box dimension " << dim << " is " << *constant
+                           << ", which does not match the map's box, " << box;
+  return success();
+}
+
+static LogicalResult verifyBoxCopy(const Buffer &tile,
+                                   TensorMapDescriptorType map,
+                                   ValueRange coordinates) {
+  Operation *op = tile.op;
+  MemRefType box = map.getTensor(), type = tile.memref.getType();
+  if (failed(tile.verifyShared()))
+    return failure();
+  if (type.getShape() != box.getShape() ||
+      type.getElementType() != box.getElementType())
+    return op->emitOpError()
+           << tile.role << " must have the shape and element "
+           << "type of the map's box, " << box << ", but is " << type;
+  if (int64_t(coordinates.size()) != box.getRank())
+    return op->emitOpError()
+           << "gets " << coordinates.size()
+           << " coordinates for a tensor of rank " << box.getRank();
+  for (Value coordinate : coordinates)
+    if (failed(verifyRange(op, "a coordinate", getConstant(coordinate),
+                           INT32_MIN, INT32_MAX)))
+      return failure();
+  int64_t bytes = getStorageBits(box.getElementType()) / 8;
+  if (auto first = getConstant(coordinates.front());
+      first && *first * bytes % kChunkBytes &&
+      map.getInterleave() == TensorMapInterleaveKind::INTERLEAVE_NONE)
+    return op->emitOpError() << "the box starts " << *first * bytes
+                             << " bytes into its rows, but TMA needs a "
+                             << "multiple of 16";
+  if (failed(tile.verifyContiguous()))
+    return failure();
+  return tile.verifyAligned({},
+                            getSwizzleWidth(map.getSwizzle()) * kSwizzleRows);
+}
+
+static LogicalResult verifyMulticastMask(Operation *op, Value mask) {
+  if (getConstant(mask) == 0)
+    return op->emitOpError() << "the multicast mask selects no block";
+  return success();
+}
+
+static bool canReduce(TmaReduceKind kind, Type element, bool hasMap) {
+  bool isHalf = element.isF16() || element.isBF16();
+  bool isWord = element.isInteger(32), isLong = element.isInteger(64);
+  // Through a map, a signed 64-bit tensor only compares.
+  bool isLongBits = isLong && (!hasMap || element.isUnsignedInteger());
+  switch (kind) {
+  case TmaReduceKind::ADD:
+    return isHalf || isWord || isLongBits || element.isF32() ||
+           (element.isF64() && !hasMap);
+  case TmaReduceKind::MIN:
+  case TmaReduceKind::MAX:
+    return isHalf || isWord || isLong;
+  case TmaReduceKind::INC:
+  case TmaReduceKind::DEC:
+    return element.isUnsignedInteger(32);
+  default:
+    return isWord || isLongBits;
+  }
+}
+
+template <typename Op>
+static LogicalResult verifyReduction(Op op) {
+  Type element = op.getSrc().getType().getElementType();
+  if (!op.getReduce() ||
+      canReduce(*op.getReduce(), element, std::is_same_v<Op, TmaAsyncStoreOp>))
+    return success();
+  return op.emitOpError() << "the hardware has no '"
+                          << stringifyEnum(*op.getReduce()) << "' reduction of "
+                          << element;
+}
+
+LogicalResult TmaAsyncLoadOp::verify() {
+  if (failed(verifyBoxCopy({*this, "the destination", getDst()},
+                           getTensorMapDescriptor().getType(),
+                           getCoordinates())) ||
+      failed(verifyMulticastMask(*this, getMulticastMask())))
+    return failure();
+  return verifyBarrierIndex(*this, getBarriers().getType(), getMbarId());
+}
+
+LogicalResult TmaAsyncStoreOp::verify() {
+  if (failed(verifyBoxCopy({*this, "the source", getSrc()},
+                           getTensorMapDescriptor().getType(),
+                           getCoordinates())))
+    return failure();
+  for (Value coordinate : getCoordinates())
+    if (failed(verifyRange(*this, "a coordinate of a store",
+                           getConstant(coordinate), 0, INT32_MAX)))
+      return failure();
+  return verifyReduction(*this);
+}
+
+template <typename Op>
+static LogicalResult verifyBulkCopy(Op op) {
+  Buffer source{op, "the source", op.getSrc()};
+  Buffer destination{op, "the destination", op.getDst()};
+  bool isLoad = std::is_same_v<Op, BulkAsyncLoadOp>;
+  if (failed((isLoad ? source : destination).verifyGlobal()) ||
+      failed((isLoad ? destination : source).verifyShared()) ||
+      failed(verifyCopiedElements(op, op.getSrc().getType(),
+                                  op.getDst().getType())))
+    return failure();
+  int64_t elementBits = getStorageBits(op.getSrc().getType().getElementType());
+  std::optional<int64_t> elements = getConstant(op.getNumElements());
+  if (failed(verifyRange(op, "the element count", elements, 1,
+                         kMaxMBarrierCount * 8 / elementBits)))
+    return failure();
+  int64_t bits = elements.value_or(0) * elementBits;
+  if (bits % (kChunkBytes * 8))
+    return op.emitOpError()
+           << "copies a multiple of 16 bytes, which " << *elements
+           << " elements of " << op.getSrc().getType().getElementType()
+           << " are not";
+  if (failed(source.verifyRun(op.getSrcIndices(), bits, kChunkBytes)))
+    return failure();
+  return destination.verifyRun(op.getDstIndices(), bits, kChunkBytes);
+}
+
+LogicalResult BulkAsyncLoadOp::verify() {
+  if (failed(verifyBulkCopy(*this)) ||
+      failed(verifyMulticastMask(*this, getMulticastMask())))
+    return failure();
+  return verifyBarrierIndex(*this, getBarriers().getType(), getMbarId());
+}
+
+LogicalResult BulkAsyncStoreOp::verify() {
+  return failed(verifyBulkCopy(*this)) ? failure() : verifyReduction(*this);
+}
+
+LogicalResult TmaStoreWaitOp::verify() {
+  return verifyPendingGroups(*this, "pending", getPending());
+}

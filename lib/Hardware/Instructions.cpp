@@ -1,0 +1,113 @@
+#include "mlir-nvgpu/Hardware/Instructions.h"
+
+using namespace mlir::nv;
+using S = Scalar;
+
+namespace {
+struct ScalarFacts {
+  llvm::StringLiteral name;
+  int bits;
+};
+constexpr ScalarFacts kScalars[] = {{"f16", 16}, {"bf16", 16}, {"tf32", 32},
+                                    {"f32", 32}, {"f64", 64},  {"e4m3", 8},
+                                    {"e5m2", 8}, {"s4", 4},    {"u4", 4},
+                                    {"s8", 8},   {"u8", 8},    {"s32", 32}};
+
+const MmaTypes kF16{{S::F16}, {S::F16, S::F32}};
+const MmaTypes kBF16{{S::BF16}, {S::F32}};
+const MmaTypes kTF32{{S::TF32}, {S::F32}};
+const MmaTypes kF64{{S::F64}, {S::F64}};
+const MmaTypes kInt8{{S::S8, S::U8}, {S::S32}};
+const MmaTypes kInt4{{S::S4, S::U4}, {S::S32}};
+const MmaTypes kFP8{{S::E4M3, S::E5M2}, {S::F16, S::F32}};
+const MmaTypes kSparseFP8{{S::E4M3, S::E5M2}, {S::F32}};
+} // namespace
+
+llvm::StringRef mlir::nv::getPtxName(Scalar s) { return kScalars[int(s)].name; }
+int mlir::nv::getBitWidth(Scalar s) { return kScalars[int(s)].bits; }
+bool mlir::nv::isInteger(Scalar s) { return s >= S::S4; }
+int mlir::nv::getPacking(Scalar s) { return std::max(1, 32 / getBitWidth(s)); }
+
+llvm::ArrayRef<MmaInstruction> mlir::nv::getMmaInstructions() {
+  // clang-format off
+  static const MmaInstruction table[] = {
+      // types       m  n    k  needs           selectors
+      {kF16,         8, 8,   4, {Sm::Sm70}},
+      {kF16,        16, 8,   8, {Sm::Sm75}},
+      {kF16,        16, 8,  16, {Sm::Sm80}},
+      {kBF16,       16, 8,   8, {Sm::Sm80}},
+      {kBF16,       16, 8,  16, {Sm::Sm80}},
+      {kTF32,       16, 8,   4, {Sm::Sm80}},
+      {kTF32,       16, 8,   8, {Sm::Sm80}},
+      {kF64,         8, 8,   4, {Sm::Sm80}},
+      {kF64,        16, 8,   4, {Sm::Sm90}},
+      {kF64,        16, 8,   8, {Sm::Sm90}},
+      {kF64,        16, 8,  16, {Sm::Sm90}},
+      {kInt8,        8, 8,  16, {Sm::Sm75}},
+      {kInt8,       16, 8,  16, {Sm::Sm80}},
+      {kInt8,       16, 8,  32, {Sm::Sm80}},
+      {kInt4,        8, 8,  32, {Sm::Sm75}},
+      {kInt4,       16, 8,  32, {Sm::Sm80}},
+      {kInt4,       16, 8,  64, {Sm::Sm80}},
+      {kFP8,        16, 8,  16, {Sm::Sm89, 87}},
+      {kFP8,        16, 8,  32, {Sm::Sm89, 84}},
+      {kF16,        16, 8,  16, {Sm::Sm80},     4},
+      {kF16,        16, 8,  32, {Sm::Sm80},     2},
+      {kBF16,       16, 8,  16, {Sm::Sm80},     4},
+      {kBF16,       16, 8,  32, {Sm::Sm80},     2},
+      {kTF32,       16, 8,   8, {Sm::Sm80},     4},
+      {kTF32,       16, 8,  16, {Sm::Sm80},     2},
+      {kInt8,       16, 8,  32, {Sm::Sm80},     2},
+      {kInt8,       16, 8,  64, {Sm::Sm80},     1},
+      {kInt4,       16, 8,  64, {Sm::Sm80},     2},
+      {kInt4,       16, 8, 128, {Sm::Sm80},     1},
+      {kSparseFP8,  16, 8,  64, {Sm::Sm89, 84}, 1},
+  };
+  // clang-format on
+  return table;
+}
+
+int MmaInstruction::getNumProducts() const {
+  return m == 8 && types.inputs.front() == S::F16 ? 4 : 1;
+}
+
+/// Lane bits 2 and 3 choose one of the four products.
+static Layout getVoltaFragment(MmaOperand operand, Scalar accumulator) {
+  if (operand == MmaOperand::C && accumulator == S::F32)
+    return Layout({{0, 1}, {2, 0}, {0, 4}},
+                  {{1, 0}, {0, 2}, {8, 0}, {16, 0}, {4, 0}});
+  Layout rowPerLane({{0, 1}, {0, 2}},
+                    {{1, 0}, {2, 0}, {8, 0}, {16, 0}, {4, 0}});
+  if (operand == MmaOperand::C)
+    return rowPerLane.repeatedTo(32, 8);
+  return operand == MmaOperand::A ? rowPerLane : rowPerLane.transposed();
+}
+
+Layout MmaInstruction::getFragment(MmaOperand operand,
+                                   Scalar accumulator) const {
+  if (getNumProducts() > 1)
+    return getVoltaFragment(operand, accumulator);
+  int packing = getPacking(types.inputs.front());
+  if (operand == MmaOperand::A)
+    return Layout::rowFragment(m, isSparse() ? k / 2 : k, packing);
+  if (operand == MmaOperand::B)
+    return Layout::rowFragment(n, k, packing).transposed();
+  return Layout::rowFragment(m, n, /*run=*/2);
+}
+
+Requirement MmaInstruction::getRequirement(Scalar accumulator) const {
+  if (types.getInputBits() == 8 && accumulator == S::F16)
+    return {requirement.sm, 87};
+  return requirement;
+}
+
+llvm::ArrayRef<WgmmaInstruction> mlir::nv::getWgmmaInstructions() {
+  static const WgmmaInstruction table[] = {
+      {kF16}, {kBF16}, {kTF32}, {kFP8}, {kInt8}};
+  return table;
+}
+
+bool WgmmaInstruction::allowsN(int64_t n) const {
+  int step = isInteger(types.inputs.front()) && n > 32 ? 16 : 8;
+  return n > 0 && n <= kWgmmaMaxN && n % step == 0;
+}

@@ -1,0 +1,63 @@
+// The one way down: outline the kernels, then lower them or the host code.
+
+#include "mlir-nvgpu/Pipelines/Pipelines.h"
+
+#include "mlir-nvgpu/Passes.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+namespace {
+struct KernelOptions : PassPipelineOptions<KernelOptions> {
+  Option<std::string> arch{*this, "arch", llvm::cl::desc("The chip"),
+                           llvm::cl::init("sm_90a")};
+};
+} // namespace
+
+static void addOutlining(OpPassManager &passes) {
+  // Folding first lets computed constants sink into the kernels too.
+  passes.addPass(createCanonicalizerPass());
+  passes.addPass(createGatherDeviceCode());
+  passes.addPass(createCanonicalizerPass());
+}
+
+static void addSimplification(OpPassManager &passes) {
+  passes.addPass(createSimplifyForLLVM());
+  passes.addPass(createLowerAffinePass());
+  passes.addPass(createSCFToControlFlowPass());
+}
+
+static void addKernelLowering(OpPassManager &passes,
+                              const KernelOptions &options) {
+  passes.addPass(createCheckTarget({options.arch}));
+  OpPassManager &kernels = passes.nest<gpu::GPUModuleOp>();
+  addSimplification(kernels);
+  kernels.addPass(createConvertKernelsToLLVM());
+  kernels.addPass(createConvertNVVMToLLVMPass());
+  passes.addPass(createPlaceSharedMemory());
+}
+
+static void addHostLowering(OpPassManager &passes) {
+  passes.addPass(createConvertLinalgToLoopsPass());
+  addSimplification(passes);
+  passes.addPass(createConvertHostToLLVM());
+}
+
+void nv::registerPipelines() {
+  PassPipelineRegistration<>("nvgpu-outline-kernels",
+                             "Separate device code from host code",
+                             addOutlining);
+  PassPipelineRegistration<KernelOptions>(
+      "nvgpu-lower-kernels", "Lower each gpu.module to NVVM for one chip",
+      addKernelLowering);
+  PassPipelineRegistration<>("nvgpu-lower-host",
+                             "Lower outlined host code to the LLVM dialect",
+                             addHostLowering);
+}

@@ -1,0 +1,175 @@
+// Refuses what verifies but cannot run on the chosen chip, at the user's line,
+// and records on the gpu.module and its kernels what the back end needs.
+
+#include "mlir-nvgpu/Dialect/NVGPU.h"
+#include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/RecordedTarget.h"
+#include "mlir-nvgpu/Transforms/Symbols.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+namespace mlir::nv {
+#define GEN_PASS_DEF_CHECKTARGET
+#include "mlir-nvgpu/Passes.h.inc"
+} // namespace mlir::nv
+
+using namespace mlir;
+using namespace mlir::nv;
+
+static Requirement getRequirement(Operation *op) {
+  if (auto own = dyn_cast<DeviceOpInterface>(op))
+    return own.getRequirement();
+  if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op);
+      launch ? launch.hasClusterSize()
+             : isa<gpu::ClusterIdOp, gpu::ClusterDimOp, gpu::ClusterBlockIdOp,
+                   gpu::ClusterDimBlocksOp>(op))
+    return {Sm::Sm90};
+  // Nothing says which version an instruction written by hand needs.
+  if (isa_and_nonnull<NVVM::NVVMDialect>(op->getDialect()) ||
+      isa<LLVM::InlineAsmOp, LLVM::CallIntrinsicOp>(op))
+    return {Sm::Sm70, kNewestPtxVersion};
+  return {};
+}
+
+/// How many threads run `op` together.
+static int getGroupSize(Operation *op) {
+  if (isa<WarpgroupMmaOp, WarpgroupMmaWaitOp, WarpgroupMmaStoreOp,
+          WarpgroupAccumulatorToVectorOp, SetMaxRegistersOp>(op))
+    return kWarpgroupSize;
+  if (isa<MmaSyncOp, MmaSparseSyncOp, LdMatrixOp, StMatrixOp, ElectOp,
+          NamedBarrierSyncOp, NamedBarrierArriveOp>(op))
+    return kWarpSize;
+  return 1;
+}
+
+static LogicalResult checkOp(Operation *op, const Target &target) {
+  if (Sm needed = getRequirement(op).sm; needed > target.sm)
+    return op->emitOpError() << "needs " << getTarget(needed).name
+                             << ", but the target is " << target.name;
+  if (isa<TmaCreateDescriptorOp>(op) && op->getParentOfType<gpu::GPUModuleOp>())
+    return op->emitOpError("runs on the host; move it before the launch");
+  if (auto global = dyn_cast<memref::GlobalOp>(op);
+      global && isSharedSpace(global.getType().getMemorySpace()) &&
+      !global.isExternal() && !global.isUninitialized())
+    return op->emitOpError("is in shared memory, which has no initial value");
+  return success();
+}
+
+/// Shares the block's registers out evenly; ptxas ignores setmaxnreg otherwise.
+static LogicalResult budgetRegisters(gpu::GPUFuncOp kernel, Operation *op,
+                                     std::optional<int64_t> threads) {
+  if (!threads)
+    return op->emitOpError("needs a kernel whose block size is a constant");
+  StringRef name = NVVM::NVVMDialect::getMaxnregAttrName();
+  if (!kernel->hasAttrOfType<IntegerAttr>(name))
+    kernel->setAttr(name, Builder(op).getI32IntegerAttr(llvm::alignDown(
+                              std::min<int64_t>(kRegistersPerBlock / *threads,
+                                                kRegistersPerThread),
+                              8)));
+  auto change = dyn_cast<SetMaxRegistersOp>(op);
+  if (!change)
+    return success();
+  constexpr int kSmallestBudget = 24;
+  int64_t start = kernel->getAttrOfType<IntegerAttr>(name).getInt();
+  int64_t most =
+      start + (start - kSmallestBudget) * (*threads / kWarpgroupSize - 1);
+  if (change.getCount() > most)
+    return op->emitOpError()
+           << "asks for " << change.getCount() << " registers, but a block of "
+           << *threads << " threads with " << start << " each can spare a "
+           << "warpgroup at most " << most;
+  return success();
+}
+
+static LogicalResult checkKernel(gpu::GPUFuncOp kernel, SymbolTable &symbols) {
+  std::optional<int64_t> threads;
+  if (auto size = kernel.getKnownBlockSize()) {
+    threads = 1;
+    for (int32_t dim : *size)
+      *threads *= std::clamp(dim, 0, kMaxBlockThreads + 1);
+    if (*threads < 1 || *threads > kMaxBlockThreads || size->back() > 64)
+      return emitError(kernel.getLoc())
+             << "the block is " << (*size)[0] << "x" << (*size)[1] << "x"
+             << (*size)[2] << " threads, but a block has 1 to "
+             << kMaxBlockThreads << ", and at most 64 along z";
+  }
+  auto check = [&](Operation *op) -> WalkResult {
+    int group = getGroupSize(op);
+    if (threads && *threads % group) {
+      InFlightDiagnostic error = op->emitOpError();
+      error << "is run by whole "
+            << (group == kWarpSize ? "warps" : "warpgroups") << " of " << group
+            << " threads, but the block has " << *threads;
+      error.attachNote(kernel.getLoc()) << "in this kernel";
+      return error;
+    }
+    if (isa<SetMaxRegistersOp, NVVM::SetMaxRegisterOp>(op))
+      return budgetRegisters(kernel, op, threads);
+    return success();
+  };
+  for (Operation *function : getReachableSymbols(kernel, symbols))
+    if (function->walk(check).wasInterrupted())
+      return failure();
+  return success();
+}
+
+namespace {
+struct CheckTarget : nv::impl::CheckTargetBase<CheckTarget> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(check(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult check(ModuleOp program) {
+    const Target *target = findTarget(arch);
+    if (!target) {
+      InFlightDiagnostic error = emitError(program.getLoc());
+      error << "unknown architecture '" << arch << "'; the targets are ";
+      llvm::interleaveComma(getTargets(), error,
+                            [&](const Target &known) { error << known.name; });
+      return error;
+    }
+    if (program
+            .walk([&](gpu::LaunchFuncOp launch) -> WalkResult {
+              return checkOp(launch, *target);
+            })
+            .wasInterrupted())
+      return failure();
+
+    for (auto module : program.getOps<gpu::GPUModuleOp>()) {
+      int version = kBasePtxVersion;
+      WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
+        version = std::max(version, getRequirement(op).ptxVersion);
+        return checkOp(op, *target);
+      });
+      if (walk.wasInterrupted())
+        return failure();
+      SymbolTable symbols(module);
+      for (auto function : module.getOps<gpu::GPUFuncOp>())
+        if (function.isKernel() && failed(checkKernel(function, symbols)))
+          return failure();
+      module.setTargetsAttr(ArrayAttr::get(
+          &getContext(), NVVM::NVVMTargetAttr::get(
+                             &getContext(), 3, "nvptx64-nvidia-cuda",
+                             target->name, "+ptx" + std::to_string(version))));
+    }
+    return success();
+  }
+};
+} // namespace
+
+NVVM::NVVMTargetAttr nv::getRecordedTarget(gpu::GPUModuleOp module) {
+  ArrayAttr targets = module.getTargetsAttr();
+  auto target = targets && targets.size() == 1
+                    ? dyn_cast<NVVM::NVVMTargetAttr>(targets[0])
+                    : nullptr;
+  if (target && findTarget(target.getChip()))
+    return target;
+  emitError(module.getLoc(), "this gpu.module has no target; run "
+                             "nvgpu-check-target first");
+  return {};
+}

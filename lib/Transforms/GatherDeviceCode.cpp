@@ -1,0 +1,275 @@
+// Moves all device code into one gpu.module: the body of each gpu.launch as a
+// kernel, with the functions and globals that it uses, and the contents of the
+// other gpu.modules. One module is one PTX file, compiled and loaded once.
+
+#include "mlir-nvgpu/Dialect/NVGPU.h"
+#include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/Symbols.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/GPU/Utils/GPUUtils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::nv {
+#define GEN_PASS_DEF_GATHERDEVICECODE
+#include "mlir-nvgpu/Passes.h.inc"
+} // namespace mlir::nv
+
+using namespace mlir;
+using namespace mlir::nv;
+
+/// Whether a kernel does better to recompute `op` than to take its result as a
+/// parameter, which would hide a constant or a promise from the compiler.
+static bool isWorthSinking(Operation *op) {
+  if (auto global = dyn_cast<memref::GetGlobalOp>(op))
+    return isSharedSpace(global.getType().getMemorySpace());
+  return matchPattern(op, m_Constant()) ||
+         isa<memref::AssumeAlignmentOp, memref::DimOp,
+             WarpgroupMmaInitAccumulatorOp>(op);
+}
+
+static void sinkInto(gpu::LaunchOp launch) {
+  Region &body = launch.getBody();
+  for (bool changed = true; changed;) {
+    changed = false;
+    SetVector<Value> captured;
+    getUsedValuesDefinedAbove(body, captured);
+    for (Value value : captured) {
+      Operation *source = value.getDefiningOp();
+      if (!source || !isWorthSinking(source))
+        continue;
+      if (auto dim = dyn_cast<memref::DimOp>(source);
+          dim && !captured.contains(dim.getSource()))
+        continue;
+      Operation *copy = OpBuilder::atBlockBegin(&body.front()).clone(*source);
+      replaceAllUsesInRegionWith(value, copy->getResult(0), body);
+      changed = true;
+    }
+  }
+}
+
+namespace {
+class Gatherer {
+public:
+  explicit Gatherer(ModuleOp module) : module(module), hostSymbols(module) {}
+
+  LogicalResult run();
+
+private:
+  StringAttr getFreshName(StringRef name);
+  LogicalResult merge(gpu::GPUModuleOp other);
+  LogicalResult outline(gpu::LaunchOp launch);
+  void copyUsedSymbols(Operation *user);
+  LogicalResult dropDeviceOnlySymbols();
+  LogicalResult checkLaunch(gpu::LaunchFuncOp launch);
+  void recordBlockSizes();
+
+  ModuleOp module;
+  SymbolTable hostSymbols;
+  gpu::GPUModuleOp device;
+  std::optional<SymbolTable> deviceSymbols;
+  /// The host's symbols that kernels use, with the names of their copies.
+  llvm::MapVector<Operation *, StringAttr> copies;
+  /// Where each kernel of the input went.
+  DenseMap<Attribute, SymbolRefAttr> moved;
+};
+} // namespace
+
+StringAttr Gatherer::getFreshName(StringRef name) {
+  return StringAttr::get(module.getContext(), getFreshSymbolName(device, name));
+}
+
+static bool isDeclaration(Operation *op) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  return function && function.isExternal();
+}
+
+LogicalResult Gatherer::merge(gpu::GPUModuleOp other) {
+  SmallVector<Operation *> symbols;
+  for (Operation &op : *other.getBody())
+    if (isa<SymbolOpInterface>(op))
+      symbols.push_back(&op);
+  for (Operation *op : symbols) {
+    StringAttr name = SymbolTable::getSymbolName(op), fresh = name;
+    if (isDeclaration(op))
+      continue;
+    for (StringAttr stem = name; (fresh = getFreshName(stem)) != name &&
+                                 SymbolTable::lookupSymbolIn(other, fresh);)
+      stem = StringAttr::get(name.getContext(), fresh.getValue() + "_");
+    if (fresh != name) {
+      if (failed(SymbolTable::replaceAllSymbolUses(name, fresh,
+                                                   &other.getBodyRegion())))
+        return op->emitOpError("cannot be renamed");
+      SymbolTable::setSymbolName(op, fresh);
+    }
+    moved[SymbolRefAttr::get(other.getNameAttr(),
+                             FlatSymbolRefAttr::get(name))] =
+        SymbolRefAttr::get(device.getNameAttr(), FlatSymbolRefAttr::get(fresh));
+  }
+  for (Operation *op : symbols) {
+    if (deviceSymbols->lookup(SymbolTable::getSymbolName(op)))
+      continue;
+    op->remove();
+    deviceSymbols->insert(op);
+  }
+  hostSymbols.erase(other);
+  return success();
+}
+
+void Gatherer::copyUsedSymbols(Operation *user) {
+  AttrTypeReplacer replacer;
+  SmallVector<Operation *> added;
+  replacer.addReplacement([&](FlatSymbolRefAttr reference) -> Attribute {
+    Operation *symbol = hostSymbols.lookup(reference.getAttr());
+    if (!symbol)
+      return reference;
+    auto [entry, isNew] = copies.try_emplace(symbol, reference.getAttr());
+    if (isNew &&
+        !(isDeclaration(symbol) && deviceSymbols->lookup(entry->second))) {
+      Operation *copy = added.emplace_back(symbol->clone());
+      if (!isDeclaration(symbol))
+        entry->second = getFreshName(reference.getValue());
+      SymbolTable::setSymbolName(copy, entry->second);
+      deviceSymbols->insert(copy);
+    }
+    return FlatSymbolRefAttr::get(entry->second);
+  });
+  replacer.recursivelyReplaceElementsIn(user);
+  for (Operation *copy : added)
+    copyUsedSymbols(copy);
+}
+
+LogicalResult Gatherer::outline(gpu::LaunchOp launch) {
+  auto host = launch->getParentOfType<SymbolOpInterface>();
+  if (launch->getParentOfType<gpu::LaunchOp>() ||
+      launch->getParentOfType<gpu::GPUModuleOp>())
+    return launch.emitOpError("cannot be nested in device code");
+  if (launch->getParentOfType<ModuleOp>() != module)
+    return launch.emitOpError("must be in a function of the top-level module");
+  sinkInto(launch);
+  StringAttr name =
+      getFreshName(launch.getFunction() ? launch.getFunction()->str()
+                                        : host.getName().str() + "_kernel");
+  SmallVector<Value> operands;
+  gpu::GPUFuncOp kernel = outlineKernelFunc(launch, name, operands);
+  deviceSymbols->insert(kernel);
+
+  OpBuilder builder(launch);
+  Value token = launch.getAsyncToken();
+  auto call = gpu::LaunchFuncOp::create(
+      builder, launch.getLoc(), kernel, launch.getGridSizeOperandValues(),
+      launch.getBlockSizeOperandValues(), launch.getDynamicSharedMemorySize(),
+      operands, token ? token.getType() : Type(), launch.getAsyncDependencies(),
+      launch.getClusterSizeOperandValues());
+  launch->replaceAllUsesWith(call);
+  launch.erase();
+  copyUsedSymbols(kernel);
+  return success();
+}
+
+LogicalResult Gatherer::dropDeviceOnlySymbols() {
+  // Sinking leaves dead uses behind.
+  module.walk([](memref::GetGlobalOp op) {
+    if (op.use_empty())
+      op.erase();
+  });
+  // A symbol stays if host code reaches it.
+  DenseSet<Operation *> kept;
+  for (Operation &op : *module.getBody())
+    if (&op != device && !copies.contains(&op))
+      kept.insert_range(getReachableSymbols(&op, hostSymbols));
+  for (Operation *symbol : llvm::make_first_range(copies)) {
+    if (!kept.contains(symbol))
+      hostSymbols.erase(symbol);
+    else if (auto global = dyn_cast<memref::GlobalOp>(symbol);
+             global && !global.getConstant())
+      return global.emitOpError()
+             << "is used by both the host and a kernel, which have separate "
+                "memories; pass a gpu.alloc buffer instead";
+  }
+  return success();
+}
+
+LogicalResult Gatherer::checkLaunch(gpu::LaunchFuncOp launch) {
+  if (launch.getKernelModuleName() != device.getName())
+    return launch.emitOpError("must launch a kernel of a top-level gpu.module");
+  for (Type type : launch.getKernelOperands().getTypes()) {
+    auto memref = dyn_cast<BaseMemRefType>(type);
+    if (memref ? !isGlobalSpace(memref.getMemorySpace())
+               : isa<MBarrierGroupType, WarpgroupMatrixDescriptorType,
+                     WarpgroupAccumulatorType>(type))
+      return emitError(launch.getLoc())
+             << "the host cannot pass " << type
+             << " to a kernel; make it inside the kernel";
+  }
+  return success();
+}
+
+/// A kernel that every launch gives the same constant block size has that size.
+void Gatherer::recordBlockSizes() {
+  llvm::MapVector<Operation *, DenseI32ArrayAttr> sizes;
+  module.walk([&](gpu::LaunchFuncOp launch) {
+    SmallVector<int32_t> dims;
+    for (Value dim : {launch.getBlockSizeX(), launch.getBlockSizeY(),
+                      launch.getBlockSizeZ()})
+      if (APInt value; matchPattern(dim, m_ConstantInt(&value)) &&
+                       value.isStrictlyPositive() && value.isIntN(31))
+        dims.push_back(value.getSExtValue());
+    DenseI32ArrayAttr size;
+    if (dims.size() == 3)
+      size = DenseI32ArrayAttr::get(module.getContext(), dims);
+    auto [entry, isFirst] =
+        sizes.try_emplace(deviceSymbols->lookup(launch.getKernelName()), size);
+    if (entry->second != size)
+      entry->second = {};
+  });
+  for (auto [op, size] : sizes)
+    if (auto kernel = dyn_cast_or_null<gpu::GPUFuncOp>(op);
+        kernel && size && !kernel.getKnownBlockSize())
+      kernel.setKnownBlockSizeAttr(size);
+}
+
+LogicalResult Gatherer::run() {
+  SmallVector<gpu::LaunchOp> launches;
+  module.walk([&](gpu::LaunchOp launch) { launches.push_back(launch); });
+  auto others = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
+  if (launches.empty() && others.empty())
+    return success();
+
+  OpBuilder builder(module.getContext());
+  module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
+                  builder.getUnitAttr());
+  device = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels");
+  hostSymbols.insert(device);
+  deviceSymbols.emplace(device);
+  for (gpu::GPUModuleOp other : others)
+    if (failed(merge(other)))
+      return failure();
+  module.walk([&](gpu::LaunchFuncOp launch) {
+    if (SymbolRefAttr kernel = moved.lookup(launch.getKernel()))
+      launch.setKernelAttr(kernel);
+  });
+  for (gpu::LaunchOp launch : launches)
+    if (failed(outline(launch)))
+      return failure();
+
+  WalkResult checked = module.walk([&](gpu::LaunchFuncOp launch) -> WalkResult {
+    return checkLaunch(launch);
+  });
+  if (checked.wasInterrupted())
+    return failure();
+  recordBlockSizes();
+  return dropDeviceOnlySymbols();
+}
+
+namespace {
+struct GatherDeviceCode : nv::impl::GatherDeviceCodeBase<GatherDeviceCode> {
+  void runOnOperation() override {
+    if (failed(Gatherer(getOperation()).run()))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,134 @@
+// Rewrites the ops that have no direct conversion to LLVM, n-D vector ops above
+// all, into ones that do.
+
+#include "mlir-nvgpu/Passes.h"
+#include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/GPU/Transforms/Passes.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::nv {
+#define GEN_PASS_DEF_SIMPLIFYFORLLVM
+#include "mlir-nvgpu/Passes.h.inc"
+} // namespace mlir::nv
+
+using namespace mlir;
+
+/// The indices of row `row` of an access to a vector of rank `rank`.
+static SmallVector<Value> getRowIndices(OpBuilder &builder, Location loc,
+                                        ValueRange indices, int64_t rank,
+                                        int64_t row) {
+  SmallVector<Value> result = indices;
+  Value &index = result[result.size() - rank];
+  index = builder.createOrFold<arith::AddIOp>(
+      loc, index, arith::ConstantIndexOp::create(builder, loc, row));
+  return result;
+}
+
+template <typename Op>
+static bool hasRows(Op op) {
+  VectorType type = op.getVectorType();
+  return type.getRank() > 1 && !type.isScalable() &&
+         !isa<VectorType>(op.getMemRefType().getElementType());
+}
+
+static LogicalResult splitLoad(vector::LoadOp op, PatternRewriter &rewriter) {
+  if (!hasRows(op))
+    return failure();
+  VectorType type = op.getVectorType();
+  Location loc = op.getLoc();
+  Value result = ub::PoisonOp::create(rewriter, loc, type);
+  for (int64_t row = 0; row < type.getDimSize(0); ++row) {
+    Value loaded = vector::LoadOp::create(
+        rewriter, loc, VectorType(VectorType::Builder(type).dropDim(0)),
+        op.getBase(),
+        getRowIndices(rewriter, loc, op.getIndices(), type.getRank(), row));
+    result = vector::InsertOp::create(rewriter, loc, loaded, result, row);
+  }
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+static LogicalResult splitStore(vector::StoreOp op, PatternRewriter &rewriter) {
+  if (!hasRows(op))
+    return failure();
+  VectorType type = op.getVectorType();
+  Location loc = op.getLoc();
+  for (int64_t row = 0; row < type.getDimSize(0); ++row)
+    vector::StoreOp::create(
+        rewriter, loc,
+        vector::ExtractOp::create(rewriter, loc, op.getValueToStore(), row),
+        op.getBase(),
+        getRowIndices(rewriter, loc, op.getIndices(), type.getRank(), row));
+  rewriter.eraseOp(op);
+  return success();
+}
+
+static void addVectorPatterns(RewritePatternSet &patterns) {
+  using namespace vector;
+  populateVectorToVectorCanonicalizationPatterns(patterns);
+  populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
+  populateVectorMultiReductionLoweringPatterns(
+      patterns, VectorMultiReductionLowering::InnerReduction);
+  populateVectorContractLoweringPatterns(patterns,
+                                         VectorContractLowering::OuterProduct);
+  populateVectorTransposeLoweringPatterns(patterns,
+                                          VectorTransposeLowering::EltWise);
+  populateVectorTransferPermutationMapLoweringPatterns(patterns);
+  populateVectorToSCFConversionPatterns(
+      patterns, VectorTransferToSCFOptions().enableFullUnroll());
+  populateVectorTransferLoweringPatterns(patterns, /*maxTransferRank=*/1);
+  populateVectorMaskMaterializationPatterns(patterns,
+                                            /*force32BitVectorIndices=*/false);
+  populateVectorBitCastLoweringPatterns(patterns);
+  populateVectorBroadcastLoweringPatterns(patterns);
+  populateVectorFromElementsUnrollPatterns(patterns);
+  populateVectorGatherLoweringPatterns(patterns);
+  populateVectorInsertExtractStridedSliceTransforms(patterns);
+  populateVectorInterleaveLoweringPatterns(patterns);
+  populateVectorMaskOpLoweringPatterns(patterns);
+  populateVectorRankReducingFMAPattern(patterns);
+  populateVectorScanLoweringPatterns(patterns);
+  populateVectorShapeCastLoweringPatterns(patterns);
+  populateVectorStepLoweringPatterns(patterns);
+  populateVectorToElementsUnrollPatterns(patterns);
+  patterns.add(splitLoad).add(splitStore);
+}
+
+namespace {
+struct SimplifyForLLVM : nv::impl::SimplifyForLLVMBase<SimplifyForLLVM> {
+  LogicalResult initialize(MLIRContext *context) override {
+    RewritePatternSet set(context);
+    addVectorPatterns(set);
+    affine::populateAffineExpandIndexOpsAsAffinePatterns(set);
+    arith::populateCeilFloorDivExpandOpsPatterns(set);
+    memref::populateExpandStridedMetadataPatterns(set);
+    populateGpuRewritePatterns(set);
+    populateGpuBreakDownSubgroupReducePatterns(set, /*maxShuffleBitwidth=*/32);
+    populateGpuLowerSubgroupReduceToShufflePatterns(set, /*subgroupSize=*/32);
+    populateGpuLowerClusteredSubgroupReduceToShufflePatterns(
+        set, /*subgroupSize=*/32);
+    patterns = std::move(set);
+    return success();
+  }
+
+  void runOnOperation() override {
+    // Whatever is left is reported by the conversion, at its own line.
+    (void)applyPatternsGreedily(
+        getOperation(), patterns,
+        GreedyRewriteConfig()
+            .setUseTopDownTraversal()
+            .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
+  }
+
+  FrozenRewritePatternSet patterns;
+};
+} // namespace

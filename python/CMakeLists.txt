@@ -1,0 +1,35 @@
+include(MLIRDetectPythonEnv)
+include(AddMLIRPython)
+mlir_configure_python_dev_packages()
+
+set(MLIR_BINDINGS_PYTHON_NB_DOMAIN mlir_nvgpu)
+add_compile_definitions(MLIR_PYTHON_PACKAGE_PREFIX=mlir_nvgpu.)
+
+declare_mlir_python_sources(NVGPUPython)
+include(${PROJECT_SOURCE_DIR}/cmake/UpstreamBindings.cmake)
+
+declare_mlir_python_extension(NVGPUPython.Compiler MODULE_NAME _nvgpu ADD_TO_PARENT NVGPUPython
+  SOURCES ext/CompilerModule.cpp ext/HostGuard.cpp ext/Types.cpp PRIVATE_LINK_LIBS LLVMSupport)
+declare_mlir_python_extension(NVGPUPython.Emulator MODULE_NAME _emulator ADD_TO_PARENT NVGPUPython
+  SOURCES ext/EmulatorModule.cpp PRIVATE_LINK_LIBS NVGPUEmulator)
+
+add_mlir_python_modules(wheel
+  ROOT_PREFIX ${NVGPU_PACKAGE_DIR}
+  INSTALL_PREFIX mlir_nvgpu
+  DECLARED_SOURCES NVGPUPython
+  COMMON_CAPI_LINK_LIBS NVGPUCompiler)
+
+set(LLVM_TARGET_DEFINITIONS ${PROJECT_SOURCE_DIR}/include/mlir-nvgpu/Dialect/NVGPU.td)
+mlir_tablegen(_nvgpu_ops_gen.py -gen-python-op-bindings -bind-dialect=nvgpu)
+mlir_tablegen(_nvgpu_enum_gen.py -gen-python-enum-bindings)
+add_public_tablegen_target(NVGPUPythonGen)
+add_dependencies(wheel NVGPUPythonGen)
+install(FILES ${TABLEGEN_OUTPUT} DESTINATION mlir_nvgpu/dialects COMPONENT wheel)
+install(FILES ext/_site_initialize_0.py DESTINATION ${NVGPU_LIBS_INSTALL_DIR} COMPONENT wheel)
+
+# These two packages of upstream's only register their passes, which the compiler library has done.
+foreach(module _mlirGPUPasses _mlirLinalgPasses)
+  file(TOUCH ${CMAKE_CURRENT_BINARY_DIR}/${module}.py)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${module}.py
+    DESTINATION ${NVGPU_LIBS_INSTALL_DIR} COMPONENT wheel)
+endforeach()

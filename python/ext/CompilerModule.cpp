@@ -1,0 +1,50 @@
+#include "Bindings.h"
+#include "mlir-nvgpu-c/Compiler.h"
+#include "mlir/Bindings/Python/NanobindAdaptors.h"
+
+namespace nb = nanobind;
+
+static void appendText(MlirStringRef part, void *text) {
+  static_cast<std::string *>(text)->append(part.data, part.length);
+}
+
+static std::optional<std::string> translate(MlirOperation module,
+                                            const std::string &emit,
+                                            const std::string &libdevice) {
+  std::string text;
+  if (mlirLogicalResultIsFailure(nvgpuTranslateKernels(
+          module, emit == "ptx", {libdevice.data(), libdevice.size()},
+          appendText, &text)))
+    return std::nullopt;
+  return text;
+}
+
+NB_MODULE(_nvgpu, module) {
+  nvgpuRegisterPasses();
+  bindTypes(module);
+  bindHostGuard(module);
+
+  module.def("register_dialects", nvgpuRegisterDialects);
+  module.def("translate", translate);
+  module.def("describe_instructions", [] {
+    std::string json;
+    nvgpuDescribeInstructions(appendText, &json);
+    return json;
+  });
+  module.def("targets", [] {
+    nb::dict targets;
+    nvgpuForEachTarget(
+        [](MlirStringRef name, int64_t sharedBytes, void *dict) {
+          (*static_cast<nb::dict *>(dict))[nb::str(name.data, name.length)] =
+              sharedBytes;
+        },
+        &targets);
+    return targets;
+  });
+  module.def("tensor_map_data_type", [](MlirType element) {
+    int code = nvgpuGetTensorMapDataType(element);
+    if (code < 0)
+      throw nb::value_error("TMA moves scalars of 1, 2, 4 or 8 bytes");
+    return code;
+  });
+}

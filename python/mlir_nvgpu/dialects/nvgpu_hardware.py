@@ -1,0 +1,63 @@
+"""The compiler's tables of tensor-core instructions. Types have their PTX names."""
+
+import functools
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._mlir_libs._nvgpu import describe_instructions
+
+_LANES = 32
+
+
+@dataclass(frozen=True)
+class MmaInstruction:
+    """One shape of `mma.sync`, or of `mma.sp.sync` if it has sparsity `selectors`."""
+
+    inputs: tuple[str, ...]
+    accumulators: tuple[str, ...]
+    m: int
+    n: int
+    k: int
+    target: str
+    selectors: int
+    products: int
+    fragments: dict[str, dict[str, list[int]]] = field(repr=False, compare=False)
+
+    def fragment(self, operand: Literal["a", "b", "c"], accumulator: str) -> NDArray[np.int64]:
+        """The (row, column) of each element of each lane.
+
+        A is MxK, or Mx(K/2) if sparse, and B is KxN. Several `products` are stacked: A and C
+        along the rows, B along the columns.
+        """
+        return np.array(self.fragments[accumulator][operand]).reshape(_LANES, -1, 2)
+
+
+@dataclass(frozen=True)
+class WgmmaInstruction:
+    """One type family of wgmma, whose M is always 64."""
+
+    inputs: tuple[str, ...]
+    accumulators: tuple[str, ...]
+    k: int
+    n: tuple[int, ...]
+    mn_major: bool
+
+
+@functools.cache
+def _rows(table: str) -> list[dict[str, Any]]:
+    return [
+        {name: tuple(value) if isinstance(value, list) else value for name, value in row.items()}
+        for row in json.loads(describe_instructions())[table]
+    ]
+
+
+def mma_instructions() -> list[MmaInstruction]:
+    return [MmaInstruction(**row) for row in _rows("mma")]
+
+
+def wgmma_instructions() -> list[WgmmaInstruction]:
+    return [WgmmaInstruction(**row) for row in _rows("wgmma")]

@@ -1,0 +1,3 @@
+#include "mlir-nvgpu-c/Compiler.h"
+
+int main(int argc, char **argv) { return nvgpuOptMain(argc, argv); }
