@@ -20,3 +20,7 @@ class KernelError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class DeviceError(RuntimeError):
+    """The device that was asked for is missing, or cannot run the target."""

@@ -1,0 +1,41 @@
+"""Write, compile, run and debug tensor-core kernels in MLIR's NVGPU dialect."""
+
+from importlib import import_module
+
+from mlir_nvgpu.errors import CompileError, DeviceError, KernelError
+
+# `nvgpu-opt` starts through this package, so it imports nothing heavy, not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import mlir_nvgpu.ir as ir  # noqa: F401  (the build adds it, so type checkers must be told)
+    from mlir_nvgpu.devices.tensor_map import TensorMap
+    from mlir_nvgpu.program.program import Program, compile
+    from mlir_nvgpu.program.ptx import load_ptx
+
+__all__ = [
+    "CompileError",
+    "DeviceError",
+    "KernelError",
+    "Program",
+    "TensorMap",
+    "compile",
+    "load_ptx",
+]
+
+_LAZY_NAMES = {
+    "Program": "program.program",
+    "TensorMap": "devices.tensor_map",
+    "compile": "program.program",
+    "load_ptx": "program.ptx",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY_NAMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

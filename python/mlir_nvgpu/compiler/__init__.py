@@ -1,0 +1,1 @@
+"""From IR to PTX and cubin, through a disk cache."""

@@ -1,0 +1,146 @@
+"""The one way down: apply the IR's transform sequence, outline its kernels, lower them to PTX."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from mlir_nvgpu import ir
+from mlir_nvgpu._mlir_libs import _nvgpu
+from mlir_nvgpu.compiler import cache
+from mlir_nvgpu.compiler.diagnostics import Diagnostics
+from mlir_nvgpu.compiler.ptxas import Assembly, assemble
+from mlir_nvgpu.compiler.source import Source, snapshot
+from mlir_nvgpu.compiler.toolkit import find_libdevice
+from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.passmanager import PassManager
+
+ARCHITECTURES = tuple(_nvgpu.targets())
+DEFAULT_ARCH = "sm_90a"
+
+_logger = logging.getLogger("mlir_nvgpu")
+# Taken at import, so that it describes the libraries that were loaded and not a later rebuild.
+_COMPILER_IDENTITY = cache.identity(__file__, *sorted(Path(_nvgpu.__file__).parent.glob("*.so")))
+
+
+def run_passes(module: ir.Module, passes: str) -> None:
+    PassManager.parse(f"builtin.module({passes})").run(module.operation)
+
+
+def children(op: ir.Operation, name: str) -> list[ir.Operation]:
+    """The ops called `name` directly in the body of a module."""
+    operations = (child.operation for child in op.regions[0].blocks[0])
+    return [child for child in operations if child.name == name]
+
+
+def descendants(op: ir.Operation) -> Iterator[ir.Operation]:
+    for region in op.regions:
+        for block in region:
+            for child in block:
+                yield child.operation
+                yield from descendants(child)
+
+
+class Compilation:
+    """One source on its way to one target. Stages after outlining run when they are asked for.
+
+    Each stage works on its own copy of the IR in its own context, so none disturbs another, or
+    the module that the user passed in.
+    """
+
+    def __init__(self, source: Source, arch: str) -> None:
+        if arch not in ARCHITECTURES:
+            raise CompileError(f"unknown arch {arch!r}; choose from {', '.join(ARCHITECTURES)}")
+        self.arch = arch
+        self._source = source
+        with self._open(source) as module:
+            module = _apply_transform_sequence(module)
+            run_passes(module, "nvgpu-outline-kernels")
+            self.has_kernels = bool(children(module.operation, "gpu.module"))
+            self._outlined = snapshot(module)
+
+    @contextmanager
+    def outlined(self) -> Iterator[ir.Module]:
+        """A copy of the module with its kernels outlined. Errors on it raise `CompileError`."""
+        with self._open(self._outlined) as module:
+            yield module
+
+    @cached_property
+    def nvvm(self) -> str:
+        return self._lower("nvvm")
+
+    @cached_property
+    def llvm(self) -> str:
+        return self._lower("llvm")
+
+    @cached_property
+    def ptx(self) -> str:
+        return self._lower("ptx")
+
+    @cached_property
+    def assembly(self) -> Assembly:
+        return assemble(self.ptx, self.arch)
+
+    @contextmanager
+    def _open(self, source: Source) -> Iterator[ir.Module]:
+        diagnostics = Diagnostics(self._source)
+        with diagnostics.context():
+            yield source.parse()
+        _warn("\n".join(diagnostics.warnings))
+
+    def _lower(self, emit: str) -> str:
+        if not self.has_kernels:
+            raise CompileError(
+                f"{self._source.name or 'the module'} has no device code: "
+                "it needs a gpu.launch or a gpu.module"
+            )
+        libdevice = find_libdevice()
+
+        def lower() -> tuple[bytes, str]:
+            diagnostics = Diagnostics(self._source)
+            with diagnostics.context():
+                module = self._outlined.parse()
+                run_passes(module, f"nvgpu-lower-kernels{{arch={self.arch}}}")
+                [kernels] = children(module.operation, "gpu.module")
+                if emit == "nvvm":
+                    text = kernels.get_asm(use_local_scope=True) + "\n"
+                else:
+                    text = _nvgpu.translate(kernels, emit, libdevice)
+            return text.encode(), "\n".join(diagnostics.warnings)
+
+        tools = _COMPILER_IDENTITY + cache.identity(libdevice)
+        output, warnings = cache.cached((tools, self.arch, emit, self._outlined.contents), lower)
+        _warn(warnings)
+        return output.decode()
+
+
+def _warn(warnings: str) -> None:
+    if warnings:
+        _logger.warning("%s", warnings)
+
+
+def _apply_transform_sequence(module: ir.Module) -> ir.Module:
+    """Runs the transform sequence that `module` carries, if any, and leaves only the payload."""
+    if _transform_ops(module.operation):
+        run_passes(module, "transform-interpreter")
+        for op in _transform_ops(module.operation):
+            op.erase()
+    for nested in children(module.operation, "builtin.module"):
+        if not len(nested.regions[0].blocks[0].operations):
+            nested.erase()
+    # The payload may have had a module of its own, beside the sequence's.
+    if len(module.body.operations) == 1 and children(module.operation, "builtin.module"):
+        payload = module.body.operations[0].detach_from_parent()
+        return ir.Module.parse(payload.get_asm(enable_debug_info=True))
+    return module
+
+
+def _transform_ops(module: ir.Operation) -> list[ir.Operation]:
+    found = []
+    for child in module.regions[0].blocks[0]:
+        if child.operation.name.startswith("transform."):
+            found.append(child.operation)
+        elif child.operation.name == "builtin.module":
+            found += _transform_ops(child)
+    return found
