@@ -1,0 +1,113 @@
+"""One description for every kind of array: NumPy, DLPack and `__cuda_array_interface__`."""
+
+import ctypes
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlir_nvgpu.devices import dlpack
+
+LEGACY_STREAM = 1  # CUDA's legacy default stream, as both protocols and the driver spell it
+
+
+class Array(NamedTuple):
+    address: int  # of the element whose indices are all zero
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    byte_strides: tuple[int, ...]
+    writable: bool
+    owner: object  # keeps the memory alive
+    on_gpu: bool = False
+    stream: int | None = None  # where its library queues work on it, if that is known
+
+    def span(self) -> tuple[int, int]:
+        """The lowest address of an element, and the address just past the highest."""
+        if 0 in self.shape:
+            return self.address, self.address
+        low, high = self.address, self.address + self.dtype.itemsize
+        for size, stride in zip(self.shape, self.byte_strides, strict=True):
+            if stride < 0:
+                low += (size - 1) * stride
+            else:
+                high += (size - 1) * stride
+        return low, high
+
+    def element_strides(self) -> tuple[int, ...]:
+        itemsize = self.dtype.itemsize
+        for size, stride in zip(self.shape, self.byte_strides, strict=True):
+            if stride % itemsize and size > 1:
+                raise ValueError(
+                    f"the array's strides, {self.byte_strides} bytes, are not whole elements"
+                )
+        if self.address % self.dtype.alignment:
+            raise ValueError(
+                f"the array's elements are not aligned to {self.dtype.alignment} bytes"
+            )
+        return tuple([stride // itemsize for stride in self.byte_strides])
+
+
+def host_bytes(address: int, size: int) -> NDArray[np.uint8]:
+    """A view of a range of host memory."""
+    return np.asarray((ctypes.c_uint8 * size).from_address(address))
+
+
+def row_major_strides(shape: Sequence[int], unit: int = 1) -> tuple[int, ...]:
+    return tuple([unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+
+def as_array(value: Any) -> Array:
+    """Describes `value` without copying it."""
+    if isinstance(value, np.ndarray):
+        if value.dtype.hasobject:
+            raise TypeError("an array of Python objects cannot be passed to a kernel")
+        address = value.ctypes.data
+        return Array(address, value.dtype, value.shape, value.strides, value.flags.writeable, value)
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    if hasattr(value, "__cuda_array_interface__"):
+        return _from_cuda_array_interface(value)
+    raise TypeError(
+        "expected a NumPy array, or one with __dlpack__ or __cuda_array_interface__, "
+        f"not {type(value).__name__}"
+    )
+
+
+def _from_dlpack(value: Any) -> Array:
+    on_gpu = dlpack.is_on_gpu(value)
+    stream = _current_stream(value) if on_gpu else None
+    # On the library's own stream nothing needs ordering. Otherwise it orders its work before ours.
+    export_for = None if not on_gpu else LEGACY_STREAM if stream is None else dlpack.NO_STREAM
+    tensor = dlpack.export(value, export_for)
+    itemsize = tensor.dtype.itemsize
+    if tensor.strides is None:
+        strides = row_major_strides(tensor.shape, itemsize)
+    else:
+        strides = tuple([stride * itemsize for stride in tensor.strides])
+    return Array(
+        tensor.address, tensor.dtype, tensor.shape, strides, tensor.writable, tensor, on_gpu, stream
+    )
+
+
+def _current_stream(value: Any) -> int | None:
+    """The stream that the array's library is using, which DLPack has no call to ask for."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(value, torch.Tensor):
+        return torch.cuda.current_stream(value.device).cuda_stream or LEGACY_STREAM
+    if cupy and isinstance(value, cupy.ndarray):
+        return cupy.cuda.get_current_stream().ptr or LEGACY_STREAM
+    return None
+
+
+def _from_cuda_array_interface(value: Any) -> Array:
+    interface = value.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise TypeError("a masked array cannot be passed to a kernel")
+    address, read_only = interface["data"]
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    strides = tuple(interface.get("strides") or row_major_strides(shape, dtype.itemsize))
+    stream = interface.get("stream")
+    return Array(address, dtype, shape, strides, not read_only, value, on_gpu=True, stream=stream)

@@ -1,0 +1,205 @@
+"""The device that runs cubins on a GPU, in the primary context that PyTorch and CuPy use too."""
+
+import ctypes
+import functools
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from cuda.bindings import driver
+
+from mlir_nvgpu.devices import console
+from mlir_nvgpu.devices.arrays import LEGACY_STREAM, Array
+from mlir_nvgpu.devices.device import Device, Kernel, Queue
+from mlir_nvgpu.devices.driver import Gpu, call
+from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch
+from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, DriverArguments
+from mlir_nvgpu.emulator import read_signatures
+
+
+class CudaDevice(Device):
+    name = "cuda"
+    runs_in_host_memory = False
+
+    def __init__(self, gpu: Gpu) -> None:
+        super().__init__()
+        self.gpu = gpu
+        self.context = call(driver.cuDevicePrimaryCtxRetain, call(driver.cuDeviceGet, gpu.ordinal))
+
+    def __str__(self) -> str:
+        return f"cuda:{self.gpu.ordinal} ({self.gpu})"
+
+    def load(self, ptx: str, arch: str, assemble: Callable[[str], bytes]) -> Mapping[str, Kernel]:
+        cubin = assemble(arch if arch.endswith("a") else f"sm_{self.gpu.capability}")
+        kernels = {}
+        with self.current():
+            # Never unloaded: a queued launch or a captured graph may outlive the program.
+            module = call(driver.cuModuleLoadData, cubin)
+            for name, parameters in read_signatures(ptx).items():
+                layout = ParameterLayout(parameters)
+                handle = call(driver.cuModuleGetFunction, module, name.encode())
+                kernels[name] = Kernel(name, arch, layout, _Function(handle, layout, self.gpu))
+        return kernels
+
+    def open_queue(self, gpu_arrays: Sequence[Array]) -> Queue:
+        ordinal_of = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        for array in gpu_arrays:
+            if 0 in array.shape:
+                continue
+            ordinal = call(driver.cuPointerGetAttribute, ordinal_of, array.address)
+            if ordinal != self.gpu.ordinal:
+                raise ValueError(
+                    f"an array is on GPU {ordinal}, but the program runs on {self}; "
+                    f'compile it with device="cuda" while GPU {ordinal} is the current device'
+                )
+        return _CudaQueue(self, gpu_arrays)
+
+    def _encode_tensor_map(self, arguments: DriverArguments) -> bytes:
+        tensor_map = call(
+            driver.cuTensorMapEncodeTiled,
+            driver.CUtensorMapDataType(arguments.data_type),
+            len(arguments.dims),
+            arguments.address,
+            [driver.cuuint64_t(size) for size in arguments.dims],
+            # The driver wants an array even at rank 1, where it reads nothing from it.
+            [driver.cuuint64_t(stride) for stride in arguments.strides or (0,)],
+            [driver.cuuint32_t(size) for size in arguments.box],
+            [driver.cuuint32_t(step) for step in arguments.element_strides],
+            driver.CUtensorMapInterleave(arguments.interleave),
+            driver.CUtensorMapSwizzle(arguments.swizzle),
+            driver.CUtensorMapL2promotion(arguments.l2_promotion),
+            driver.CUtensorMapFloatOOBfill(arguments.oob_fill),
+            kind="invalid-tensor-map",
+        )
+        return ctypes.string_at(tensor_map.getPtr(), TENSOR_MAP_BYTES)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        call(driver.cuCtxPushCurrent, self.context)
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+
+class _Function:
+    """A `CUfunction`, and a buffer for its parameters that is set up once."""
+
+    def __init__(self, handle: Any, layout: ParameterLayout, gpu: Gpu) -> None:
+        self._handle = handle
+        attribute = driver.CUfunction_attribute
+        static = call(
+            driver.cuFuncGetAttribute, attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle
+        )
+        # More than 48 KiB has to be asked for. The limit costs nothing in launches that use less.
+        self.max_shared_bytes: int = gpu.max_shared_bytes - static
+        limit = attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        call(driver.cuFuncSetAttribute, handle, limit, self.max_shared_bytes)
+        # A pointer to each parameter leaves their placement to the driver, which knows the cubin's.
+        self._buffer = ctypes.create_string_buffer(layout.size)
+        pointers = [ctypes.addressof(self._buffer) + each.offset for each in layout.parameters]
+        self._pointers = (ctypes.c_void_p * len(pointers))(*pointers)
+        self._lock = threading.Lock()
+
+    def launch(self, config: LaunchConfig, stream: int, parameters: bytes) -> None:
+        pointers = ctypes.addressof(self._pointers) if parameters else 0
+        with self._lock:
+            self._buffer.raw = parameters
+            settings = _driver_config(config, stream)
+            call(
+                driver.cuLaunchKernelEx, settings, self._handle, pointers, 0, kind="invalid-launch"
+            )
+
+
+@functools.lru_cache(maxsize=256)
+def _driver_config(config: LaunchConfig, stream: int) -> Any:
+    settings = driver.CUlaunchConfig()
+    settings.gridDimX, settings.gridDimY, settings.gridDimZ = config.grid
+    settings.blockDimX, settings.blockDimY, settings.blockDimZ = config.block
+    settings.sharedMemBytes = config.shared_bytes
+    settings.hStream = driver.CUstream(stream)
+    if config.cluster is not None:
+        attribute = driver.CUlaunchAttribute()
+        attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        sizes = attribute.value.clusterDim
+        sizes.x, sizes.y, sizes.z = config.cluster
+        settings.attrs = [attribute]
+        settings.numAttrs = 1
+    return settings
+
+
+class _CudaQueue(Queue):
+    """Runs on the arrays' stream if they all name the same one. Otherwise the call blocks."""
+
+    def __init__(self, device: CudaDevice, gpu_arrays: Sequence[Array]) -> None:
+        super().__init__(device)
+        self._registered: set[int] = set()
+        streams = {array.stream for array in gpu_arrays}
+        common = next(iter(streams)) if len(streams) == 1 else None
+        self._blocking = common is None
+        self._stream = common or LEGACY_STREAM
+        if self._blocking and any(streams):
+            with device.current():
+                for stream in filter(None, streams):
+                    call(driver.cuStreamSynchronize, stream)
+        call(driver.cuCtxPushCurrent, device.context)
+
+    def share(self, address: int, size: int, *, writable: bool = True) -> None:
+        # The arguments of a host program are in managed memory, which is shared already.
+        managed = any(start <= address < start + n for start, n in self._allocated.items())
+        if size and not managed and address not in self._registered:
+            call(driver.cuMemHostRegister, address, size, driver.CU_MEMHOSTREGISTER_DEVICEMAP)
+            self._registered.add(address)
+
+    def unshare(self, address: int) -> None:
+        if address in self._registered:
+            self._registered.remove(address)
+            call(driver.cuMemHostUnregister, address)
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        if size:
+            call(driver.cuMemcpyAsync, destination, source, size, self._stream)
+            self.synchronize()
+
+    def fill(self, address: int, value: int, itemsize: int, count: int) -> None:
+        if count:
+            memset = getattr(driver, f"cuMemsetD{8 * itemsize}Async")
+            call(memset, address, value, count, self._stream)
+            self.synchronize()
+
+    def synchronize(self) -> None:
+        call(driver.cuStreamSynchronize, self._stream)
+        console.flush()  # what kernels printed
+
+    def close(self) -> None:
+        try:
+            if self._blocking or self._allocated or self._registered:
+                self.synchronize()
+        finally:
+            # After a fault these fail too, and the fault is the error worth raising.
+            for address in self._allocated:
+                driver.cuMemFree(address)
+            for address in self._registered:
+                driver.cuMemHostUnregister(address)
+            driver.cuCtxPopCurrent()
+
+    def _launch(self, kernel: Kernel, config: LaunchConfig, parameters: bytes) -> None:
+        function = kernel.handle
+        if config.shared_bytes > function.max_shared_bytes:
+            raise invalid_launch(
+                kernel.name,
+                f"it asks for {config.shared_bytes} bytes of dynamic shared memory, "
+                f"but {self.device} has {function.max_shared_bytes} to give it",
+            )
+        function.launch(config, self._stream, parameters)
+
+    def _allocate(self, size: int, host_visible: bool) -> int:
+        if host_visible:
+            attach = driver.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
+            return int(call(driver.cuMemAllocManaged, size, int(attach)))
+        return int(call(driver.cuMemAlloc, size))
+
+    def _free(self, address: int) -> None:
+        self.synchronize()
+        call(driver.cuMemFree, address)

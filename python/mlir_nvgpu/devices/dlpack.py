@@ -1,0 +1,97 @@
+"""Reads DLPack capsules, on the host or on a GPU, in element types that NumPy's reader lacks."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+NO_STREAM = -1  # asks the exporter not to synchronise
+
+_IS_GPU_MEMORY = {1: False, 2: True, 3: False, 13: True}  # CPU, CUDA, pinned, managed
+_READ_ONLY_FLAG = 1
+_DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
+    (code, np.dtype(scalar).itemsize * 8): np.dtype(scalar)
+    for code, scalars in {
+        0: (np.int8, np.int16, np.int32, np.int64),
+        1: (np.uint8, np.uint16, np.uint32, np.uint64),
+        2: (np.float16, np.float32, np.float64),
+        4: (ml_dtypes.bfloat16,),
+        5: (np.complex64, np.complex128),
+        6: (np.bool_,),
+        10: (ml_dtypes.float8_e4m3fn,),
+        12: (ml_dtypes.float8_e5m2,),
+    }.items()
+    for scalar in scalars
+}
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device", ctypes.c_int32 * 2),
+        ("rank", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _VersionedTensor(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Tensor(NamedTuple):
+    address: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None  # in elements; None is row-major
+    writable: bool
+    capsule: object  # never marked as used, so its destructor releases the memory
+
+
+def is_on_gpu(value: Any) -> bool:
+    device_type = int(value.__dlpack_device__()[0])
+    if device_type not in _IS_GPU_MEMORY:
+        raise TypeError(f"the array is on DLPack device type {device_type}, not the CPU or CUDA")
+    return _IS_GPU_MEMORY[device_type]
+
+
+def export(value: Any, stream: int | None) -> Tensor:
+    try:
+        capsule = value.__dlpack__(stream=stream, max_version=(1, 1), copy=False)
+    except TypeError:  # the protocol's way to meet an exporter from before version 1
+        capsule = value.__dlpack__(stream=stream)
+    name = _capsule_name(capsule)
+    pointer = _capsule_pointer(capsule, name)
+    if name == b"dltensor_versioned":
+        versioned = _VersionedTensor.from_address(pointer)
+        tensor, writable = versioned.tensor, not versioned.flags & _READ_ONLY_FLAG
+    else:
+        tensor, writable = _Tensor.from_address(pointer), True
+    dtype = _DTYPES.get((tensor.code, tensor.bits))
+    if dtype is None or tensor.lanes != 1:
+        raise TypeError(
+            f"DLPack element type {tensor.code} ({tensor.lanes} x {tensor.bits} bits) "
+            "is not supported"
+        )
+    shape = tuple(tensor.shape[: tensor.rank])
+    strides = tuple(tensor.strides[: tensor.rank]) if tensor.strides else None
+    return Tensor(tensor.data + tensor.byte_offset, dtype, shape, strides, writable, capsule)

@@ -1,0 +1,86 @@
+"""Calls into the CUDA driver, with its errors raised as ours, and the search for a GPU."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver
+
+from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.errors import DeviceError, KernelError
+
+_OLDEST_CAPABILITY = 75  # the oldest that ptxas can assemble for
+_FAULT_KINDS = {
+    "CUDA_ERROR_ILLEGAL_ADDRESS": "out-of-bounds",
+    "CUDA_ERROR_MISALIGNED_ADDRESS": "misaligned",
+    "CUDA_ERROR_ASSERT": "assertion",
+    "CUDA_ERROR_ILLEGAL_INSTRUCTION": "trap",
+    "CUDA_ERROR_LAUNCH_FAILED": "trap",
+}
+
+
+def call(function: Callable[..., tuple[Any, ...]], *arguments: object, kind: str = "driver") -> Any:
+    """The result of a driver function. `kind` is for a failure that is not a kernel's fault."""
+    status, *results = function(*arguments)
+    if not status:
+        return results[0] if results else None
+    if status.name == "CUDA_ERROR_OUT_OF_MEMORY":
+        raise MemoryError(f"{function.__name__} failed: the GPU is out of memory")
+    if status.name in _FAULT_KINDS:
+        raise KernelError(
+            _FAULT_KINDS[status.name],
+            f"a kernel faulted with {status.name}, and this process cannot use the GPU again; "
+            'run it with device="emulator" to find the line',
+        )
+    raise KernelError(kind, f"{function.__name__} failed with {status.name}")
+
+
+class Gpu(NamedTuple):
+    ordinal: int
+    name: str
+    capability: int
+    max_shared_bytes: int
+
+    def can_run(self, arch: str) -> bool:
+        # Code for an "a" target runs on that one architecture; other PTX runs on later ones too.
+        if arch.endswith("a"):
+            return self.capability == capability(arch)
+        return self.capability >= max(capability(arch), _OLDEST_CAPABILITY)
+
+    def __str__(self) -> str:
+        return f"{self.name}, sm_{self.capability}"
+
+
+def find_gpu(arch: str) -> Gpu:
+    """The GPU that this thread is using if it can run `arch`, else the first that can."""
+    try:
+        [status] = driver.cuInit(0)
+    except RuntimeError as error:
+        raise DeviceError("no NVIDIA driver is installed") from error
+    if status:
+        raise DeviceError(f"the NVIDIA driver has no GPU to offer ({status.name})")
+    installed, needed = call(driver.cuDriverGetVersion) // 1000, driver.CUDA_VERSION // 1000
+    if installed < needed:
+        raise DeviceError(f"the NVIDIA driver is for CUDA {installed}, but {needed} is needed")
+    gpus = [_describe(ordinal) for ordinal in range(call(driver.cuDeviceGetCount))]
+    if int(call(driver.cuCtxGetCurrent)):
+        current = int(call(driver.cuCtxGetDevice))
+        gpus.sort(key=lambda gpu: gpu.ordinal != current)
+    for gpu in gpus:
+        if gpu.can_run(arch):
+            return gpu
+    raise DeviceError(f"no GPU here can run {arch} (found: {'; '.join(map(str, gpus)) or 'none'})")
+
+
+def _describe(ordinal: int) -> Gpu:
+    device = call(driver.cuDeviceGet, ordinal)
+
+    def attribute(name: str) -> int:
+        key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(call(driver.cuDeviceGetAttribute, key, device))
+
+    return Gpu(
+        ordinal,
+        call(driver.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
+        10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
+        attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+    )

@@ -1,0 +1,116 @@
+"""Puts a call's host arrays where its kernels can reach them, and brings the results back.
+
+Arrays that overlap travel as one region, so views of one buffer alias on the device exactly as
+they do on the host.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlir_nvgpu.devices.arrays import Array, host_bytes
+from mlir_nvgpu.devices.device import Device, Queue
+
+# GPU allocators align to this, and kernels rely on it. NumPy aligns to 16 bytes.
+DEVICE_ALIGNMENT = 256
+# The emulator takes a larger array where it lies, which may be a file or untouched pages.
+_REALIGN_LIMIT_BYTES = 256 << 20
+
+
+@contextmanager
+def open_call(
+    device: Device, arrays: Sequence[Array], *, host_access: bool = False
+) -> Iterator[tuple[Queue, list[int]]]:
+    """A queue, and each array's address on it. `host_access` keeps those valid on the host too."""
+    queue = device.open_queue([array for array in arrays if array.on_gpu])
+    try:
+        addresses = [array.address if array.on_gpu else 0 for array in arrays]
+        regions = _regions(arrays)
+        for region in regions:
+            region.place(queue, host_access)
+            for index in region.members:
+                addresses[index] = arrays[index].address - region.start + region.address
+        yield queue, addresses
+        for region in regions:
+            region.retrieve(queue)
+    finally:
+        queue.close()
+
+
+@dataclass
+class _Region:
+    start: int
+    end: int
+    members: list[int]
+    writable: bool
+    dense: bool  # every byte is an element of the arrays
+    starts_allocation: bool
+    address: int = 0
+    _memory: NDArray[np.uint8] | None = None  # holds the emulator's copy
+    _original: NDArray[np.uint8] | None = None
+
+    def place(self, queue: Queue, host_access: bool) -> None:
+        size = self.end - self.start
+        # A whole array is aligned as a GPU's would be; a view keeps the offset that it has.
+        phase = 0 if self.starts_allocation else self.start % DEVICE_ALIGNMENT
+        if not queue.device.runs_in_host_memory:
+            self.address = queue.allocate(phase + size, host_visible=host_access) + phase
+        else:
+            self.address = self.start
+            realign = phase != self.start % DEVICE_ALIGNMENT and size <= _REALIGN_LIMIT_BYTES
+            # Host code is not checked as it runs, so it never gets read-only memory itself.
+            if realign or (host_access and not self.writable):
+                self._memory = np.empty(size + DEVICE_ALIGNMENT, np.uint8)
+                base = self._memory.ctypes.data
+                self.address = base + (phase - base) % DEVICE_ALIGNMENT
+            queue.share(self.address, size, writable=self.writable)
+        if self.address != self.start:
+            queue.copy(self.address, self.start, size)
+            if not (self.writable and self.dense):
+                self._original = host_bytes(self.start, size).copy()
+
+    def retrieve(self, queue: Queue) -> None:
+        if self.address == self.start:
+            return
+        if self._original is None:
+            queue.copy(self.start, self.address, self.end - self.start)
+            return
+        result = np.empty_like(self._original)
+        queue.copy(result.ctypes.data, self.address, result.size)
+        # The gaps of a strided view are not ours to restore: another thread may be writing them.
+        changed = result != self._original
+        if self.writable:
+            np.copyto(host_bytes(self.start, result.size), result, where=changed)
+        elif changed.any():
+            raise ValueError("the program wrote to a read-only array; pass a writable copy")
+
+
+def _regions(arrays: Sequence[Array]) -> list[_Region]:
+    regions: list[_Region] = []
+    spans = [(*array.span(), index) for index, array in enumerate(arrays) if not array.on_gpu]
+    for start, end, index in sorted(spans):
+        array = arrays[index]
+        if start == end:
+            continue
+        dense = end - start == math.prod(array.shape) * array.dtype.itemsize
+        if regions and start < regions[-1].end:
+            region = regions[-1]
+            region.end = max(region.end, end)
+            region.members.append(index)
+            region.writable |= array.writable
+            region.dense &= dense
+        else:
+            whole = _starts_allocation(array, start)
+            regions.append(_Region(start, end, [index], array.writable, dense, whole))
+    return regions
+
+
+def _starts_allocation(array: Array, start: int) -> bool:
+    owner = array.owner
+    while isinstance(owner, np.ndarray) and owner.base is not None:
+        owner = owner.base
+    return isinstance(owner, np.ndarray) and owner.ctypes.data == start

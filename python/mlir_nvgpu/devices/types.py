@@ -1,0 +1,169 @@
+"""MLIR's scalar and memref types as plain data, and the Python values that fit them."""
+
+import numbers
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from mlir_nvgpu.devices.arrays import Array, row_major_strides
+
+_WIDTHS = (8, 16, 32, 64)
+_FLOATS = {
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
+    "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+}
+_OTHERS = {
+    **{f"i{width}": (f"int{width}", f"uint{width}") for width in _WIDTHS},
+    **{f"si{width}": (f"int{width}",) for width in _WIDTHS},
+    **{f"ui{width}": (f"uint{width}",) for width in _WIDTHS},
+    "index": ("int64", "uint64"),
+    "i1": ("bool",),
+    "tf32": ("float32",),
+    "complex<f32>": ("complex64",),
+    "complex<f64>": ("complex128",),
+}
+# The dtypes that an array of each MLIR element type may have. The first is the usual one.
+DTYPES: dict[str, tuple[np.dtype[Any], ...]] = {
+    **{name: (np.dtype(scalar),) for name, scalar in _FLOATS.items()},
+    **{name: tuple(map(np.dtype, dtypes)) for name, dtypes in _OTHERS.items()},
+}
+
+
+def wrap(value: int, width: int) -> int:
+    """The low `width` bits of `value`, read as two's complement."""
+    half = 1 << (width - 1)
+    return ((value + half) & (2 * half - 1)) - half
+
+
+@dataclass(frozen=True)
+class ScalarType:
+    """An integer, held as a signed Python int, or a float, held as a NumPy scalar."""
+
+    name: str
+
+    @staticmethod
+    def named(name: str) -> "ScalarType | None":
+        known = name in _FLOATS or (name in DTYPES and DTYPES[name][0].kind in "iub")
+        return ScalarType(name) if known else None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self.name][0]
+
+    @property
+    def is_float(self) -> bool:
+        return self.name in _FLOATS
+
+    @property
+    def width(self) -> int:
+        return 1 if self.name == "i1" else 8 * self.dtype.itemsize
+
+    def from_python(self, value: Any) -> Any:
+        if self.is_float:
+            if not isinstance(value, (numbers.Real, *_FLOATS.values())):
+                raise TypeError(f"expected a number for {self.name}, not {type(value).__name__}")
+            return self.dtype.type(value)
+        if not isinstance(value, numbers.Integral | np.bool_):
+            raise TypeError(f"expected an integer for {self.name}, not {type(value).__name__}")
+        number, width = int(value), self.width
+        low = 0 if self.name.startswith("ui") else -(1 << (width - 1))
+        high = 1 << (width - self.name.startswith("si"))
+        if not low <= number < high:
+            raise ValueError(f"{number} does not fit in {self.name}")
+        return wrap(number, width)
+
+    def to_python(self, value: Any) -> int | float:
+        if self.is_float:
+            return float(value)
+        if self.name == "i1":
+            return bool(value & 1)
+        return operator.index(value) % (1 << self.width) if self.name[0] == "u" else int(value)
+
+    def to_bits(self, value: Any) -> int:
+        """The signed integer with the bytes that `value` has in memory."""
+        if self.is_float:
+            return int.from_bytes(value.tobytes(), "little", signed=True)
+        return int(value & 1 if self.name == "i1" else value)
+
+    def from_bytes(self, data: bytes) -> Any:
+        if self.is_float:
+            return np.frombuffer(data, self.dtype)[0]
+        return wrap(int.from_bytes(data, "little"), self.width)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class MemRef(NamedTuple):
+    """A memref at run time. The offset and the strides count elements."""
+
+    base: int
+    offset: int
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+
+    @property
+    def address(self) -> int:
+        return self.base + self.offset * self.itemsize
+
+    def fields(self) -> tuple[int, ...]:
+        """The descriptor that compiled code takes, one 64-bit field after another."""
+        return (self.base, self.base, self.offset, *self.sizes, *self.strides)
+
+
+@dataclass(frozen=True)
+class MemRefType:
+    """None stands for whatever is dynamic: a size, a stride, the offset, or the whole shape."""
+
+    text: str
+    element: str
+    shape: tuple[int | None, ...] | None
+    strides: tuple[int | None, ...] | None  # None is row-major, at any size
+    offset: int | None
+
+    def describe(self, array: Array) -> MemRef:
+        """The memref for `array` at its own address, once it is known to fit this type."""
+        dtypes = DTYPES[self.element]
+        if array.dtype not in dtypes:
+            expected = " or ".join(map(str, dtypes))
+            raise TypeError(f"{self} needs an array of {expected}, not {array.dtype}")
+        strides = self.fit(array.shape, array.element_strides())
+        itemsize, offset = array.dtype.itemsize, self.offset or 0
+        return MemRef(array.address - offset * itemsize, offset, array.shape, strides, itemsize)
+
+    def fit(self, sizes: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
+        """Checks a layout against this type, and returns its strides as the type spells them."""
+        if self.shape is None:
+            return strides
+        if len(sizes) != len(self.shape) or not _agree(self.shape, sizes):
+            raise ValueError(f"{self} does not take the shape {sizes}")
+        if self.strides is None:
+            wanted = row_major_strides(sizes)
+        else:
+            pairs = zip(self.strides, strides, strict=True)
+            wanted = tuple([given if static is None else static for static, given in pairs])
+        # No step is ever taken along a dimension of size one, or in an empty array.
+        if wanted == strides or 0 in sizes:
+            return wanted
+        if any(size > 1 and a != b for size, a, b in zip(sizes, wanted, strides, strict=True)):
+            raise ValueError(
+                f"{self} needs the strides {wanted} at shape {sizes}, not {strides} "
+                "(in elements); pass a contiguous copy, or give the memref a strided layout"
+            )
+        return wanted
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _agree(static: Sequence[int | None], given: Sequence[int]) -> bool:
+    return all(a is None or a == b for a, b in zip(static, given, strict=True))
