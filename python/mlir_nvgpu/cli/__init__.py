@@ -1,0 +1,1 @@
+"""The commands `nvgpu-opt`, `nvgpu-compile` and `nvgpu-run`."""

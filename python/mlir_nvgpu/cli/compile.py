@@ -1,0 +1,31 @@
+"""`nvgpu-compile`: writes a module's device code at one stage of the way down."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from mlir_nvgpu.cli.common import as_command, make_parser, read_input
+from mlir_nvgpu.compiler.pipeline import Compilation
+
+_STAGES: dict[str, Callable[[Compilation], bytes]] = {
+    "nvvm": lambda compilation: compilation.nvvm.encode(),
+    "llvm": lambda compilation: compilation.llvm.encode(),
+    "ptx": lambda compilation: compilation.ptx.encode(),
+    "cubin": lambda compilation: compilation.assembly.cubin,
+    "sass": lambda compilation: compilation.assembly.sass().encode(),
+}
+
+
+def main() -> None:
+    parser = make_parser("nvgpu-compile", "Compile the kernels of an MLIR module.")
+    parser.add_argument("--emit", choices=_STAGES, default="ptx", help="(default: %(default)s)")
+    parser.add_argument("-o", dest="output", metavar="OUT", default="-", help="(default: stdout)")
+    options = parser.parse_args()
+    if options.emit == "cubin" and options.output == "-" and sys.stdout.isatty():
+        parser.error("a cubin is binary; name a file with -o")
+    with as_command(parser.prog):
+        output = _STAGES[options.emit](Compilation(read_input(options.file), options.arch))
+        if options.output == "-":
+            sys.stdout.buffer.write(output)
+        else:
+            Path(options.output).write_bytes(output)

@@ -1,0 +1,1 @@
+"""Compiled modules whose host functions can be called, and PTX from other compilers."""

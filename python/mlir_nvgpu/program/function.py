@@ -1,0 +1,71 @@
+"""A host function that Python can call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mlir_nvgpu.devices.arrays import Array, as_array
+from mlir_nvgpu.devices.launch import check_count
+from mlir_nvgpu.devices.plan import LaunchPlan
+from mlir_nvgpu.devices.staging import open_call
+from mlir_nvgpu.devices.types import MemRef, MemRefType
+from mlir_nvgpu.program.host.engine import HostCode
+from mlir_nvgpu.program.interface import Signature
+from mlir_nvgpu.program.kernels import Kernels
+
+
+class Function:
+    """Arrays are its memrefs and are written in place. Its scalar results are returned."""
+
+    def __init__(self, signature: Signature, body: LaunchPlan | HostCode, kernels: Kernels) -> None:
+        self.signature = signature
+        self._body = body
+        self._kernels = kernels
+
+    @property
+    def plan(self) -> LaunchPlan | None:
+        """None if the function runs as compiled host code."""
+        return self._body if isinstance(self._body, LaunchPlan) else None
+
+    def __call__(self, *arguments: object) -> Any:
+        values, arrays = self._convert(arguments)
+        kernels, body = self._kernels, self._body
+        host_access = bool(self.signature.used_on_host) and isinstance(body, HostCode)
+        call = open_call(kernels.device, list(arrays.values()), host_access=host_access)
+        with call as (queue, addresses):
+            kernels.profiles = queue.profiles
+            for (position, array), address in zip(arrays.items(), addresses, strict=True):
+                if address != array.address:
+                    base, *layout = values[position]
+                    values[position] = MemRef(base + address - array.address, *layout)
+            if isinstance(body, LaunchPlan):
+                launches, results = body.evaluate(values)
+                for launch in launches:
+                    kernels.launch(queue, launch)
+            else:
+                results = body.run(self.signature, values, kernels, queue)
+        pairs = zip(self.signature.results, results, strict=True)
+        returned = tuple([scalar.to_python(value) for scalar, value in pairs])
+        return returned[0] if len(returned) == 1 else returned or None
+
+    def __repr__(self) -> str:
+        return f"<host function {self.signature}>"
+
+    def _convert(self, arguments: Sequence[object]) -> tuple[list[Any], dict[int, Array]]:
+        """Each argument as its type holds it, and the arrays among them by position."""
+        signature = self.signature
+        check_count(signature, signature.parameters, arguments)
+        values: list[Any] = []
+        arrays = {}
+        for position, parameter in enumerate(signature.parameters):
+            try:
+                if isinstance(parameter, MemRefType):
+                    arrays[position] = array = as_array(arguments[position])
+                    values.append(parameter.describe(array))
+                    if array.on_gpu and position in signature.used_on_host and self.plan is None:
+                        raise TypeError("host code may load or store it, so it cannot be on a GPU")
+                else:
+                    values.append(parameter.from_python(arguments[position]))
+            except (TypeError, ValueError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"argument {position} of {signature.name}: {error}") from None
+        return values, arrays

@@ -1,0 +1,106 @@
+"""Compiles a module's host code with MLIR's ExecutionEngine, and calls into it."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlir_nvgpu import ir
+from mlir_nvgpu._mlir_libs import _nvgpu
+from mlir_nvgpu.compiler.pipeline import Compilation, children, run_passes
+from mlir_nvgpu.devices.device import Queue
+from mlir_nvgpu.devices.types import MemRefType, ScalarType
+from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.execution_engine import ExecutionEngine
+from mlir_nvgpu.program.host import gpu, memory, printing, soft_float
+from mlir_nvgpu.program.host.runtime import HostCall, callback_address
+from mlir_nvgpu.program.interface import Signature, symbol_name
+from mlir_nvgpu.program.kernels import Kernels
+
+_RUNTIME = gpu.FUNCTIONS | memory.FUNCTIONS | printing.FUNCTIONS
+_UNWIND = "nvgpuUnwindIfFailed"
+
+
+class HostCode:
+    def __init__(self, compilation: Compilation) -> None:
+        with compilation.outlined() as module:
+            run_passes(module, "nvgpu-lower-host")
+            declared = _check_declarations(module)
+            self._engine = ExecutionEngine(module, opt_level=2, enable_object_dump=False)
+        functions = {name: _RUNTIME[name] for name in declared if name in _RUNTIME}
+        # The code generator calls the conversions without declaring them.
+        functions |= soft_float.FUNCTIONS
+        addresses = {name: callback_address(function) for name, function in functions.items()}
+        addresses[_UNWIND] = _nvgpu.unwind_if_failed_address()
+        for name, address in addresses.items():
+            self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
+
+    def run(
+        self, signature: Signature, values: Sequence[Any], kernels: Kernels, queue: Queue
+    ) -> list[Any]:
+        entry = self._engine.raw_lookup(signature.name)
+        if not entry:
+            raise CompileError(f"the host code of @{signature.name} could not be linked")
+        # The entry takes a pointer to each field of each argument, then one to a result struct.
+        fields, descriptors = _flatten(signature.parameters, values)
+        words = (ctypes.c_int64 * len(fields))(*fields)
+        layout = np.dtype([("", scalar.dtype) for scalar in signature.results], align=True)
+        results = np.zeros(1, layout)
+        pointers = [ctypes.addressof(words) + 8 * index for index in range(len(fields))]
+        packed = (ctypes.c_void_p * (len(fields) + 1))(*pointers, results.ctypes.data)
+        HostCall(kernels, queue).run(entry, ctypes.addressof(packed))
+        del descriptors
+        pairs = zip(signature.results, layout.names or (), strict=True)
+        return [scalar.from_bytes(results[name].tobytes()) for scalar, name in pairs]
+
+
+def _flatten(
+    parameters: Sequence[ScalarType | MemRefType], values: Sequence[Any]
+) -> tuple[list[int], list[object]]:
+    """The arguments as 64-bit words, and the descriptors that unranked memrefs point to."""
+    fields: list[int] = []
+    descriptors: list[object] = []
+    for parameter, value in zip(parameters, values, strict=True):
+        if isinstance(parameter, ScalarType):
+            fields.append(parameter.to_bits(value))
+        elif parameter.shape is not None:
+            fields += value.fields()
+        else:
+            descriptor = np.array(value.fields(), np.int64)
+            descriptors.append(descriptor)
+            fields += len(value.sizes), descriptor.ctypes.data
+    return fields, descriptors
+
+
+def _check_declarations(module: ir.Module) -> list[str]:
+    """Reports the functions that are called but cannot be linked, and names those declared."""
+    called = set()
+
+    def note_reference(op: ir.Operation) -> ir.WalkResult:
+        for key in ("callee", "global_name"):
+            if key in op.attributes:
+                called.add(op.attributes[key].value)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(note_reference)
+    process = ctypes.CDLL(None)
+    declared = []
+    for function in children(module.operation, "llvm.func"):
+        name = symbol_name(function)
+        if len(function.regions[0].blocks) or name not in called or name == _UNWIND:
+            continue
+        declared.append(name)
+        shown = name.removeprefix("_mlir_ciface_")
+        given = str(function.attributes["function_type"]).removeprefix("!llvm.func<")[:-1]
+        if name in _RUNTIME and given != _RUNTIME[name].type:
+            function.location.emit_error(
+                f"@{shown} is declared as `{given}` in LLVM's terms, "
+                f"but the runtime defines it as `{_RUNTIME[name].type}`"
+            )
+        elif name not in _RUNTIME and not hasattr(process, name):
+            function.location.emit_error(
+                f"@{shown} is called, but neither the module, the runtime "
+                "nor the C library defines it"
+            )
+    return declared

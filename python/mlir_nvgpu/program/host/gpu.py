@@ -1,0 +1,114 @@
+"""The functions that `gpu` ops and tensor maps lower to, on the call's queue.
+
+Each finishes before it returns, which is one of the orders that any program's tokens allow. So
+streams and events have nothing left to do.
+"""
+
+import ctypes
+from functools import partial
+
+from mlir_nvgpu.devices.device import Argument
+from mlir_nvgpu.devices.launch import LaunchConfig, parameter_from_bytes
+from mlir_nvgpu.devices.plan import Launch, failed_assertion
+from mlir_nvgpu.devices.tensor_map import ELEMENT_BYTES, TENSOR_MAP_BYTES, TensorMapSpec, Tiling
+from mlir_nvgpu.errors import DeviceError
+from mlir_nvgpu.program.host.memory import span
+from mlir_nvgpu.program.host.runtime import (
+    HostCall,
+    RuntimeFunction,
+    read_memref,
+    read_string,
+    read_words,
+)
+
+
+def _register(call: HostCall, rank: int, descriptor: int, itemsize: int) -> None:
+    start, end = span(read_memref(rank, descriptor, itemsize))
+    call.queue.share(start, end - start)
+
+
+def _unregister(call: HostCall, rank: int, descriptor: int, itemsize: int) -> None:
+    call.queue.unshare(span(read_memref(rank, descriptor, itemsize))[0])
+
+
+def _fill(itemsize: int, call: HostCall, address: int, value: int, count: int, stream: int) -> None:
+    call.queue.fill(address, value, itemsize, count)
+
+
+def _create_tensor_map(
+    call: HostCall, rank: int, descriptor: int, data_type: int, *options: int
+) -> int:
+    """Returns 128 bytes that only name the map. The launch encodes it, unless its grid is empty."""
+    interleave, swizzle, l2_promotion, oob_fill, box = options
+    tiling = Tiling(read_words(box, rank), data_type, interleave, swizzle, l2_promotion, oob_fill)
+    memref = read_memref(rank, descriptor, ELEMENT_BYTES[data_type])
+    spec = TensorMapSpec(tiling, memref.address, memref.sizes, memref.strides, memref.itemsize)
+    handle = (ctypes.c_int64 * (TENSOR_MAP_BYTES // 8))(len(call.tensor_maps))
+    call.tensor_maps.append((spec, handle))
+    return ctypes.addressof(handle)
+
+
+def _launch(call: HostCall, name_address: int, config_address: int, pointers: int) -> None:
+    name = read_string(name_address)
+    config = LaunchConfig.from_numbers(read_words(config_address, 10))
+    parameters = call.kernels.loaded[name].layout.parameters
+    tensor_maps = call.kernels.interfaces[name].tensor_maps
+    arguments: list[Argument] = []
+    for position, pointer in enumerate(read_words(pointers, len(parameters))):
+        if position in tensor_maps:
+            arguments.append(call.tensor_maps[read_words(pointer, 1)[0]][0])
+        else:
+            data = ctypes.string_at(pointer, parameters[position].size)
+            arguments.append(parameter_from_bytes(data))
+    call.kernels.launch(call.queue, Launch(name, config, arguments, ""))
+    call.queue.synchronize()
+
+
+def _fail_assertion(call: HostCall, message: int) -> None:
+    raise failed_assertion(read_string(message))
+
+
+def _set_device(call: HostCall, index: int) -> None:
+    if index:
+        raise DeviceError(f"gpu.set_default_device {index}: a program has only device 0, its own")
+
+
+def _new_handle(call: HostCall) -> int:
+    return 1
+
+
+def _already_done(call: HostCall, *handles: int) -> None:
+    return None
+
+
+FUNCTIONS = {
+    "mgpuStreamCreate": RuntimeFunction("ptr ()", _new_handle),
+    "mgpuStreamDestroy": RuntimeFunction("void (ptr)", _already_done),
+    "mgpuStreamSynchronize": RuntimeFunction("void (ptr)", _already_done),
+    "mgpuStreamWaitEvent": RuntimeFunction("void (ptr, ptr)", _already_done),
+    "mgpuEventCreate": RuntimeFunction("ptr ()", _new_handle),
+    "mgpuEventDestroy": RuntimeFunction("void (ptr)", _already_done),
+    "mgpuEventSynchronize": RuntimeFunction("void (ptr)", _already_done),
+    "mgpuEventRecord": RuntimeFunction("void (ptr, ptr)", _already_done),
+    "mgpuMemAlloc": RuntimeFunction(
+        "ptr (i64, ptr, i8)",
+        lambda call, size, stream, shared: call.queue.allocate(size, host_visible=bool(shared)),
+    ),
+    "mgpuMemFree": RuntimeFunction(
+        "void (ptr, ptr)", lambda call, address, stream: call.queue.free(address)
+    ),
+    "mgpuMemcpy": RuntimeFunction(
+        "void (ptr, ptr, i64, ptr)",
+        lambda call, target, source, size, stream: call.queue.copy(target, source, size),
+    ),
+    "mgpuMemset16": RuntimeFunction("void (ptr, i16, i64, ptr)", partial(_fill, 2)),
+    "mgpuMemset32": RuntimeFunction("void (ptr, i32, i64, ptr)", partial(_fill, 4)),
+    "mgpuMemHostRegisterMemRef": RuntimeFunction("void (i64, ptr, i64)", _register),
+    "mgpuMemHostUnregisterMemRef": RuntimeFunction("void (i64, ptr, i64)", _unregister),
+    "mgpuSetDefaultDevice": RuntimeFunction("void (i32)", _set_device),
+    "mgpuTensorMapEncodeTiledMemref": RuntimeFunction(
+        "ptr (i64, ptr, i64, i64, i64, i64, i64, ptr)", _create_tensor_map
+    ),
+    "nvgpuLaunchKernel": RuntimeFunction("void (ptr, ptr, ptr)", _launch),
+    "nvgpuAssertFailed": RuntimeFunction("void (ptr)", _fail_assertion),
+}

@@ -1,0 +1,65 @@
+"""Host memory for compiled code: its allocator, and copies between strided memrefs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mlir_nvgpu.devices.arrays import Array, host_bytes
+from mlir_nvgpu.devices.staging import DEVICE_ALIGNMENT
+from mlir_nvgpu.devices.types import MemRef
+from mlir_nvgpu.errors import KernelError
+from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction, read_unranked_memref
+
+
+def span(memref: MemRef) -> tuple[int, int]:
+    strides = tuple(stride * memref.itemsize for stride in memref.strides)
+    dtype = np.dtype(f"V{memref.itemsize}")
+    return Array(memref.address, dtype, memref.sizes, strides, True, None).span()
+
+
+def as_numpy(memref: MemRef, dtype: DTypeLike) -> NDArray[Any]:
+    """A view of a memref that is in host memory."""
+    start, end = span(memref)
+    if start == end:
+        return np.empty(memref.sizes, dtype)
+    memory = host_bytes(start, end - start)
+    strides = [stride * memref.itemsize for stride in memref.strides]
+    return np.ndarray(memref.sizes, dtype, memory, memref.address - start, strides)
+
+
+def _allocate(call: HostCall, alignment: int, size: int) -> int:
+    """The call owns the memory, so none is lost when it fails or never frees."""
+    if size < 0:
+        raise MemoryError(f"cannot allocate {size} bytes")
+    # Registered host memory is used by kernels, which expect a device's alignment.
+    alignment = max(alignment, DEVICE_ALIGNMENT)
+    block = np.zeros(size + alignment, np.uint8)
+    address = block.ctypes.data + -block.ctypes.data % alignment
+    call.host_memory[address] = block
+    return address
+
+
+def _free(call: HostCall, address: int) -> None:
+    if address and address not in call.host_memory:
+        raise KernelError(
+            "invalid-free", f"{address:#x} is freed twice, or does not come from memref.alloc"
+        )
+    call.queue.unshare(address)
+    call.host_memory.pop(address, None)
+
+
+def _copy(call: HostCall, itemsize: int, source: int, target: int) -> None:
+    dtype = f"V{itemsize}"
+    origin, destination = (read_unranked_memref(each, itemsize) for each in (source, target))
+    if origin.sizes != destination.sizes:
+        raise ValueError(f"memref.copy from shape {origin.sizes} to shape {destination.sizes}")
+    as_numpy(destination, dtype)[...] = as_numpy(origin, dtype)
+
+
+FUNCTIONS = {
+    "malloc": RuntimeFunction("ptr (i64)", lambda call, size: _allocate(call, 1, size)),
+    "aligned_alloc": RuntimeFunction("ptr (i64, i64)", _allocate),
+    "free": RuntimeFunction("void (ptr)", _free),
+    "memrefCopy": RuntimeFunction("void (i64, ptr, ptr)", _copy),
+}

@@ -1,0 +1,219 @@
+"""Reads from the outlined IR what a caller must know about its functions and kernels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mlir_nvgpu import ir
+from mlir_nvgpu.compiler.diagnostics import where
+from mlir_nvgpu.compiler.pipeline import children, descendants
+from mlir_nvgpu.devices.types import DTYPES, MemRefType, ScalarType
+from mlir_nvgpu.dialects.nvgpu import TensorMapDescriptorType
+
+# Ops that pass a memref on, and ops that take one without loading or storing through it.
+_VIEWS = {
+    f"memref.{name}"
+    for name in (
+        "assume_alignment",
+        "cast",
+        "collapse_shape",
+        "expand_shape",
+        "extract_strided_metadata",
+        "memory_space_cast",
+        "reinterpret_cast",
+        "subview",
+        "transpose",
+        "view",
+    )
+} | {"arith.select"}
+_DEVICE_USES = {
+    "gpu.launch_func",
+    "gpu.memcpy",
+    "gpu.memset",
+    "memref.dim",
+    "memref.rank",
+    "nvgpu.tma.create.descriptor",
+}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A host function's type. If `problem` is set, it says why Python cannot call the function."""
+
+    name: str
+    parameters: tuple[ScalarType | MemRefType, ...] = ()
+    results: tuple[ScalarType, ...] = ()
+    # The positions of the memrefs that host code may load from or store to.
+    used_on_host: frozenset[int] = frozenset()
+    problem: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.parameters))})"
+
+
+class Alignment(NamedTuple):
+    """A kernel's `memref.assume_alignment` on one of its arguments."""
+
+    position: int  # of the descriptor's first field among the kernel's parameters
+    element_bits: int
+    alignment: int
+    where: str
+
+
+@dataclass(frozen=True)
+class KernelInterface:
+    alignments: tuple[Alignment, ...]
+    tensor_maps: frozenset[int]  # positions among the kernel's parameters
+    dynamic_shared_bytes: int | None  # the most of any launch, if all are constants
+
+
+def symbol_name(op: ir.Operation) -> str:
+    return str(op.attributes["sym_name"].value)
+
+
+def host_functions(module: ir.Module) -> list[ir.Operation]:
+    return [op for op in children(module.operation, "func.func") if len(op.regions[0].blocks)]
+
+
+def is_memref(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
+
+
+def is_tensor_map(value: ir.Value) -> bool:
+    return isinstance(value.type, TensorMapDescriptorType)
+
+
+def scalar_type(value_type: ir.Type) -> ScalarType | None:
+    return ScalarType.named(str(value_type))
+
+
+def memref_type(memref: ir.Type) -> MemRefType | None:
+    """None unless `memref` is a strided memref whose elements an array can hold."""
+    if not isinstance(memref, ir.MemRefType | ir.UnrankedMemRefType):
+        return None
+    element = str(memref.element_type)
+    if element not in DTYPES:
+        return None
+    if isinstance(memref, ir.UnrankedMemRefType):
+        return MemRefType(str(memref), element, None, None, 0)
+    shape = tuple(map(static, memref.shape))
+    if memref.layout == ir.AffineMapAttr.get(ir.AffineMap.get_identity(memref.rank)):
+        return MemRefType(str(memref), element, shape, None, 0)
+    try:
+        strides, offset = memref.get_strides_and_offset()
+    except RuntimeError:
+        return None
+    return MemRefType(str(memref), element, shape, tuple(map(static, strides)), static(offset))
+
+
+def static(number: int) -> int | None:
+    """None for MLIR's marker of a dynamic size, stride or offset."""
+    return None if number == ir.ShapedType.get_dynamic_size() else number
+
+
+def read_signature(function: ir.Operation) -> Signature:
+    name, function_type = symbol_name(function), function.attributes["function_type"].value
+
+    def refuse(problem: str) -> Signature:
+        message = f"{where(function)}error: @{name} cannot be called from Python: it {problem}"
+        return Signature(name, problem=message)
+
+    parameters, results = [], []
+    for each in function_type.inputs:
+        if (parameter := scalar_type(each) or memref_type(each)) is None:
+            return refuse(
+                f"takes {each}\nnote: arguments must be scalars, or strided memrefs of elements "
+                "that fill whole bytes; pass anything else as bytes and use memref.view"
+            )
+        parameters.append(parameter)
+    for each in function_type.results:
+        if (result := scalar_type(each)) is None:
+            return refuse(f"returns {each}\nnote: return scalars, and write to memref arguments")
+        results.append(result)
+    arguments = function.regions[0].blocks[0].arguments
+    used = frozenset(
+        index for index, value in enumerate(arguments) if _may_be_used_on_host(value, {name})
+    )
+    return Signature(name, tuple(parameters), tuple(results), used)
+
+
+def _may_be_used_on_host(value: ir.Value, callers: set[str]) -> bool:
+    if not is_memref(value):
+        return False
+    for use in value.uses:
+        op = use.owner.operation
+        if op.name in _VIEWS:
+            if _may_be_used_on_host(op.results[0], callers):
+                return True
+        elif op.name == "func.call":
+            callee = op.attributes["callee"].value
+            blocks = ir.SymbolTable(_root(op))[callee].regions[0].blocks
+            if callee in callers or not len(blocks):
+                return True
+            if _may_be_used_on_host(blocks[0].arguments[use.operand_number], callers | {callee}):
+                return True
+        elif op.name not in _DEVICE_USES:
+            return True
+    return False
+
+
+def _root(op: ir.Operation) -> ir.Operation:
+    return op if op.parent is None else _root(op.parent)
+
+
+def launched_kernel(launch: ir.Operation) -> str:
+    return str(launch.attributes["kernel"].value[-1])
+
+
+def read_kernels(module: ir.Module) -> dict[str, KernelInterface]:
+    launches = [
+        op
+        for function in host_functions(module)
+        for op in descendants(function)
+        if op.name == "gpu.launch_func"
+    ]
+    interfaces = {}
+    for gpu_module in children(module.operation, "gpu.module"):
+        for kernel in children(gpu_module, "gpu.func"):
+            name = symbol_name(kernel)
+            sizes = [_shared_bytes(op) for op in launches if launched_kernel(op) == name]
+            known = [size for size in sizes if size is not None]
+            arguments = list(_positioned_arguments(kernel))
+            interfaces[name] = KernelInterface(
+                tuple(each for argument in arguments for each in _alignments(kernel, *argument)),
+                frozenset(position for position, value in arguments if is_tensor_map(value)),
+                max(known) if known and known == sizes else None,
+            )
+    return interfaces
+
+
+def _shared_bytes(launch: ir.Operation) -> int | None:
+    size = launch.opview.dynamicSharedMemorySize
+    if size is None:
+        return 0
+    is_constant = isinstance(size, ir.OpResult) and size.owner.name == "arith.constant"
+    return int(size.owner.attributes["value"].value) if is_constant else None
+
+
+def _positioned_arguments(kernel: ir.Operation) -> Iterator[tuple[int, ir.Value]]:
+    """Each argument, after the position of its first parameter in PTX."""
+    count = len(kernel.attributes["function_type"].value.inputs)
+    position = 0
+    for value in list(kernel.regions[0].blocks[0].arguments)[:count]:
+        yield position, value
+        if isinstance(value.type, ir.MemRefType):
+            position += 3 + 2 * value.type.rank
+        else:
+            position += 2 if is_memref(value) else 1
+
+
+def _alignments(kernel: ir.Operation, position: int, value: ir.Value) -> Iterator[Alignment]:
+    for use in value.uses:
+        op = use.owner.operation
+        if op.name == "memref.cast":
+            yield from _alignments(kernel, position, op.result)
+        # One that is under a condition promises nothing about every launch.
+        elif op.name == "memref.assume_alignment" and op.block == kernel.regions[0].blocks[0]:
+            if bits := getattr(value.type.element_type, "width", None):
+                yield Alignment(position, bits, op.attributes["alignment"].value, where(op))
+            yield from _alignments(kernel, position, op.result)

@@ -1,0 +1,45 @@
+"""A compiled module's kernels on their device, launched with their assumptions checked."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from mlir_nvgpu.compiler.pipeline import Compilation
+from mlir_nvgpu.compiler.ptxas import assemble
+from mlir_nvgpu.devices.device import Device, Kernel, Queue
+from mlir_nvgpu.devices.plan import Launch, check_alignment
+from mlir_nvgpu.emulator import Profile
+from mlir_nvgpu.program.interface import KernelInterface
+
+
+class Kernels:
+    """The device is chosen, and the code loaded, on first use: compiling needs neither."""
+
+    def __init__(
+        self,
+        compilation: Compilation,
+        interfaces: Mapping[str, KernelInterface],
+        select_device: Callable[[], Device],
+    ) -> None:
+        self._compilation = compilation
+        self._select_device = select_device
+        self.interfaces = interfaces
+        self.profiles: list[Profile] = []
+
+    @cached_property
+    def device(self) -> Device:
+        return self._select_device()
+
+    @cached_property
+    def loaded(self) -> Mapping[str, Kernel]:
+        ptx = self._compilation.ptx
+        return self.device.load(ptx, self._compilation.arch, lambda arch: assemble(ptx, arch).cubin)
+
+    def launch(self, queue: Queue, launch: Launch) -> None:
+        name, config, arguments, where = launch
+        if config.is_empty:
+            return
+        for position, element_bits, alignment, promise in self.interfaces[name].alignments:
+            _, base, offset = arguments[position : position + 3]
+            assert isinstance(base, int) and isinstance(offset, int)
+            check_alignment(base + offset * element_bits // 8, alignment, promise)
+        queue.launch(self.loaded[name], config, arguments, where)

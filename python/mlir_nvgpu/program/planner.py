@@ -1,0 +1,210 @@
+"""Turns a host function that only sets up and launches kernels into a launch plan."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from mlir_nvgpu import ir
+from mlir_nvgpu._mlir_libs import _nvgpu
+from mlir_nvgpu.compiler.diagnostics import where
+from mlir_nvgpu.devices import arithmetic
+from mlir_nvgpu.devices.plan import LaunchPlan, Step
+from mlir_nvgpu.devices.tensor_map import Tiling
+from mlir_nvgpu.devices.types import DTYPES, MemRefType, ScalarType
+from mlir_nvgpu.dialects.arith import CmpIPredicate
+from mlir_nvgpu.program import interface
+
+# Leaves plain arithmetic and `memref.reinterpret_cast` in place of affine maps and most views.
+SIMPLIFY_FOR_PLANS = "func.func(expand-strided-metadata,lower-affine,canonicalize,cse)"
+
+_ARITH_NAMES = {"casts": "index_cast", "castu": "index_castui"}
+
+
+class _NeedsHostCode(Exception):
+    """The function does something that a plan cannot say."""
+
+
+def plan_function(function: ir.Operation) -> LaunchPlan | None:
+    """The plan for a function that `SIMPLIFY_FOR_PLANS` has run on, if it has one."""
+    try:
+        return _Planner(function.regions[0].blocks[0]).plan()
+    except _NeedsHostCode:
+        return None
+
+
+def _scalar(value: ir.Value) -> ScalarType:
+    if (scalar := interface.scalar_type(value.type)) is None:
+        raise _NeedsHostCode
+    return scalar
+
+
+def _memref(value: ir.Value) -> MemRefType:
+    if (memref := interface.memref_type(value.type)) is None:
+        raise _NeedsHostCode
+    return memref
+
+
+def _arithmetic_name(op: ir.Operation) -> str:
+    """The key in `arithmetic.OPERATIONS` that `op` would have."""
+    dialect, _, name = op.name.partition(".")
+    if op.name == "arith.cmpi":
+        return str(CmpIPredicate(op.attributes["predicate"].value))
+    if op.name == "index.cmp":
+        # The bindings have no reader for this attribute: #index<cmp_predicate slt>.
+        return str(op.attributes["pred"]).removesuffix(">").rpartition(" ")[2]
+    if dialect == "index":
+        return _ARITH_NAMES.get(name, name + "i")
+    if dialect in ("arith", "math") and "roundingmode" not in op.attributes:
+        return name
+    raise _NeedsHostCode
+
+
+class _Planner:
+    """Constants are numbered -1, -2, ... until it is known how many there are."""
+
+    def __init__(self, body: ir.Block) -> None:
+        self._body = body
+        self._argument_count = len(body.arguments)
+        self._numbers = {value: number for number, value in enumerate(body.arguments)}
+        self._constants: list[Any] = []
+        self._steps: list[Step] = []
+
+    def plan(self) -> LaunchPlan:
+        *operations, terminator = (child.operation for child in self._body)
+        if terminator.name != "func.return":
+            raise _NeedsHostCode
+        for op in operations:
+            numbers = self._HANDLERS.get(op.name, _Planner._arithmetic)(self, op)
+            self._numbers.update(zip(op.results, numbers, strict=False))
+        steps = [replace(step, operands=self._final(step.operands)) for step in self._steps]
+        results = self._final(self._of(terminator.operands))
+        return LaunchPlan(tuple(self._constants), tuple(steps), results)
+
+    def _final(self, numbers: Iterable[int]) -> tuple[int, ...]:
+        arguments, constants = self._argument_count, len(self._constants)
+        return tuple(
+            arguments + ~number if number < 0 else number + constants * (number >= arguments)
+            for number in numbers
+        )
+
+    def _of(self, values: Iterable[ir.Value]) -> list[int]:
+        return [self._numbers[value] for value in values]
+
+    def _constant(self, value: Any) -> int:
+        self._constants.append(value)
+        return -len(self._constants)
+
+    def _mixed(self, statics: Iterable[int], dynamics: Iterable[ir.Value]) -> list[int]:
+        """The entries of a list whose dynamic ones are operands."""
+        operands = iter(self._of(dynamics))
+        return [
+            next(operands) if interface.static(each) is None else self._constant(each)
+            for each in statics
+        ]
+
+    def _step(self, op: ir.Operation, name: str, operands: Sequence[int], *attributes: Any) -> int:
+        self._steps.append(Step(name, tuple(operands), attributes, where(op)))
+        return self._argument_count + len(self._steps) - 1
+
+    def _like(self, op: ir.Operation, name: str, *attributes: Any) -> list[int]:
+        """One step on the op's own operands."""
+        return [self._step(op, name, self._of(op.operands), *attributes)]
+
+    def _arithmetic(self, op: ir.Operation) -> list[int]:
+        name = _arithmetic_name(op)
+        if name not in arithmetic.OPERATIONS:
+            raise _NeedsHostCode
+        return self._like(op, name, _scalar(op.operands[0]), _scalar(op.result))
+
+    def _literal(self, op: ir.Operation) -> list[int]:
+        return [self._constant(_scalar(op.result).from_python(op.attributes["value"].value))]
+
+    def _metadata(self, op: ir.Operation) -> list[int]:
+        memref, axes = self._numbers[op.operands[0]], range(op.operands[0].type.rank)
+        layout = [
+            self._step(op, name, (memref, self._constant(axis)))
+            for name in ("size", "stride")
+            for axis in axes
+        ]
+        return [*self._like(op, "base"), *self._like(op, "offset"), *layout]
+
+    def _reinterpret(self, op: ir.Operation) -> list[int]:
+        cast = op.opview
+        operands = [
+            self._numbers[cast.source],
+            *self._mixed(cast.static_offsets, cast.offsets),
+            *self._mixed(cast.static_sizes, cast.sizes),
+            *self._mixed(cast.static_strides, cast.strides),
+        ]
+        return [self._step(op, "reinterpret", operands, op.result.type.rank)]
+
+    def _view(self, op: ir.Operation) -> list[int]:
+        source, shift, *sizes = op.operands
+        operands = [*self._of((source, shift)), *self._mixed(op.result.type.shape, sizes)]
+        return [self._step(op, "view", operands, DTYPES[_memref(op.result).element][0].itemsize)]
+
+    def _cast(self, op: ir.Operation) -> list[int]:
+        target = _memref(op.result)
+        return self._of(op.operands) if target.shape is None else self._like(op, "cast", target)
+
+    def _transpose(self, op: ir.Operation) -> list[int]:
+        permutation = op.attributes["permutation"].value
+        order = tuple(ir.AffineDimExpr(each).position for each in permutation.results)
+        return self._like(op, "transpose", order)
+
+    def _tensor_map(self, op: ir.Operation) -> list[int]:
+        descriptor = op.result.type
+        tiling = Tiling(
+            tuple(descriptor.tensor.shape),
+            _nvgpu.tensor_map_data_type(descriptor.tensor.element_type),
+            descriptor.interleave,
+            descriptor.swizzle,
+            descriptor.l2promo,
+            descriptor.oob,
+        )
+        return self._like(op, "tensor_map", tiling)
+
+    def _launch(self, op: ir.Operation) -> list[int]:
+        launch = op.opview
+        if launch.asyncObject is not None:
+            raise _NeedsHostCode
+        geometry = [
+            getattr(launch, f"{name}Size{axis}")
+            for name in ("grid", "block", "cluster")
+            for axis in "XYZ"
+        ]
+        operands = [
+            self._constant(0) if value is None else self._numbers[value]
+            for value in (*geometry, launch.dynamicSharedMemorySize)
+        ]
+        for value in launch.kernelOperands:
+            if isinstance(value.type, ir.MemRefType) or interface.is_tensor_map(value):
+                operands.append(self._numbers[value])
+            elif (scalar := _scalar(value)).is_float or scalar.width == 1:
+                operands.append(self._step(op, "bits", self._of([value]), scalar))
+            else:
+                operands.append(self._numbers[value])
+        return [self._step(op, "launch", operands, interface.launched_kernel(op))]
+
+    _HANDLERS: ClassVar[dict[str, Callable[["_Planner", ir.Operation], list[int]]]] = {
+        "arith.constant": _literal,
+        "index.constant": _literal,
+        "index.bool.constant": _literal,
+        "arith.select": lambda self, op: self._like(op, "select"),
+        "cf.assert": lambda self, op: self._like(op, "assert", op.attributes["msg"].value),
+        "memref.assume_alignment": lambda self, op: self._like(
+            op, "assume_alignment", op.attributes["alignment"].value
+        ),
+        "memref.cast": _cast,
+        "memref.dim": lambda self, op: self._like(op, "size"),
+        "memref.extract_strided_metadata": _metadata,
+        "memref.memory_space_cast": lambda self, op: self._of(op.operands),
+        "memref.rank": lambda self, op: self._like(op, "rank"),
+        "memref.reinterpret_cast": _reinterpret,
+        "memref.transpose": _transpose,
+        "memref.view": _view,
+        "nvgpu.tma.create.descriptor": _tensor_map,
+        "gpu.launch_func": _launch,
+        # A plan's launches run in order, so its tokens say nothing more.
+        "gpu.wait": lambda self, op: [self._constant(None)],
+    }

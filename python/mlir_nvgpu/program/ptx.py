@@ -1,0 +1,136 @@
+"""`load_ptx`: kernels from any compiler, launched by hand."""
+
+import operator
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mlir_nvgpu.compiler.ptxas import assemble
+from mlir_nvgpu.devices.arrays import Array, as_array
+from mlir_nvgpu.devices.device import Argument, Device, Kernel
+from mlir_nvgpu.devices.launch import Dim3, LaunchConfig, check_count, parameter_from_bytes
+from mlir_nvgpu.devices.selection import select_device
+from mlir_nvgpu.devices.staging import open_call
+from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, TensorMap
+from mlir_nvgpu.emulator import Profile
+from mlir_nvgpu.errors import CompileError
+
+_POINTER_BYTES = 8
+
+
+class PtxModule:
+    """Loaded PTX. `module["name"]` is one of its kernels."""
+
+    def __init__(self, ptx: str, arch: str, device: Device) -> None:
+        self.ptx, self.arch, self.device = ptx, arch, device
+        # With `profile=True`, the profile of the latest launch.
+        self.profiles: list[Profile] = []
+        self._kernels = device.load(ptx, arch, lambda target: assemble(ptx, target).cubin)
+
+    def __getitem__(self, name: str) -> "PtxKernel":
+        if name not in self._kernels:
+            known = ", ".join(self._kernels) or "none"
+            raise KeyError(f"the PTX has no kernel {name!r}; it has: {known}")
+        return PtxKernel(self, self._kernels[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+
+class PtxKernel:
+    def __init__(self, module: PtxModule, kernel: Kernel) -> None:
+        self.name = kernel.name
+        self.parameters = kernel.layout.parameters
+        self._module = module
+        self._kernel = kernel
+
+    def launch(
+        self,
+        *arguments: object,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        cluster: int | Sequence[int] | None = None,
+        shared_bytes: int = 0,
+    ) -> None:
+        """An array is a pointer and None a null one; NumPy scalars and tensor maps go by value.
+
+        `grid` counts blocks, also when there are clusters. Sizes left out are 1.
+        """
+        config = LaunchConfig(
+            _dim3("grid", grid),
+            _dim3("block", block),
+            None if cluster is None else _dim3("cluster", cluster),
+            operator.index(shared_bytes),
+        )
+        check_count(self.name, self.parameters, arguments)
+        values: list[Argument] = []
+        arrays: dict[int, Array] = {}
+        for position, (argument, parameter) in enumerate(
+            zip(arguments, self.parameters, strict=True)
+        ):
+            try:
+                value, array = _convert(argument, parameter.size)
+            except TypeError as error:
+                raise TypeError(f"argument {position} of {self.name}: {error}") from None
+            values.append(value)
+            if array is not None:
+                arrays[position] = array
+        with open_call(self._module.device, list(arrays.values())) as (queue, addresses):
+            self._module.profiles = queue.profiles
+            for position, address in zip(arrays, addresses, strict=True):
+                if isinstance(argument := arguments[position], TensorMap):
+                    values[position] = argument.spec._replace(address=address)
+                else:
+                    values[position] = address
+            queue.launch(self._kernel, config, values)
+
+
+def _convert(argument: object, size: int) -> tuple[Argument, Array | None]:
+    """The parameter's value, or the array whose address it waits for."""
+    value: Argument = 0
+    array = None
+    if isinstance(argument, np.generic):
+        value = parameter_from_bytes(argument.tobytes())
+        given, what = argument.nbytes, f"a {argument.dtype} scalar"
+    elif isinstance(argument, int | float):
+        raise TypeError(
+            f"a Python {type(argument).__name__} has no width; pass a NumPy scalar of {size} bytes"
+        )
+    elif isinstance(argument, TensorMap):
+        array, given, what = as_array(argument.array), TENSOR_MAP_BYTES, "a tensor map"
+    else:
+        array = None if argument is None else as_array(argument)
+        given, what = _POINTER_BYTES, "a pointer"
+    if given != size:
+        raise TypeError(f"the parameter has {size} bytes, but {what} has {given}")
+    return value, array
+
+
+def _dim3(name: str, sizes: int | Sequence[int]) -> Dim3:
+    given = [operator.index(size) for size in np.atleast_1d(sizes)]
+    if not 1 <= len(given) <= 3:
+        raise ValueError(f"{name} is {sizes}, but must have one to three sizes")
+    x, y, z = [*given, 1, 1][:3]
+    return x, y, z
+
+
+def load_ptx(
+    ptx: str | os.PathLike[str],
+    device: str = "auto",
+    *,
+    check: bool = True,
+    exact: bool = False,
+    profile: bool = False,
+) -> PtxModule:
+    """Loads PTX text, or a path's. The options are those of `compile`."""
+    text = ptx if isinstance(ptx, str) else Path(ptx).read_text("utf-8", errors="replace")
+    # NVRTC's output ends in a NUL, and editors add byte-order marks.
+    text = text.removeprefix("\ufeff").rstrip("\0")
+    target = re.search(r"\.target\s+(sm_\d+[af]?)\b", re.sub(r"//.*|/\*[\s\S]*?\*/", "", text))
+    if target is None:
+        raise CompileError("the text is not PTX: it has no .target directive, such as sm_90a")
+    chosen = select_device(device, target[1], check=check, exact=exact, profile=profile)
+    return PtxModule(text, target[1], chosen)
