@@ -1,0 +1,82 @@
+// RUN: nvgpu-opt %s --split-input-file --verify-diagnostics --nvgpu-check-target=arch=sm_90a
+
+!map = !nvgpu.tensormap.descriptor<tensor = memref<64xf32, 3>, swizzle = none,
+                                   l2promo = none, oob = zero, interleave = none>
+gpu.module @kernels {
+  gpu.func @kernel(%tensor: memref<*xf32>, %n: index) kernel {
+    // expected-error @below {{runs on the host; move it before the launch}}
+    %0 = nvgpu.tma.create.descriptor %tensor box[%n] : memref<*xf32> -> !map
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  // expected-error @below {{is in shared memory, which has no initial value}}
+  memref.global @ones : memref<4xf32, 3> = dense<1.0>
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel() kernel {
+    // expected-error @below {{needs a kernel whose block size is a constant}}
+    nvgpu.setmaxnreg decrease 40
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel() kernel attributes {known_block_size = array<i32: 256, 1, 1>, nvvm.maxnreg = 128 : i32} {
+    // expected-error @below {{asks for 240 registers, but a block of 256 threads with 128 each}}
+    nvgpu.setmaxnreg increase 240
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  // expected-error @below {{the block is 64x32x1 threads, but a block has 1 to 1024}}
+  gpu.func @kernel() kernel attributes {known_block_size = array<i32: 64, 32, 1>} {
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  // expected-error @below {{at most 64 along z}}
+  gpu.func @kernel() kernel attributes {known_block_size = array<i32: 1, 1, 128>} {
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  // expected-note @below {{in this kernel}}
+  gpu.func @kernel() kernel attributes {known_block_size = array<i32: 48, 1, 1>} {
+    // expected-error @below {{is run by whole warps of 32 threads, but the block has 48}}
+    %0 = nvgpu.elect
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  func.func @wait() {
+    // expected-error @below {{is run by whole warpgroups of 128 threads, but the block has 160}}
+    nvgpu.warpgroup.mma.wait
+    return
+  }
+  // expected-note @below {{in this kernel}}
+  gpu.func @kernel() kernel attributes {known_block_size = array<i32: 32, 5, 1>} {
+    func.call @wait() : () -> ()
+    gpu.return
+  }
+}
