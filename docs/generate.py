@@ -1,0 +1,163 @@
+"""Writes dialect.md from the last build's TableGen output, and instructions.md from the tables.
+
+Run it as `.venv/bin/python docs/generate.py` after a build that changes either.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, get_args
+
+from mlir_nvgpu.dialects.nvgpu_hardware import MmaInstruction, mma_instructions, wgmma_instructions
+
+Operand = Literal["a", "b", "c"]
+DOCS = Path(__file__).parent
+NOTICE = "<!-- Written by docs/generate.py. Change its sources, and run it again. -->\n\n"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def find_reference() -> Path | None:
+    built = DOCS.parent.glob("build/*/include/mlir-nvgpu/Dialect/Reference.md")
+    return max(built, key=lambda path: path.stat().st_mtime, default=None)
+
+
+def _entries(section: str) -> list[tuple[str, str, str, str]]:
+    """The title, summary, prose and tables of each `###` entry of TableGen's page."""
+    return re.findall(
+        r"^### ([^\n]*)\n\n_([^\n]*)_\n\n(.*?)(#### .*?)?(?=^### |\Z)", section, re.M | re.S
+    )
+
+
+def _names(tables: str, heading: str) -> list[str]:
+    found = re.search(rf"#### {heading}:\n\n(.*?)(?=\n\n|\Z)", tables, re.S)
+    return re.findall(r"(?:^\| `|<tr><td><code>)(\w+)", found[1], re.M) if found else []
+
+
+def _op(name: str, python_class: str, summary: str, prose: str, tables: str) -> str:
+    prose = re.sub(r"Syntax:\n\n```.*?```\n\n", "", prose, count=1, flags=re.S)
+    prose = re.sub(r"^(Traits|Interfaces|Effects): .*\n", "", prose, flags=re.M)
+    parts = [
+        f"{heading}: {', '.join(f'`{part}`' for part in names)}."
+        for heading in ("Operands", "Attributes", "Results")
+        if (names := _names(tables, heading))
+    ]
+    parts.append(f"Python class: `{python_class}`.")
+    return f"### `nvgpu.{name}`\n\n{summary}.\n\n{prose.strip()}\n\n{' '.join(parts)}"
+
+
+def _type(python_class: str, prose: str, tables: str) -> str:
+    mnemonic = re.search(r"!nvgpu\.[\w.]+", prose)
+    # TableGen gives no syntax for a type that has its own parser.
+    name = (
+        mnemonic[0]
+        if mnemonic
+        else {"WarpgroupMatrixDescriptorType": "!nvgpu.warpgroup.descriptor"}[python_class]
+    )
+    fields = ", ".join(f"{field} = ..." for field in re.findall(r"^\| (\w+) \| `", tables, re.M))
+    prose = re.sub(r"Syntax:(\n\n```.*?```| `.*?`)\n\n", "", prose, count=1, flags=re.S)
+    syntax = f"{name}<{fields}>" if fields else name
+    return f"### `{name}`\n\n`{syntax}`, or `{python_class}` in Python.\n\n{prose.strip()}"
+
+
+def dialect_page(reference: str) -> str:
+    head, *rest = re.split(r"^## (\w+)\n", reference, flags=re.M)
+    sections = dict(zip(rest[::2], rest[1::2], strict=True))
+    introduction = head.partition("Dialect\n")[2].replace("[TOC]", "").strip()
+    ops, contents = [], []
+    for title, summary, prose, tables in _entries(sections["Operations"]):
+        name, python_class = re.findall(r"`nvgpu\.(.*)` \(nv::(\w+)\)", title)[0]
+        contents.append((f"[`{name}`](#nvgpu{name.replace('.', '')})", summary))
+        ops.append(_op(name, python_class, summary, prose, tables))
+    types = [_type(title, prose, tables) for title, _, prose, tables in _entries(sections["Types"])]
+    enums = [
+        (f"`{title}`", summary, ", ".join(re.findall(r"` \| (\w+) \|", tables)))
+        for title, summary, _, tables in _entries(sections["Enums"])
+    ]
+    parts = [
+        "# The nvgpu dialect",
+        introduction,
+        "The Python names are those of `mlir_nvgpu.dialects.nvgpu`.",
+        table(["Op", "What it does"], contents),
+        "## Types",
+        *types,
+        "## Enums",
+        table(["Python class", "Meaning", "Keywords"], enums),
+        "## Ops",
+        *ops,
+    ]
+    return NOTICE + "\n\n".join(parts) + "\n"
+
+
+def _spelled(names: Sequence[str]) -> str:
+    mlir = {"tf32": "f32", "e4m3": "f8E4M3FN", "e5m2": "f8E5M2"}
+    return ", ".join(mlir.get(n, re.sub("^s", "i", re.sub("^u", "ui", n))) for n in names)
+
+
+def _mma_row(row: MmaInstruction) -> list[str]:
+    accumulator = row.accumulators[-1]
+    a, b, c = (row.fragment(operand, accumulator).shape[1] for operand in get_args(Operand))
+    bits = {"e4m3": 8}.get(row.inputs[0]) or int(re.findall(r"\d+", row.inputs[0])[0])
+    width = max(1, 32 // bits)
+    cells = [_spelled(row.inputs), _spelled(row.accumulators), f"[{row.m}, {row.n}, {row.k}]"]
+    cells += [row.target, f"{a // width}x{width}", f"{b // width}x{width}", f"{c // 2}x2"]
+    return [*cells, ", ".join(map(str, range(row.selectors)))] if row.selectors else cells
+
+
+def _fragment_row(row: MmaInstruction, operand: Operand, accumulator: str) -> tuple[str, str]:
+    """What each bit of the lane number, then of the element number, adds to the position."""
+    places = row.fragment(operand, accumulator)
+    element_bits = range((places.shape[1] - 1).bit_length())
+    steps = [places[1 << bit, 0] for bit in range(5)], [places[0, 1 << bit] for bit in element_bits]
+    lanes, elements = (" ".join(f"({down},{across})" for down, across in part) for part in steps)
+    return lanes, elements
+
+
+def _fragment_rows() -> list[list[str]]:
+    users: dict[tuple[str, str, str], list[str]] = {}
+    for operand in get_args(Operand):
+        for row in mma_instructions():
+            for accumulator in row.accumulators:
+                name = f"{'sparse ' * bool(row.selectors)}{row.inputs[0]} m{row.m}k{row.k}"
+                if operand == "c":
+                    name = f"f16 m8k4 into {accumulator}" if row.products > 1 else f"m{row.m}"
+                key = (operand.upper(), *_fragment_row(row, operand, accumulator))
+                users.setdefault(key, []).append(name)
+    return [[x, ", ".join(dict.fromkeys(names)), *steps] for (x, *steps), names in users.items()]
+
+
+def _sizes(sizes: Sequence[int]) -> str:
+    step = sizes[-1] - sizes[-2]
+    return ", ".join([*(str(n) for n in sizes if n % step), f"multiples of {step}"])
+
+
+def instructions_page() -> str:
+    header = ["A, B", "C", "`mmaShape`", "From", "A vector", "B vector", "C vector"]
+    rows = mma_instructions()
+    wgmma = [
+        (
+            _spelled(r.inputs),
+            _spelled(r.accumulators),
+            r.k,
+            _sizes(r.n),
+            "yes" if r.mn_major else "no",
+        )
+        for r in wgmma_instructions()
+    ]
+    return NOTICE + (DOCS / "instructions.md.in").read_text().format(
+        dense=table(header, [_mma_row(row) for row in rows if not row.selectors]),
+        sparse=table([*header, "Selectors"], [_mma_row(row) for row in rows if row.selectors]),
+        fragments=table(["Operand", "Of", "Lane bits", "Element bits"], _fragment_rows()),
+        wgmma=table(["A, B", "Accumulator", "K step", "N", "Transposes"], wgmma),
+    )
+
+
+if __name__ == "__main__":
+    built = find_reference()
+    if built is None:
+        raise SystemExit("there is no build to take the reference from; run `make setup` first")
+    (DOCS / "dialect.md").write_text(dialect_page(built.read_text()))
+    (DOCS / "instructions.md").write_text(instructions_page())
