@@ -3,26 +3,24 @@
 import ctypes
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
+
+from mlir_nvgpu.devices.dtypes import dtype_named
 
 NO_STREAM = -1  # asks the exporter not to synchronise
 
 _IS_GPU_MEMORY = {1: False, 2: True, 3: False, 13: True}  # CPU, CUDA, pinned, managed
 _READ_ONLY_FLAG = 1
-_DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
-    (code, np.dtype(scalar).itemsize * 8): np.dtype(scalar)
-    for code, scalars in {
-        0: (np.int8, np.int16, np.int32, np.int64),
-        1: (np.uint8, np.uint16, np.uint32, np.uint64),
-        2: (np.float16, np.float32, np.float64),
-        4: (ml_dtypes.bfloat16,),
-        5: (np.complex64, np.complex128),
-        6: (np.bool_,),
-        10: (ml_dtypes.float8_e4m3fn,),
-        12: (ml_dtypes.float8_e5m2,),
-    }.items()
-    for scalar in scalars
+_DTYPE_NAMES = {  # by type code and bits
+    **{(0, bits): f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{(1, bits): f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{(2, bits): f"float{bits}" for bits in (16, 32, 64)},
+    (4, 16): "bfloat16",
+    (5, 64): "complex64",
+    (5, 128): "complex128",
+    (6, 8): "bool",
+    (10, 8): "float8_e4m3fn",
+    (12, 8): "float8_e5m2",
 }
 
 
@@ -86,12 +84,13 @@ def export(value: Any, stream: int | None) -> Tensor:
         tensor, writable = versioned.tensor, not versioned.flags & _READ_ONLY_FLAG
     else:
         tensor, writable = _Tensor.from_address(pointer), True
-    dtype = _DTYPES.get((tensor.code, tensor.bits))
-    if dtype is None or tensor.lanes != 1:
+    dtype_name = _DTYPE_NAMES.get((tensor.code, tensor.bits))
+    if dtype_name is None or tensor.lanes != 1:
         raise TypeError(
             f"DLPack element type {tensor.code} ({tensor.lanes} x {tensor.bits} bits) "
             "is not supported"
         )
     shape = tuple(tensor.shape[: tensor.rank])
     strides = tuple(tensor.strides[: tensor.rank]) if tensor.strides else None
-    return Tensor(tensor.data + tensor.byte_offset, dtype, shape, strides, writable, capsule)
+    address = tensor.data + tensor.byte_offset
+    return Tensor(address, dtype_named(dtype_name), shape, strides, writable, capsule)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mlir_nvgpu.devices.arrays import as_array
-from mlir_nvgpu.devices.types import DTYPES
+from mlir_nvgpu.devices.dtypes import ELEMENTS
 from mlir_nvgpu.errors import KernelError
 
 TENSOR_MAP_BYTES = 128
@@ -190,7 +190,7 @@ def _data_type(dtype: np.dtype[Any]) -> int:
     from mlir_nvgpu import ir
     from mlir_nvgpu._mlir_libs import _nvgpu
 
-    names = [name for name, dtypes in DTYPES.items() if dtypes[0] == dtype]
+    names = [element for element, dtypes in ELEMENTS.items() if dtypes[0] == str(dtype)]
     if not names or dtype.kind in "bc":
         raise TypeError(f"a tensor map cannot describe an array of {dtype}")
     with ir.Context(load_on_create_dialects=[]):

@@ -6,35 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from mlir_nvgpu.devices.arrays import Array, row_major_strides
-
-_WIDTHS = (8, 16, 32, 64)
-_FLOATS = {
-    "f16": np.float16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "bf16": ml_dtypes.bfloat16,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-}
-_OTHERS = {
-    **{f"i{width}": (f"int{width}", f"uint{width}") for width in _WIDTHS},
-    **{f"si{width}": (f"int{width}",) for width in _WIDTHS},
-    **{f"ui{width}": (f"uint{width}",) for width in _WIDTHS},
-    "index": ("int64", "uint64"),
-    "i1": ("bool",),
-    "tf32": ("float32",),
-    "complex<f32>": ("complex64",),
-    "complex<f64>": ("complex128",),
-}
-# The dtypes that an array of each MLIR element type may have. The first is the usual one.
-DTYPES: dict[str, tuple[np.dtype[Any], ...]] = {
-    **{name: (np.dtype(scalar),) for name, scalar in _FLOATS.items()},
-    **{name: tuple(map(np.dtype, dtypes)) for name, dtypes in _OTHERS.items()},
-}
+from mlir_nvgpu.devices.dtypes import FLOATS, INTEGERS, dtype_of, dtypes_of
 
 
 def wrap(value: int, width: int) -> int:
@@ -51,16 +26,15 @@ class ScalarType:
 
     @staticmethod
     def named(name: str) -> "ScalarType | None":
-        known = name in _FLOATS or (name in DTYPES and DTYPES[name][0].kind in "iub")
-        return ScalarType(name) if known else None
+        return ScalarType(name) if name in FLOATS or name in INTEGERS else None
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return DTYPES[self.name][0]
+        return dtype_of(self.name)
 
     @property
     def is_float(self) -> bool:
-        return self.name in _FLOATS
+        return self.name in FLOATS
 
     @property
     def width(self) -> int:
@@ -68,7 +42,7 @@ class ScalarType:
 
     def from_python(self, value: Any) -> Any:
         if self.is_float:
-            if not isinstance(value, (numbers.Real, *_FLOATS.values())):
+            if not isinstance(value, numbers.Real) and type(value).__name__ not in FLOATS.values():
                 raise TypeError(f"expected a number for {self.name}, not {type(value).__name__}")
             return self.dtype.type(value)
         if not isinstance(value, numbers.Integral | np.bool_):
@@ -132,7 +106,7 @@ class MemRefType:
 
     def describe(self, array: Array) -> MemRef:
         """The memref for `array` at its own address, once it is known to fit this type."""
-        dtypes = DTYPES[self.element]
+        dtypes = dtypes_of(self.element)
         if array.dtype not in dtypes:
             expected = " or ".join(map(str, dtypes))
             raise TypeError(f"{self} needs an array of {expected}, not {array.dtype}")

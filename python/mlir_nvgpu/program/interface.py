@@ -7,7 +7,8 @@ from typing import NamedTuple
 from mlir_nvgpu import ir
 from mlir_nvgpu.compiler.diagnostics import where
 from mlir_nvgpu.compiler.pipeline import children, descendants
-from mlir_nvgpu.devices.types import DTYPES, MemRefType, ScalarType
+from mlir_nvgpu.devices.dtypes import ELEMENTS
+from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.dialects.nvgpu import TensorMapDescriptorType
 
 # Ops that pass a memref on, and ops that take one without loading or storing through it.
@@ -92,7 +93,7 @@ def memref_type(memref: ir.Type) -> MemRefType | None:
     if not isinstance(memref, ir.MemRefType | ir.UnrankedMemRefType):
         return None
     element = str(memref.element_type)
-    if element not in DTYPES:
+    if element not in ELEMENTS:
         return None
     if isinstance(memref, ir.UnrankedMemRefType):
         return MemRefType(str(memref), element, None, None, 0)

@@ -8,9 +8,10 @@ from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _nvgpu
 from mlir_nvgpu.compiler.diagnostics import where
 from mlir_nvgpu.devices import arithmetic
+from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.plan import LaunchPlan, Step
 from mlir_nvgpu.devices.tensor_map import Tiling
-from mlir_nvgpu.devices.types import DTYPES, MemRefType, ScalarType
+from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.dialects.arith import CmpIPredicate
 from mlir_nvgpu.program import interface
 
@@ -141,7 +142,7 @@ class _Planner:
     def _view(self, op: ir.Operation) -> list[int]:
         source, shift, *sizes = op.operands
         operands = [*self._of((source, shift)), *self._mixed(op.result.type.shape, sizes)]
-        return [self._step(op, "view", operands, DTYPES[_memref(op.result).element][0].itemsize)]
+        return [self._step(op, "view", operands, dtype_of(_memref(op.result).element).itemsize)]
 
     def _cast(self, op: ir.Operation) -> list[int]:
         target = _memref(op.result)

@@ -9,7 +9,7 @@ from mlir_nvgpu.devices.arrays import Array, host_bytes
 from mlir_nvgpu.devices.staging import DEVICE_ALIGNMENT
 from mlir_nvgpu.devices.types import MemRef
 from mlir_nvgpu.errors import KernelError
-from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction, read_unranked_memref
+from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction, read_memref, read_words
 
 
 def span(memref: MemRef) -> tuple[int, int]:
@@ -51,7 +51,10 @@ def _free(call: HostCall, address: int) -> None:
 
 def _copy(call: HostCall, itemsize: int, source: int, target: int) -> None:
     dtype = f"V{itemsize}"
-    origin, destination = (read_unranked_memref(each, itemsize) for each in (source, target))
+    origin, destination = (
+        read_memref(rank, descriptor, itemsize)
+        for rank, descriptor in (read_words(source, 2), read_words(target, 2))
+    )
     if origin.sizes != destination.sizes:
         raise ValueError(f"memref.copy from shape {origin.sizes} to shape {destination.sizes}")
     as_numpy(destination, dtype)[...] = as_numpy(origin, dtype)

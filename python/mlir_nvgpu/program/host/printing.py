@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlir_nvgpu.devices import console
-from mlir_nvgpu.devices.types import DTYPES, MemRef
+from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.program.host.memory import as_numpy, span
 from mlir_nvgpu.program.host.runtime import (
     HostCall,
     RuntimeFunction,
     read_memref,
     read_string,
-    read_unranked_memref,
+    read_words,
 )
 
 _SUFFIXES = {
@@ -45,7 +45,9 @@ def _nested(array: NDArray[Any], rank: int) -> str:
     return "[" + separator.join(_nested(row, rank) for row in array) + "]"
 
 
-def _print_memref(title: str, dtype: np.dtype[Any], call: HostCall, memref: MemRef) -> None:
+def _print_memref(call: HostCall, title: str, element: str, rank: int, descriptor: int) -> None:
+    dtype = dtype_of(element)
+    memref = read_memref(rank, descriptor, dtype.itemsize)
     # Read through the queue, as the memref may be in device memory.
     start, end = span(memref)
     copy = np.empty(end - start, np.uint8)
@@ -58,17 +60,15 @@ def _print_memref(title: str, dtype: np.dtype[Any], call: HostCall, memref: MemR
     )
 
 
-def _memref_printers(suffix: str, dtype: np.dtype[Any]) -> dict[str, RuntimeFunction]:
-    size = dtype.itemsize
-
+def _memref_printers(suffix: str, element: str) -> dict[str, RuntimeFunction]:
     def unranked(call: HostCall, rank: int, descriptor: int) -> None:
-        _print_memref("Unranked Memref", dtype, call, read_memref(rank, descriptor, size))
+        _print_memref(call, "Unranked Memref", element, rank, descriptor)
 
     def unranked_by_pointer(call: HostCall, address: int) -> None:
-        _print_memref("Unranked Memref", dtype, call, read_unranked_memref(address, size))
+        unranked(call, *read_words(address, 2))
 
     def ranked(rank: int, call: HostCall, descriptor: int) -> None:
-        _print_memref("Memref", dtype, call, read_memref(rank, descriptor, size))
+        _print_memref(call, "Memref", element, rank, descriptor)
 
     return {
         f"printMemref{suffix}": RuntimeFunction("void (i64, ptr)", unranked),
@@ -87,7 +87,7 @@ def _printer(parameters: str, text: Callable[..., str]) -> RuntimeFunction:
 
 
 def _from_bits(name: str, bits: int) -> str:
-    return _number(np.uint16(bits).view(DTYPES[name][0]))
+    return _number(np.uint16(bits).view(dtype_of(name)))
 
 
 FUNCTIONS = {
@@ -107,6 +107,6 @@ FUNCTIONS = {
     **{
         name: function
         for suffix, element in _SUFFIXES.items()
-        for name, function in _memref_printers(suffix, DTYPES[element][0]).items()
+        for name, function in _memref_printers(suffix, element).items()
     },
 }

@@ -116,10 +116,5 @@ def read_memref(rank: int, descriptor: int, itemsize: int) -> MemRef:
     return MemRef(base, offset, tuple(layout[:rank]), tuple(layout[rank:]), itemsize)
 
 
-def read_unranked_memref(address: int, itemsize: int) -> MemRef:
-    rank, descriptor = read_words(address, 2)
-    return read_memref(rank, descriptor, itemsize)
-
-
 def read_string(address: int) -> str:
     return ctypes.string_at(address).decode(errors="replace")

@@ -5,17 +5,16 @@ float travels in the low bits of a vector register, so it is declared as the f32
 """
 
 from functools import partial
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction
 
 
-def _narrow(dtype: Any, call: HostCall, value: float) -> float:
+def _narrow(element: str, call: HostCall, value: float) -> float:
     with np.errstate(all="ignore"):
-        bits = np.float64(value).astype(dtype).view(np.uint16)
+        bits = np.float64(value).astype(dtype_of(element)).view(np.uint16)
     return float(np.uint32(bits).view(np.float32))
 
 
@@ -26,8 +25,8 @@ def _widen_f16(call: HostCall, register: float) -> float:
 
 FUNCTIONS = {
     "__extendhfsf2": RuntimeFunction("f32 (f32)", _widen_f16),
-    "__truncsfhf2": RuntimeFunction("f32 (f32)", partial(_narrow, np.float16)),
-    "__truncdfhf2": RuntimeFunction("f32 (f64)", partial(_narrow, np.float16)),
-    "__truncsfbf2": RuntimeFunction("f32 (f32)", partial(_narrow, ml_dtypes.bfloat16)),
-    "__truncdfbf2": RuntimeFunction("f32 (f64)", partial(_narrow, ml_dtypes.bfloat16)),
+    "__truncsfhf2": RuntimeFunction("f32 (f32)", partial(_narrow, "f16")),
+    "__truncdfhf2": RuntimeFunction("f32 (f64)", partial(_narrow, "f16")),
+    "__truncsfbf2": RuntimeFunction("f32 (f32)", partial(_narrow, "bf16")),
+    "__truncdfbf2": RuntimeFunction("f32 (f64)", partial(_narrow, "bf16")),
 }

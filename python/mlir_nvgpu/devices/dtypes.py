@@ -1,0 +1,48 @@
+"""The NumPy dtypes of MLIR's element types."""
+
+import functools
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+_WIDTHS = (8, 16, 32, 64)
+
+FLOATS = {
+    "f16": "float16",
+    "f32": "float32",
+    "f64": "float64",
+    "bf16": "bfloat16",
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E5M2": "float8_e5m2",
+}
+INTEGERS = {
+    **{f"i{width}": (f"int{width}", f"uint{width}") for width in _WIDTHS},
+    **{f"si{width}": (f"int{width}",) for width in _WIDTHS},
+    **{f"ui{width}": (f"uint{width}",) for width in _WIDTHS},
+    "index": ("int64", "uint64"),
+    "i1": ("bool",),
+}
+# The dtypes that an array of each element type may have. The first is the usual one.
+ELEMENTS: dict[str, tuple[str, ...]] = {
+    **{element: (name,) for element, name in FLOATS.items()},
+    **INTEGERS,
+    "tf32": ("float32",),
+    "complex<f32>": ("complex64",),
+    "complex<f64>": ("complex128",),
+}
+
+
+@functools.cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    # Importing ml_dtypes takes longer than compiling a kernel, so it waits until it is needed.
+    return np.dtype(getattr(np if hasattr(np, name) else import_module("ml_dtypes"), name))
+
+
+@functools.cache
+def dtypes_of(element: str) -> tuple[np.dtype[Any], ...]:
+    return tuple(map(dtype_named, ELEMENTS[element]))
+
+
+def dtype_of(element: str) -> np.dtype[Any]:
+    return dtypes_of(element)[0]
