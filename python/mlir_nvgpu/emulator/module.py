@@ -70,6 +70,7 @@ class Kernel:
         check_launch(function, self._unit.target, grid, block, cluster, shared_end - SHARED_START)
         found, printed, counters = launch(
             linked.code,
+            sm=self._unit.target,
             grid=grid,
             block=block,
             cluster=choose_cluster(function, cluster),
