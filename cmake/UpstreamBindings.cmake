@@ -3,7 +3,7 @@
 nvgpu_wheel_path(upstream xtc-mlir-dev mlir/src/python)
 
 set(dialects
-  affine amdgpu arith bufferization builtin cf func gpu index linalg llvm math memref nvvm pdl rocdl
+  affine amdgpu arith bufferization builtin cf complex func gpu index linalg llvm math memref nvvm pdl rocdl
   scf tensor transform ub vector
   bufferization_transform gpu_transform loop_transform memref_transform structured_transform
   tensor_transform vector_transform

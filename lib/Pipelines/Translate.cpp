@@ -1,72 +1,24 @@
 // From a lowered gpu.module through LLVM to PTX.
 
 #include "FatalErrors.h"
+#include "LineInfo.h"
+#include "Optimize.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 #include "mlir-nvgpu/Transforms/RecordedTarget.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/BinaryFormat/Dwarf.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
-#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
 using namespace mlir::nv;
-
-/// Gives each function the debug scope that makes the PTX carry `.loc` lines.
-/// An op's line is that of its innermost location in a file.
-static void addLineInfo(gpu::GPUModuleOp module) {
-  MLIRContext *context = module.getContext();
-  auto getFile = [&](FileLineColLoc position) {
-    return LLVM::DIFileAttr::get(context, position.getFilename(), "");
-  };
-  LLVM::DICompileUnitAttr unit;
-  for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
-    auto start = function.getLoc()->findInstanceOf<FileLineColLoc>();
-    if (!start)
-      function.walk([&](Operation *op) {
-        start = op->getLoc()->findInstanceOf<FileLineColLoc>();
-        return start ? WalkResult::interrupt() : WalkResult::advance();
-      });
-    if (!start || function.isExternal())
-      continue;
-    LLVM::DIFileAttr file = getFile(start);
-    auto createId = [&] {
-      return DistinctAttr::create(UnitAttr::get(context));
-    };
-    if (!unit)
-      unit = LLVM::DICompileUnitAttr::get(
-          createId(), llvm::dwarf::DW_LANG_C, file,
-          StringAttr::get(context, "mlir-nvgpu"), /*isOptimized=*/true,
-          LLVM::DIEmissionKind::DebugDirectivesOnly);
-    auto scope = LLVM::DISubprogramAttr::get(
-        context, createId(), unit, file, function.getSymNameAttr(),
-        function.getSymNameAttr(), file, start.getLine(), start.getLine(),
-        LLVM::DISubprogramFlags::Definition,
-        LLVM::DISubroutineTypeAttr::get(context, {}), {}, {});
-    function.walk([&](Operation *op) {
-      auto position = op->getLoc()->findInstanceOf<FileLineColLoc>();
-      if (!position || op == function)
-        position = start;
-      Attribute opScope = scope;
-      if (position.getFilename() != start.getFilename())
-        opScope =
-            LLVM::DILexicalBlockFileAttr::get(scope, getFile(position), 0);
-      if (op == function || opScope != scope)
-        op->setLoc(FusedLoc::get(context, {position}, opScope));
-      else
-        op->setLoc(position);
-    });
-  }
-}
 
 static std::unique_ptr<llvm::TargetMachine>
 createMachine(NVVM::NVVMTargetAttr target) {
@@ -107,49 +59,6 @@ static LogicalResult linkLibdevice(Location loc, llvm::Module &module,
                                            llvm::Linker::LinkOnlyNeeded));
 }
 
-static void prepareFunctions(llvm::Module &module) {
-  bool hasKernel = llvm::any_of(module, [](llvm::Function &function) {
-    return function.getCallingConv() == llvm::CallingConv::PTX_Kernel;
-  });
-  for (llvm::Function &function : module) {
-    if (function.isDeclaration())
-      continue;
-    if (hasKernel && function.getCallingConv() != llvm::CallingConv::PTX_Kernel)
-      function.setLinkage(llvm::GlobalValue::InternalLinkage);
-    if (function.getName().starts_with("__nv_") ||
-        function.getName().starts_with("__internal"))
-      continue;
-    // A warp runs most of our inline PTX together, so LLVM must not move or
-    // copy it into a branch that splits the warp.
-    function.setConvergent();
-    for (llvm::Instruction &instruction : llvm::instructions(function))
-      if (auto *call = dyn_cast<llvm::CallInst>(&instruction);
-          call && call->isInlineAsm())
-        call->setConvergent();
-    // ptxas serialises wgmma across a call.
-    if (function.hasInternalLinkage() &&
-        !function.hasFnAttribute(llvm::Attribute::NoInline))
-      function.addFnAttr(llvm::Attribute::AlwaysInline);
-  }
-}
-
-static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager components;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PipelineTuningOptions tuning;
-  tuning.LoopVectorization = tuning.LoopInterleaving = false;
-  llvm::PassBuilder builder(&machine, tuning);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(components);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, components, modules);
-  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)
-      .run(module, modules);
-}
-
 /// Collects LLVM's errors, on which its default handler would exit.
 static void collectError(const llvm::DiagnosticInfo *info, void *errors) {
   if (info->getSeverity() != llvm::DS_Error)
@@ -186,8 +95,7 @@ std::optional<std::string> nv::translateKernels(Operation *op, Output output,
     module->setDataLayout(machine->createDataLayout());
     if (failed(linkLibdevice(op->getLoc(), *module, libdevicePath)))
       return;
-    prepareFunctions(*module);
-    optimize(*module, *machine);
+    optimizeKernels(*module, *machine);
 
     llvm::SmallString<0> buffer;
     llvm::raw_svector_ostream stream(buffer);

@@ -60,7 +60,7 @@ public:
 
 private:
   StringAttr getFreshName(StringRef name);
-  LogicalResult merge(gpu::GPUModuleOp other);
+  void merge(gpu::GPUModuleOp other);
   LogicalResult outline(gpu::LaunchOp launch);
   void copyUsedSymbols(Operation *user);
   LogicalResult dropDeviceOnlySymbols();
@@ -87,7 +87,7 @@ static bool isDeclaration(Operation *op) {
   return function && function.isExternal();
 }
 
-LogicalResult Gatherer::merge(gpu::GPUModuleOp other) {
+void Gatherer::merge(gpu::GPUModuleOp other) {
   SmallVector<Operation *> symbols;
   for (Operation &op : *other.getBody())
     if (isa<SymbolOpInterface>(op))
@@ -100,9 +100,8 @@ LogicalResult Gatherer::merge(gpu::GPUModuleOp other) {
                                  SymbolTable::lookupSymbolIn(other, fresh);)
       stem = StringAttr::get(name.getContext(), fresh.getValue() + "_");
     if (fresh != name) {
-      if (failed(SymbolTable::replaceAllSymbolUses(name, fresh,
-                                                   &other.getBodyRegion())))
-        return op->emitOpError("cannot be renamed");
+      (void)SymbolTable::replaceAllSymbolUses(name, fresh,
+                                              &other.getBodyRegion());
       SymbolTable::setSymbolName(op, fresh);
     }
     moved[SymbolRefAttr::get(other.getNameAttr(),
@@ -116,7 +115,6 @@ LogicalResult Gatherer::merge(gpu::GPUModuleOp other) {
     deviceSymbols->insert(op);
   }
   hostSymbols.erase(other);
-  return success();
 }
 
 void Gatherer::copyUsedSymbols(Operation *user) {
@@ -246,8 +244,7 @@ LogicalResult Gatherer::run() {
   hostSymbols.insert(device);
   deviceSymbols.emplace(device);
   for (gpu::GPUModuleOp other : others)
-    if (failed(merge(other)))
-      return failure();
+    merge(other);
   module.walk([&](gpu::LaunchFuncOp launch) {
     if (SymbolRefAttr kernel = moved.lookup(launch.getKernel()))
       launch.setKernelAttr(kernel);

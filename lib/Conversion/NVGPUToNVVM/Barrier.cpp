@@ -16,6 +16,16 @@ static Value getAddress(Emitter &emitter, Adaptor adaptor) {
   return getBarrierAddress(emitter, adaptor.getBarriers(), adaptor.getMbarId());
 }
 
+/// NVVM's own predicated forms do not assemble when the predicate is constant.
+static void emitGuarded(Emitter &emitter, Value predicate, StringRef start,
+                        Value barrier, Value count) {
+  InlinePtx ptx(emitter);
+  std::string address = ptx.input(barrier), amount = ptx.input(count);
+  ptx.guardBy(predicate);
+  ptx.line("{0} [{1}], {2};", start, address, amount);
+  ptx.emit();
+}
+
 static LogicalResult lowerCreate(MBarrierCreateOp op, MBarrierCreateOp::Adaptor,
                                  Emitter &emitter) {
   Type array = LLVM::LLVMArrayType::get(emitter.intType(64),
@@ -33,9 +43,12 @@ static LogicalResult lowerGet(MBarrierGetOp op, MBarrierGetOp::Adaptor adaptor,
 
 static LogicalResult lowerInit(MBarrierInitOp, MBarrierInitOp::Adaptor adaptor,
                                Emitter &emitter) {
-  emitter.create<NVVM::MBarrierInitOp>(getAddress(emitter, adaptor),
-                                       emitter.resize(adaptor.getCount(), 32),
-                                       adaptor.getPredicate());
+  Value address = getAddress(emitter, adaptor);
+  Value count = emitter.resize(adaptor.getCount(), 32);
+  if (Value predicate = adaptor.getPredicate())
+    emitGuarded(emitter, predicate, "mbarrier.init.shared.b64", address, count);
+  else
+    emitter.create<NVVM::MBarrierInitOp>(address, count, /*predicate=*/Value());
   return emitter.replaceWith();
 }
 
@@ -60,10 +73,15 @@ lowerArriveNoComplete(MBarrierArriveNoCompleteOp,
 static LogicalResult lowerExpectTx(MBarrierArriveExpectTxOp,
                                    MBarrierArriveExpectTxOp::Adaptor adaptor,
                                    Emitter &emitter) {
-  emitter.create<NVVM::MBarrierArriveExpectTxOp>(
-      Type(), getAddress(emitter, adaptor),
-      emitter.resize(adaptor.getTxcount(), 32), NVVM::MemScopeKind::CTA,
-      /*relaxed=*/false, adaptor.getPredicate());
+  Value address = getAddress(emitter, adaptor);
+  Value bytes = emitter.resize(adaptor.getTxcount(), 32);
+  if (Value predicate = adaptor.getPredicate())
+    emitGuarded(emitter, predicate, "mbarrier.arrive.expect_tx.shared.b64 _,",
+                address, bytes);
+  else
+    emitter.create<NVVM::MBarrierArriveExpectTxOp>(
+        Type(), address, bytes, NVVM::MemScopeKind::CTA, /*relaxed=*/false,
+        /*predicate=*/Value());
   return emitter.replaceWith();
 }
 

@@ -6,8 +6,7 @@ using namespace mlir::nv;
 static std::string getConstraint(Type type) {
   if (type.isFloat())
     return type.isF64() ? "d" : "f";
-  if (type.isInteger(1))
-    return "b";
+
   return type.isInteger(16) ? "h" : type.isInteger(32) ? "r" : "l";
 }
 
@@ -28,6 +27,13 @@ std::string InlinePtx::updated(Value value) {
 }
 
 std::string InlinePtx::input(Value value) {
+  if (value.getType().isInteger(1)) {
+    // LLVM would print a constant i1 as a number, which cannot guard a line.
+    std::string name = "flag" + std::to_string(inputValues.size());
+    prologue += ".reg .pred " + name + ";\n\tsetp.ne.b32 " + name + ", " +
+                input(emitter.resize(value, 32)) + ", 0;\n\t";
+    return name;
+  }
   if (auto pointer = dyn_cast<LLVM::LLVMPointerType>(value.getType())) {
     int bits = pointer.getAddressSpace() == kSharedSpace ? 32 : 64;
     value = emitter.create<LLVM::PtrToIntOp>(emitter.intType(bits), value);
@@ -72,8 +78,11 @@ SmallVector<Value> InlinePtx::emit(bool pure) {
   else if (!resultTypes.empty())
     type =
         LLVM::LLVMStructType::getLiteral(emitter.op->getContext(), resultTypes);
+  std::string text = llvm::join(lines, "\n\t");
+  if (!prologue.empty())
+    text = "{\n\t" + prologue + text + "\n\t}";
   auto statement = emitter.create<LLVM::InlineAsmOp>(
-      type, operands, llvm::join(lines, "\n\t"), llvm::join(constraints, ","),
+      type, operands, text, llvm::join(constraints, ","),
       /*has_side_effects=*/!pure, /*is_align_stack=*/false,
       LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
   if (resultTypes.size() > 1)

@@ -41,7 +41,7 @@ public:
 private:
   Emitter &emitter;
   SmallVector<std::string> lines;
-  std::string guard;
+  std::string prologue, guard;
   SmallVector<Type> resultTypes;
   SmallVector<Value> inputValues;
   /// Results by number, with their first values.

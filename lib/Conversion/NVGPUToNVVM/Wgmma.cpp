@@ -152,6 +152,9 @@ lowerMma(WarpgroupMmaOp op, WarpgroupMmaOp::Adaptor adaptor, Emitter &emitter) {
     std::string registers;
   };
   InlinePtx ptx(emitter);
+  // Zeros are overwritten, not moved in: accumulators that share a register of
+  // zeros would make ptxas serialise them.
+  bool isFresh = op.getMatrixC().getDefiningOp<WarpgroupMmaInitAccumulatorOp>();
   SmallVector<Value> accumulator = emitter.unpack(adaptor.getMatrixC());
   ArrayRef<Value> rest = accumulator;
   SmallVector<Block> blocks;
@@ -159,8 +162,10 @@ lowerMma(WarpgroupMmaOp op, WarpgroupMmaOp::Adaptor adaptor, Emitter &emitter) {
     for (int64_t column = 0; column < n; column += kWgmmaMaxN) {
       int64_t width = std::min<int64_t>(kWgmmaMaxN, n - column);
       int64_t count = kWgmmaM * width / kWarpgroupSize / getPacking(c);
-      blocks.push_back(
-          {row, column, width, ptx.updatedList(rest.take_front(count))});
+      ValueRange registers = rest.take_front(count);
+      blocks.push_back({row, column, width,
+                        isFresh ? ptx.results(registers.getTypes())
+                                : ptx.updatedList(registers)});
       rest = rest.drop_front(count);
     }
 
@@ -183,8 +188,8 @@ lowerMma(WarpgroupMmaOp op, WarpgroupMmaOp::Adaptor adaptor, Emitter &emitter) {
             .slice((row / kWgmmaM * k + depth) / stepK * kRegisters,
                    kRegisters));
   };
-  std::string keepFirst = "1";
-  if (op.getOverwrite())
+  std::string keepFirst = isFresh ? "0" : "1";
+  if (op.getOverwrite() && !isFresh)
     keepFirst = ptx.input(emitter.create<LLVM::XOrOp>(
         adaptor.getOverwrite(), emitter.constant(emitter.intType(1), -1)));
 

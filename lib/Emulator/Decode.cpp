@@ -1,0 +1,95 @@
+// Turns a kernel's instructions into actions.
+
+#include "Instructions/Families.h"
+#include "SpecialRegisters.h"
+
+#include <algorithm>
+
+using namespace emulator;
+
+static const Decoders &getDecoders() {
+  static const Decoders decoders = [] {
+    Decoders all;
+    for (auto add :
+         {addAtomics, addBarriers, addBitOperations, addComparisons, addControl,
+          addConversions, addCopies, addFloatArithmetic, addIntegerArithmetic,
+          addLoadsAndStores, addMatrixMoves, addMBarriers, addMma, addMoves,
+          addPrinting, addTensorMapEdits, addWarpExchanges, addWgmma, addWmma})
+      add(all);
+    return all;
+  }();
+  return decoders;
+}
+
+/// Keeps the uses that involve an accumulator of wgmma, or a copy of one.
+static void recordAccumulatorUses(Code &code, std::vector<bool> isAccumulator,
+                                  std::vector<AccumulatorUse> &uses) {
+  auto isOther = [&](uint32_t row) { return !isAccumulator[row]; };
+  for (bool hasGrown = true; std::exchange(hasGrown, false);)
+    for (const AccumulatorUse &use : uses)
+      if (use.isMove && !std::ranges::all_of(use.reads, isOther))
+        for (uint32_t row : use.writes) {
+          hasGrown |= !isAccumulator[row];
+          isAccumulator[row] = true;
+        }
+  for (size_t pc = 0; pc < uses.size(); ++pc) {
+    std::erase_if(uses[pc].reads, isOther);
+    std::erase_if(uses[pc].writes, isOther);
+    if (!uses[pc].reads.empty() || !uses[pc].writes.empty())
+      code.instructions[pc].accumulatorUse =
+          std::make_unique<AccumulatorUse>(std::move(uses[pc]));
+  }
+}
+
+static void decodeSpecials(const SourceCode &source, Frame &frame, Code &code) {
+  for (const auto &[number, name] : source.specials) {
+    auto read = findSpecialRegister(name);
+    if (read && number < frame.registers.size()) {
+      code.specials.push_back({frame.registers[number], read});
+      if (isClock(name))
+        frame.clocks.push_back(code.specials.back());
+      continue;
+    }
+    auto user = std::ranges::find_if(
+        source.instructions, [number = number](const SourceInstruction &user) {
+          return std::ranges::any_of(user.operands, [&](const auto &terms) {
+            return !terms.empty() && terms[0].kind == Term::Register &&
+                   terms[0].value == number;
+          });
+        });
+    throw DecodeError{
+        user == source.instructions.end()
+            ? 0
+            : size_t(user - source.instructions.begin()),
+        text("'", name, "' is not a special register that the emulator has")};
+  }
+}
+
+std::shared_ptr<const Code> emulator::decode(const SourceCode &source) {
+  auto code = std::make_shared<Code>();
+  code->localBytes = (source.localBytes + 15) & ~15u;
+  Frame frame(source, *code);
+  decodeSpecials(source, frame, *code);
+
+  std::vector<bool> isAccumulator(code->registerRows);
+  std::vector<AccumulatorUse> uses;
+  for (size_t pc = 0; pc < source.instructions.size(); ++pc) {
+    Decoder decoder(source, pc, frame);
+    auto entry = getDecoders().find(decoder.name);
+    if (entry == getDecoders().end())
+      decoder.failUnknown();
+    code->instructions.push_back({entry->second(decoder), decoder.guard()});
+    decoder.finish();
+    if (decoder.name == "wgmma") {
+      code->hasWgmma = true;
+      for (uint32_t row : std::exchange(decoder.use.writes, {}))
+        isAccumulator[row] = true;
+    }
+    uses.push_back(std::move(decoder.use));
+  }
+  if (code->hasWgmma)
+    recordAccumulatorUses(*code, std::move(isAccumulator), uses);
+  // Threads that run off the end exit.
+  code->instructions.push_back({exitThreads});
+  return code;
+}

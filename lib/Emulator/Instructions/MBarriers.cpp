@@ -1,0 +1,246 @@
+// mbarrier
+
+#include "MBarriers.h"
+
+#include "Families.h"
+
+using namespace emulator;
+
+constexpr uint32_t kBytes = 8, kMaxCount = (1 << 20) - 1;
+
+/// Operations other than `init` count as reads: they do not race each other.
+static MBarrier &locate(Warp &warp, int lane, Space space, uint64_t address,
+                        const uint64_t *initialValue = nullptr) {
+  MemoryAccess access(warp, initialValue ? Access::Write : Access::Read,
+                      Access::Barrier);
+  Place place = access.locate(lane, space, address, kBytes, kBytes);
+  if (!place.block)
+    warp.fail("out-of-bounds", lane, "an mbarrier must be in shared memory");
+  access.record(lane, place, kBytes, initialValue);
+  if (initialValue)
+    std::memcpy(place.data, initialValue, kBytes);
+  MBarrier &barrier = place.block->mbarriers[place.getSharedOffset()];
+  barrier.offset = place.getSharedOffset();
+  barrier.block = place.block;
+  return barrier;
+}
+
+[[noreturn]] static void failInvalid(Warp &warp, int lane, MBarrier &barrier) {
+  warp.fail("uninitialized", lane,
+            barrierName(barrier.offset) + " is not an initialised mbarrier");
+}
+
+MBarrier &emulator::findMBarrier(Warp &warp, int lane, Space space,
+                                 uint64_t address) {
+  MBarrier &barrier = locate(warp, lane, space, address);
+  if (!barrier.isValid)
+    failInvalid(warp, lane, barrier);
+  ++warp.cluster->events;
+  warp.yield();
+  return barrier;
+}
+
+static void completeIfDone(MBarrier &barrier) {
+  if (barrier.pending || barrier.pendingBytes)
+    return;
+  ++barrier.phase;
+  barrier.pending = barrier.expected;
+  barrier.announcedBytes = 0;
+  barrier.released = barrier.gathered;
+}
+
+/// Lands the barrier's loads, once they are all that its phase waits for.
+static void deliverIfNeeded(Cluster &cluster, MBarrier &barrier) {
+  if (barrier.pending)
+    return;
+  uint32_t phase = barrier.phase;
+  size_t landed = 0;
+  for (MBarrier::Load &load : barrier.loads) {
+    // Those that a producer has issued ahead belong to a later phase.
+    if (barrier.phase != phase)
+      break;
+    load.deliver();
+    ++cluster.events;
+    barrier.pendingBytes -= load.bytes;
+    barrier.gathered.seen.include(
+        {barrier.lastLoad.agent,
+         uint32_t(barrier.lastLoad.time - barrier.loads.size() + ++landed)});
+    completeIfDone(barrier);
+  }
+  barrier.loads.erase(barrier.loads.begin(), barrier.loads.begin() + landed);
+}
+
+void emulator::arrive(Warp &warp, int lane, MBarrier &barrier, uint32_t count) {
+  deliverIfNeeded(*warp.cluster, barrier);
+  if (count > uint32_t(barrier.pending))
+    warp.fail("race", lane,
+              text(barrierName(barrier.offset), " gets more arrivals than the ",
+                   barrier.expected, " that its phase expects (initialised at ",
+                   placeOf(barrier.initializedAt), ")"));
+  barrier.pending -= count;
+  completeIfDone(barrier);
+}
+
+static uint32_t getCount(Warp &warp, int lane, Operand operand, uint32_t low) {
+  uint32_t count = operand ? warp.get(operand, lane) : 1;
+  if (count < low || count > kMaxCount)
+    warp.fail("invalid-operand", lane,
+              text("the count is ", int32_t(count), ", but must be ", low,
+                   " to ", kMaxCount));
+  return count;
+}
+
+static void expectBytes(Warp &warp, MBarrier &barrier, uint32_t bytes) {
+  if (!bytes)
+    return;
+  deliverIfNeeded(*warp.cluster, barrier);
+  barrier.pendingBytes += bytes;
+  barrier.announcedBytes += bytes;
+  barrier.announcedAt = warp.pc;
+}
+
+static Action decodeInit(Decoder &d, Space space) {
+  return
+      [=, address = d.address(0), counts = d.word(1)](Warp &warp, Mask lanes) {
+        for (int lane : Lanes{lanes}) {
+          uint64_t count = getCount(warp, lane, counts, 1);
+          MBarrier &barrier =
+              locate(warp, lane, space, evaluate(warp, address, lane), &count);
+          barrier.isValid = true;
+          barrier.expected = barrier.pending = count;
+          barrier.phase = barrier.pendingBytes = barrier.announcedBytes = 0;
+          barrier.initializedAt = warp.pc;
+          if (!barrier.lastLoad.agent)
+            barrier.lastLoad.agent = warp.cluster->createAgent();
+        }
+        warp.yield();
+      };
+}
+
+/// An arrival's token holds the phase, and above it the pending count.
+static Action decodeArrive(Decoder &d, Space space, bool drops, bool releases) {
+  bool expects = d.take("expect_tx"), mayComplete = !d.take("noComplete");
+  Operand token = d.output(0, Type::get("b64"));
+  Address address = d.address(1);
+  Operand amount = d.getNumOperands() > 2 || expects ? d.word(2) : Operand();
+  return [=](Warp &warp, Mask lanes) {
+    MBarrier *barrier = nullptr;
+    uint64_t previous = 0;
+    for (int lane : Lanes{lanes}) {
+      uint64_t target = evaluate(warp, address, lane);
+      if (std::exchange(previous, target) != target || !barrier) {
+        barrier = &findMBarrier(warp, lane, space, target);
+        deliverIfNeeded(*warp.cluster, *barrier);
+        if (warp.cluster->launch.check)
+          barrier->gathered.join(releases ? warp.clock : warp.clockAtFence);
+      }
+      uint32_t count = getCount(warp, lane, amount, !expects);
+      if (expects)
+        expectBytes(warp, *barrier, std::exchange(count, 1));
+      if (!mayComplete && count >= uint32_t(barrier->pending))
+        warp.fail("invalid-operand", lane,
+                  text("this arrival must not complete a phase of ",
+                       barrierName(barrier->offset), ", but does"));
+      warp.set(token, lane, barrier->phase | uint64_t(barrier->pending) << 32);
+      barrier->expected -= drops ? count : 0;
+      arrive(warp, lane, *barrier, count);
+    }
+    warp.tick();
+  };
+}
+
+static Action decodeBytes(Decoder &d, Space space, bool completes) {
+  return
+      [=, address = d.address(0), amount = d.word(1)](Warp &warp, Mask lanes) {
+        for (int lane : Lanes{lanes}) {
+          MBarrier &barrier =
+              findMBarrier(warp, lane, space, evaluate(warp, address, lane));
+          uint32_t bytes = getCount(warp, lane, amount, 0);
+          if (!completes)
+            expectBytes(warp, barrier, bytes);
+          barrier.pendingBytes -= completes ? bytes : 0;
+          completeIfDone(barrier);
+        }
+      };
+}
+
+/// A wait that would fail stalls instead, which is a legal delay. It fails only
+/// when nothing else can run.
+static Action decodeWait(Decoder &d, Space space) {
+  Operand result = d.output(0, Type::get("pred"));
+  Address address = d.address(1);
+  Operand state = d.input(2, Type::get(d.take("parity") ? "b32" : "b64"));
+  d.skipOperandsFrom(3); // How long it may sleep.
+  return [=](Warp &warp, Mask lanes) {
+    Cluster &cluster = *warp.cluster;
+    for (Mask rest = lanes; rest;) {
+      int first = firstLane(rest);
+      uint64_t target = evaluate(warp, address, first);
+      uint32_t parity = warp.get(state, first) & 1;
+      Mask alike = 0;
+      for (int lane : Lanes{rest})
+        alike |= Mask(evaluate(warp, address, lane) == target &&
+                      (warp.get(state, lane) & 1) == parity)
+                 << lane;
+      rest &= ~alike;
+
+      MBarrier &barrier = locate(warp, first, space, target);
+      if (barrier.block != warp.block)
+        warp.fail("invalid-operand", first,
+                  "a block can wait only on its own mbarriers");
+      if (!barrier.isValid && cluster.launch.check)
+        failInvalid(warp, first, barrier);
+      if (barrier.phase % 2 == parity)
+        deliverIfNeeded(cluster, barrier);
+      bool isOver = barrier.isValid && barrier.phase % 2 != parity;
+      if (!isOver && !cluster.isTimingOut) {
+        warp.stall(alike, {Wait::MBarrier, barrier.offset, parity});
+        continue;
+      }
+      warp.setPredicate(result, alike, -Mask(isOver));
+      if (isOver)
+        warp.acquire(barrier.released);
+      else
+        warp.yield();
+    }
+  };
+}
+
+static Action decodeMBarrier(Decoder &d) {
+  enum { Init, Invalidate, Arrive, Drop, Test, Try, Pending, Expect, Complete };
+  int operation =
+      d.requireOneOf({"init", "inval", "arrive", "arrive_drop", "test_wait",
+                      "try_wait", "pending_count", "expect_tx", "complete_tx"});
+  bool releases = !d.take("relaxed");
+  d.takeMemoryQualifiers();
+  d.takeType({"b64"});
+  Space space = d.takeSpace();
+  switch (operation) {
+  case Init:
+    return decodeInit(d, space);
+  case Invalidate:
+    return [=, address = d.address(0)](Warp &warp, Mask lanes) {
+      for (int lane : Lanes{lanes})
+        locate(warp, lane, space, evaluate(warp, address, lane)).isValid =
+            false;
+    };
+  case Arrive:
+  case Drop:
+    return decodeArrive(d, space, operation == Drop, releases);
+  case Test:
+  case Try:
+    return decodeWait(d, space);
+  case Pending:
+    return [result = d.output(0, Type::get("b32")),
+            token = d.input(1, Type::get("b64"))](Warp &warp, Mask lanes) {
+      for (int lane : Lanes{lanes})
+        warp.set(result, lane, warp.get(token, lane) >> 32);
+    };
+  default:
+    return decodeBytes(d, space, operation == Complete);
+  }
+}
+
+void emulator::addMBarriers(Decoders &decoders) {
+  decoders["mbarrier"] = decodeMBarrier;
+}

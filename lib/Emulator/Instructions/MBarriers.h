@@ -1,0 +1,24 @@
+// What copies need of mbarriers.
+
+#ifndef MLIR_NVGPU_LIB_EMULATOR_INSTRUCTIONS_MBARRIERS_H
+#define MLIR_NVGPU_LIB_EMULATOR_INSTRUCTIONS_MBARRIERS_H
+
+#include "../Memory.h"
+
+namespace emulator {
+
+/// The initialised mbarrier at an address, for an operation by `lane`.
+MBarrier &findMBarrier(Warp &warp, int lane, Space space, uint64_t address);
+
+/// The step of a new load that the barrier will count.
+inline Step nextLoad(MBarrier &barrier) {
+  ++barrier.lastLoad.time;
+  return barrier.lastLoad;
+}
+
+/// Counts arrivals, and completes the phase if it needs no more.
+void arrive(Warp &warp, int lane, MBarrier &barrier, uint32_t count);
+
+} // namespace emulator
+
+#endif

@@ -1,0 +1,139 @@
+// Shuffles, votes and the other exchanges between the lanes of a warp.
+
+#include "Lanewise.h"
+#include "Reduction.h"
+
+using namespace emulator;
+
+/// Runs `action` once all the lanes that operand `index` names are there.
+static Action afterGathering(Decoder &d, size_t index, auto action) {
+  d.requireOneOf({"sync"});
+  return [=, members = d.word(index)](Warp &warp, Mask lanes) {
+    const Mask *masks = warp.row<Mask>(members);
+    Mask all = 0, outsiders = 0;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      all |= lanes & kLaneBits[lane] ? masks[lane] : 0;
+      outsiders |= ~masks[lane] & kLaneBits[lane] & lanes;
+    }
+    if (outsiders)
+      warp.fail("divergence", firstLane(outsiders),
+                "this lane runs a collective whose mask leaves it out");
+    if (!warp.gather(lanes, all))
+      return;
+    // The masks may be in the register that gets the result.
+    Row present;
+    for (int lane = 0; lane < kLanes; ++lane)
+      present.words[lane] = masks[lane] & lanes;
+    action(warp, lanes, present.words);
+    warp.tick();
+  };
+}
+
+static Action decodeShuffle(Decoder &d) {
+  enum { Up, Down, Butterfly, Index };
+  int mode = d.requireOneOf({"up", "down", "bfly", "idx"});
+  auto results = d.outputWithFlag(0, d.takeType({"b32"}));
+  Operand a = d.word(1), b = d.word(2), c = d.word(3);
+  return afterGathering(d, 4, [=](Warp &warp, Mask lanes, const Mask *) {
+    Row values = *warp.row<Row>(a);
+    Mask inRange = 0;
+    for (int lane : Lanes{lanes}) {
+      int delta = warp.get(b, lane) & 31, packed = warp.get(c, lane);
+      int segment = packed >> 8 & 31, start = lane & segment;
+      int bound = start | (packed & 31 & ~segment);
+      int source = mode == Up          ? lane - delta
+                   : mode == Down      ? lane + delta
+                   : mode == Butterfly ? lane ^ delta
+                                       : start | (delta & ~segment);
+      bool isValid = mode == Up ? source >= bound : source <= bound;
+      inRange |= Mask(isValid) << lane;
+      warp.set(results.first, lane, values.words[isValid ? source : lane]);
+    }
+    if (results.second)
+      warp.setPredicate(results.second, lanes, inRange);
+  });
+}
+
+static Action decodeVote(Decoder &d) {
+  enum { All, Any, Uniform, Ballot };
+  int mode = d.requireOneOf({"all", "any", "uni", "ballot"});
+  Operand result = d.output(0, d.takeType({mode == Ballot ? "b32" : "pred"}));
+  Operand vote = d.predicate(1);
+  return afterGathering(d, 2, [=](Warp &warp, Mask lanes, const Mask *members) {
+    Mask votes = warp.test(vote);
+    if (mode == Ballot)
+      return writeLanes<Mask>(warp, result, lanes,
+                              [&](int lane) { return votes & members[lane]; });
+    writeLanes<bool>(warp, result, lanes, [&](int lane) {
+      bool isAny = votes & members[lane], isAll = !(~votes & members[lane]);
+      return mode == All ? isAll : mode == Any ? isAny : isAll || !isAny;
+    });
+  });
+}
+
+static Action decodeMatch(Decoder &d) {
+  bool needsAll = d.requireOneOf({"any", "all"});
+  Operand value = d.input(1, d.takeType({"b32", "b64"}));
+  auto results = d.outputWithFlag(0, Type::get("b32"));
+  return afterGathering(d, 2, [=](Warp &warp, Mask lanes, const Mask *members) {
+    Mask matches[kLanes] = {};
+    for (int lane : Lanes{lanes}) {
+      matches[lane] = members[lane] & collect([&](int other) {
+                        return warp.get(value, other) == warp.get(value, lane);
+                      });
+      if (needsAll && matches[lane] != members[lane])
+        matches[lane] = 0;
+    }
+    auto read = [&](int lane) { return matches[lane]; };
+    writeLanes<Mask>(warp, results.first, lanes, read);
+    if (results.second)
+      warp.setPredicate(results.second, lanes,
+                        collect([&](int lane) { return read(lane) != 0; }));
+  });
+}
+
+static Action decodeReduce(Decoder &d) {
+  Reduction reduction{Reduction::takeOperation(d),
+                      &d.takeType({"s32", "u32", "b32"})};
+  Operand result = d.output(0, *reduction.type), value = d.word(1);
+  return afterGathering(d, 2, [=](Warp &warp, Mask lanes, const Mask *members) {
+    Row values = *warp.row<Row>(value);
+    for (Mask rest = lanes; rest;) {
+      Mask group = members[firstLane(rest)];
+      uint64_t total = values.words[firstLane(group)];
+      for (int lane : Lanes{group & (group - 1)})
+        total = reduction.combine(total, values.words[lane]);
+      for (int lane : Lanes{group})
+        warp.set(result, lane, total);
+      rest &= ~group;
+    }
+  });
+}
+
+static Action decodeElect(Decoder &d) {
+  auto results = d.outputWithFlag(0, Type::get("b32"));
+  if (!results.second)
+    d.fail("needs a result of the form d|p");
+  return afterGathering(d, 1, [=](Warp &warp, Mask lanes, const Mask *members) {
+    writeLanes<uint32_t>(warp, results.first, lanes,
+                         [&](int lane) { return firstLane(members[lane]); });
+    writeLanes<bool>(warp, results.second, lanes, [&](int lane) {
+      return firstLane(members[lane]) == lane;
+    });
+  });
+}
+
+static Action decodeActiveMask(Decoder &d) {
+  return [result = d.output(0, d.takeType({"b32"}))](Warp &warp, Mask lanes) {
+    writeLanes<Mask>(warp, result, lanes, [=](int) { return lanes; });
+  };
+}
+
+void emulator::addWarpExchanges(Decoders &decoders) {
+  decoders["shfl"] = decodeShuffle;
+  decoders["vote"] = decodeVote;
+  decoders["match"] = decodeMatch;
+  decoders["redux"] = decodeReduce;
+  decoders["elect"] = decodeElect;
+  decoders["activemask"] = decodeActiveMask;
+}

@@ -1,0 +1,270 @@
+// wgmma. Each warp issues its quarter; the first wait that needs the product
+// computes it for the whole warpgroup, from shared memory as it is by then.
+
+#include "MatrixDescriptor.h"
+#include "TensorCore.h"
+
+using namespace emulator;
+
+constexpr int kMaxWgmmaK = 64;
+
+struct emulator::WgmmaShape {
+  SharedMatrix locateA(const Wgmma &op, int quarter) const {
+    return {op.descriptorA,     transposesA,
+            arithmetic.a->bits, quarter * kCoreRows,
+            kCoreRows,          arithmetic.k / (arithmetic.isSparse ? 2 : 1)};
+  }
+  SharedMatrix locateB(const Wgmma &op) const {
+    return {op.descriptorB, transposesB, arithmetic.b->bits, 0,
+            arithmetic.n,   arithmetic.k};
+  }
+
+  Arithmetic arithmetic;
+  Operands accumulator, registersA;
+  Operand descriptorA, descriptorB, metadata, keepsAccumulator;
+  int selector = 0;
+  bool negates = false, transposesA = false, transposesB = false;
+};
+
+static WgmmaQueue &getQueue(Warp &warp) {
+  return warp.block->warpgroups[warp.index / kGroupWarps];
+}
+
+/// Reads an operand as `values[k * count + slot(index)]`.
+static void readShared(const uint8_t *shared, const SharedMatrix &matrix,
+                       const Type &type, auto slot, float *values) {
+  alignas(Row) uint32_t words[kMaxN * kMaxWgmmaK / 4];
+  alignas(Row) float lines[kMaxN * kMaxWgmmaK];
+  uint32_t *next = words;
+  matrix.forEachChunk([&](uint32_t address) {
+    std::memcpy(next, shared + address, kChunkBytes);
+    next += kChunkBytes / sizeof *next;
+  });
+  unpackInputs(type, words, next - words, lines);
+  int length = matrix.lineBytes * 8 / type.bits, count = matrix.lines;
+  if (matrix.isMNMajor) {
+    for (int first = 0; first < count * length; first += 8)
+      for (int i = 0; i < 8; ++i)
+        values[first + slot(i)] = lines[first + i];
+    return;
+  }
+  for (int first = 0; first < count; first += 8)
+    for (int k = 0; k < length; ++k)
+      for (int i = 0; i < 8; ++i)
+        values[k * count + first + slot(i)] = lines[(first + i) * length + k];
+}
+
+static void compute(Warp &any, const Wgmma &op) {
+  const WgmmaShape &shape = *op.shape;
+  const Arithmetic &arithmetic = shape.arithmetic;
+  const uint8_t *shared = any.block->getShared();
+  alignas(Row) float a[kMaxWgmmaK * kCoreRows], b[kMaxWgmmaK * kMaxN];
+  readShared(
+      shared, shape.locateB(op), *arithmetic.b,
+      [](int column) { return getSlot(column); }, b);
+  for (int quarter = 0; quarter < kGroupWarps; ++quarter) {
+    Warp &warp =
+        any.block->warps[any.index / kGroupWarps * kGroupWarps + quarter];
+    if (shape.descriptorA)
+      readShared(shared, shape.locateA(op, quarter), *arithmetic.a,
+                 std::identity(), a);
+    else
+      readFragmentA(arithmetic, op.registersA[quarter], kCoreRows, a);
+    if (arithmetic.isSparse)
+      expandSparse(arithmetic, op.metadata[quarter], shape.selector, a);
+    if (shape.negates)
+      std::transform(a, a + arithmetic.k * kCoreRows, a, std::negate<>());
+    Row *rows[kMaxN / 2];
+    std::ranges::transform(shape.accumulator, rows, [&](Operand operand) {
+      return warp.row<Row>(operand);
+    });
+    multiply(any.cluster->launch, arithmetic, a, b,
+             op.keepsAccumulator ? rows : nullptr, rows);
+  }
+}
+
+/// Computes the warpgroup's wgmmas up to `number`, or stalls until all its
+/// warps have issued them.
+static bool computeUpTo(Warp &warp, Mask lanes, uint32_t number) {
+  WgmmaQueue &queue = getQueue(warp);
+  if (number > queue.computed &&
+      queue.pending[number - queue.computed - 1].issuers < kGroupWarps) {
+    warp.stall(lanes, {Wait::Warpgroup});
+    return false;
+  }
+  for (; queue.computed < number; ++queue.computed) {
+    compute(warp, queue.pending.front());
+    queue.pending.pop_front();
+  }
+  return true;
+}
+
+bool emulator::claimAccumulators(Warp &warp, Mask lanes,
+                                 const AccumulatorUse &use) {
+  WgmmaIssuer &issuer = warp.wgmma;
+  WgmmaIssuer::Owner source;
+  for (uint32_t row : use.reads)
+    if (issuer.owners[row].number > source.number)
+      source = issuer.owners[row];
+  if (source.number > issuer.waitedFor && !use.isMove &&
+      warp.cluster->launch.check)
+    warp.fail("race", firstLane(lanes),
+              text("this reads an accumulator that the wgmma at ",
+                   placeOf(source.pc),
+                   " may still be writing\ncommit that wgmma and wait for its "
+                   "group first"));
+  uint32_t needed = source.number;
+  for (uint32_t row : use.writes)
+    needed = std::max(needed, issuer.owners[row].number);
+  if (!computeUpTo(warp, lanes, needed))
+    return false;
+  for (uint32_t row : use.writes)
+    issuer.owners[row] = use.isMove ? source : WgmmaIssuer::Owner();
+  return true;
+}
+
+static void checkRead(Warp &warp, const SharedMatrix &matrix, Step step,
+                      const Clock &clock) {
+  MemoryAccess access(warp, Access::Read, Access::Wgmma, step, clock);
+  uint32_t low = UINT32_MAX, high = 0;
+  matrix.forEachChunk([&](uint32_t address) {
+    low = std::min(low, address);
+    high = std::max(high, address);
+  });
+  Place first = access.locate(0, Space::Shared, low, high - low + kChunkBytes,
+                              kChunkBytes);
+  warp.count(Counters::BytesMoved, matrix.lines * matrix.lineBytes);
+  if (warp.cluster->launch.check)
+    matrix.forEachChunk([&](uint32_t address) {
+      access.record(0, {first.data + (address - low), first.block},
+                    kChunkBytes);
+    });
+}
+
+static uint64_t getUniform(const Warp &warp, Operand descriptor) {
+  for (int lane = 1; lane < kLanes; ++lane)
+    if (warp.get(descriptor, lane) != warp.get(descriptor, 0))
+      warp.fail("divergence", lane,
+                "all lanes must give wgmma the same descriptor");
+  return warp.get(descriptor, 0);
+}
+
+static void issue(Warp &warp, const WgmmaShape &shape) {
+  WgmmaQueue &queue = getQueue(warp);
+  WgmmaIssuer &issuer = warp.wgmma;
+  int quarter = warp.index % kGroupWarps;
+  bool isChecked = warp.cluster->launch.check;
+  if (warp.index - quarter + kGroupWarps > int(warp.block->warps.size()))
+    warp.fail("divergence", 0, "wgmma needs a whole warpgroup of 128 threads");
+  if (!issuer.hasFenced && isChecked)
+    warp.fail("missing-fence", 0,
+              "a wgmma.fence must come before the first wgmma");
+
+  uint64_t a = shape.descriptorA ? getUniform(warp, shape.descriptorA) : 0;
+  uint64_t b = getUniform(warp, shape.descriptorB);
+  bool keeps = warp.test(shape.keepsAccumulator) & 1;
+  size_t position = issuer.issued++ - queue.computed;
+  if (position == queue.pending.size())
+    queue.pending.push_back({&shape, warp.pc, a, b, keeps, 0, warp.clock});
+  Wgmma &op = queue.pending[position];
+  if (op.shape != &shape || op.descriptorA != a || op.descriptorB != b ||
+      op.keepsAccumulator != keeps)
+    warp.fail(
+        "divergence", 0,
+        text("all warps of a warpgroup must issue the same wgmma with the same "
+             "descriptors, but this differs from another warp's at ",
+             placeOf(op.pc)));
+
+  for (size_t i = 0; i < shape.registersA.size(); ++i)
+    op.registersA[quarter][i] = *warp.row<Row>(shape.registersA[i]);
+  if (shape.metadata)
+    op.metadata[quarter] = *warp.row<Row>(shape.metadata);
+  for (Operand operand : shape.accumulator)
+    issuer.owners[operand.offset / sizeof(Row)] = {issuer.issued, warp.pc};
+
+  // A warp reads its own rows of A, and all of B.
+  Step step{queue.agent, issuer.issued};
+  if (shape.descriptorA)
+    checkRead(warp, shape.locateA(op, quarter), step, warp.clock);
+  op.commonClock.intersect(warp.clock);
+  if (++op.issuers == kGroupWarps) {
+    checkRead(warp, shape.locateB(op), step, op.commonClock);
+    warp.count(Counters::TensorCoreInstructions, 1);
+  }
+  ++warp.cluster->events;
+}
+
+static Action decodeIssue(Decoder &d) {
+  auto shape = std::make_shared<WgmmaShape>();
+  bool isSparse = d.take("sp");
+  auto [m, n, k] = d.takeShape();
+  const Type &sum = d.takeType(), &word = Type::get("b32"),
+             &descriptor = Type::get("b64");
+  Arithmetic &arithmetic =
+      shape->arithmetic = {&d.takeType(), &d.takeType(),   &sum, &sum, n, k,
+                           isSparse,      /*isWgmma=*/true};
+  arithmetic.finishDecoding(d);
+  if (m != kGroupWarps * kCoreRows || n < 8 || n > kMaxN || n % 8 ||
+      k > kMaxWgmmaK || k != 8 * arithmetic.getPacking() * (isSparse ? 2 : 1) ||
+      arithmetic.a->bits < 8)
+    d.failUnknown();
+
+  shape->accumulator = d.outputs(0, word, n * sum.bits / 64);
+  if (d.getNumTerms(1) == 1)
+    shape->descriptorA = d.input(1, descriptor);
+  else
+    shape->registersA = d.inputs(1, word, 4);
+  shape->descriptorB = d.input(2, descriptor);
+  size_t next = 3;
+  if (isSparse) {
+    shape->metadata = d.word(next++);
+    shape->selector = d.immediate(next++) & 3;
+  }
+  shape->keepsAccumulator = d.predicate(next++);
+  if (sum.isFloat()) {
+    shape->negates = (d.immediate(next) < 0) != (d.immediate(next + 1) < 0);
+    next += 2;
+  }
+  if (arithmetic.a->bits == 16) {
+    shape->transposesA = shape->descriptorA && d.immediate(next++);
+    shape->transposesB = d.immediate(next);
+  }
+  return [shape](Warp &warp, Mask lanes) {
+    if (warp.gatherWholeWarp(lanes))
+      issue(warp, *shape);
+  };
+}
+
+static void wait(Warp &warp, Mask lanes, uint64_t keep) {
+  WgmmaIssuer &issuer = warp.wgmma;
+  if (issuer.commits.size() <= keep)
+    return;
+  auto end = issuer.commits.end() - keep;
+  if (!computeUpTo(warp, lanes, end[-1]))
+    return;
+  issuer.waitedFor = end[-1];
+  issuer.commits.erase(issuer.commits.begin(), end);
+  warp.clock.seen.include({getQueue(warp).agent, issuer.waitedFor});
+}
+
+static Action decodeWgmma(Decoder &d) {
+  enum { Issue, Fence, Commit, Wait };
+  int operation =
+      d.requireOneOf({"mma_async", "fence", "commit_group", "wait_group"});
+  d.ignore({"sync", "aligned"});
+  if (operation == Issue)
+    return decodeIssue(d);
+  uint64_t keep = operation == Wait ? d.immediate(0) : 0;
+  return [=](Warp &warp, Mask lanes) {
+    if (!warp.gatherWholeWarp(lanes))
+      return;
+    if (operation == Fence)
+      warp.wgmma.hasFenced = true;
+    else if (operation == Commit)
+      warp.wgmma.commits.push_back(warp.wgmma.issued);
+    else
+      wait(warp, lanes, keep);
+  };
+}
+
+void emulator::addWgmma(Decoders &decoders) { decoders["wgmma"] = decodeWgmma; }

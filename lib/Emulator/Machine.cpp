@@ -1,0 +1,205 @@
+#include "Machine.h"
+
+#include "Instructions/Families.h"
+#include "SpecialRegisters.h"
+
+using namespace emulator;
+
+static uint32_t getVolume(Dim3 size) { return size[0] * size[1] * size[2]; }
+
+static Dim3 unflatten(uint64_t number, Dim3 size) {
+  return {uint32_t(number % size[0]), uint32_t(number / size[0] % size[1]),
+          uint32_t(number / size[0] / size[1])};
+}
+
+Dim3 Warp::getThread(int lane) const {
+  return unflatten(index * kLanes + lane, cluster->launch.block);
+}
+
+void Warp::fail(std::string_view kind, int lane, std::string message) const {
+  bool isImplicitExit = pc + 1 == cluster->code.instructions.size();
+  throw Finding{std::string(kind), int64_t(pc) - isImplicitExit, block->id,
+                lane < 0 ? std::nullopt : std::optional(getThread(lane)),
+                std::move(message)};
+}
+
+void Warp::poll() {
+  isPolling = isYielding = true;
+  ++cluster->polls;
+}
+
+bool Warp::gather(Mask lanes, Mask members) {
+  Mask missing = members & running & ~lanes;
+  if (missing)
+    stall(lanes, {Wait::Lanes, missing});
+  return !missing;
+}
+
+bool Warp::gatherWholeWarp(Mask lanes) {
+  if (running != kAllLanes)
+    fail("divergence", firstLane(lanes),
+         text("all 32 lanes of a warp must run this, but it comes without ",
+              listBits("lane", ~running), ", exited or never launched"));
+  return gather(lanes);
+}
+
+void Warp::releaseTo(Clock &target) {
+  if (!cluster->launch.check)
+    return;
+  target.join(clock);
+  tick();
+}
+
+void Warp::acquire(const Clock &source) {
+  if (!cluster->launch.check)
+    return;
+  clock.join(source);
+  tick();
+}
+
+/// A block's shared memory goes with it, so nothing may still need it.
+static void finishBlock(Warp &last) {
+  Block &block = *last.block;
+  if (last.cluster->launch.check) {
+    Times seen;
+    for (Warp &warp : block.warps) {
+      seen.join(warp.clock.seen);
+      if (!warp.bulkStores.entries.empty())
+        last.fail("race", -1,
+                  text("the block exits while the bulk store at ",
+                       placeOf(warp.bulkStores.entries.front().pc),
+                       " may still be reading its shared memory\n"
+                       "commit the store and wait for its group first"));
+    }
+    for (auto &[offset, barrier] : block.mbarriers)
+      if (!barrier.loads.empty())
+        last.fail("race", -1,
+                  text("the block exits while the TMA load at ",
+                       placeOf(barrier.loads.front().pc),
+                       " may still be writing its shared memory\nno thread has "
+                       "waited for those bytes on ",
+                       barrierName(offset)));
+    for (auto &[agent, access] : block.remoteAccesses)
+      if (!seen.covers(access.step))
+        last.fail("race", -1,
+                  text("the block exits while its cluster still needs it: "
+                       "nothing orders the access at ",
+                       placeOf(access.pc), " by the block of rank ",
+                       last.cluster->warps[agent].block->rank,
+                       " before this\nend the kernel with a cluster barrier"));
+  }
+  for (Warp &warp : block.warps)
+    warp.bulkStores.finishUpTo(~uint32_t(0), kAllLanes,
+                               [](auto &store, Mask) { store(); });
+}
+
+void Warp::exit(Mask lanes) {
+  running &= ~lanes;
+  isYielding = true;
+  ++cluster->events;
+  if (!running)
+    block->runningWarps &= ~laneBit(index);
+  // Barriers do not wait for threads that have exited.
+  settleBarriersAfterExit(*this);
+  if (!block->runningWarps)
+    finishBlock(*this);
+}
+
+static std::vector<Allocation> merge(const std::vector<Allocation> &sorted,
+                                     bool onlyWritable) {
+  std::vector<Allocation> merged;
+  for (const Allocation &next : sorted) {
+    if (onlyWritable && !next.isWritable)
+      continue;
+    if (merged.empty() ||
+        next.address >= merged.back().address + merged.back().size)
+      merged.push_back(next);
+    Allocation &last = merged.back();
+    last.size = std::max(last.size, next.address + next.size - last.address);
+  }
+  return merged;
+}
+
+GlobalMemory::GlobalMemory(std::vector<Allocation> allocations) {
+  std::ranges::sort(allocations, {}, &Allocation::address);
+  readable = merge(allocations, false);
+  writable = merge(allocations, true);
+}
+
+Cluster::Cluster(const Code &code, const Launch &launch,
+                 const GlobalMemory &global, std::span<Counters> counters)
+    : code(code), launch(launch), global(global), counters(counters),
+      blocks(getVolume(launch.cluster)) {
+  size_t blockWarps = (getVolume(launch.block) + kLanes - 1) / kLanes;
+  warps.resize(blocks.size() * blockWarps);
+  registers.resize(warps.size() * code.registerRows);
+  local.resize(warps.size() * kLanes * code.localBytes);
+  for (size_t rank = 0; rank < blocks.size(); ++rank) {
+    Block &block = blocks[rank];
+    block.rank = rank;
+    block.warps = std::span(warps).subspan(rank * blockWarps, blockWarps);
+    block.shared.resize(launch.sharedEnd / sizeof(Row) + 1);
+    block.warpgroups.resize((blockWarps + kGroupWarps - 1) / kGroupWarps);
+  }
+  for (size_t number = 0; number < warps.size(); ++number) {
+    Warp &warp = warps[number];
+    warp.bases[0] =
+        reinterpret_cast<std::byte *>(&registers[number * code.registerRows]);
+    warp.bases[1] =
+        reinterpret_cast<std::byte *>(const_cast<Row *>(code.constants.data()));
+    warp.block = &blocks[number / blockWarps];
+    warp.cluster = this;
+    warp.index = number % blockWarps;
+    warp.agent = number;
+  }
+}
+
+static void resetWarp(Warp &warp) {
+  Cluster &cluster = *warp.cluster;
+  uint32_t threads = getVolume(cluster.launch.block) - warp.index * kLanes;
+  warp.running = lowBits(kAllLanes, std::min<uint32_t>(threads, kLanes));
+  warp.paths.assign(1, {0, warp.running});
+  warp.clock = warp.clockAtFence = {};
+  warp.hasFenced = false;
+  warp.tick();
+  warp.clusterArrivals = warp.clusterPasses = warp.clusterArrivalTime = 0;
+  warp.smallCopies.reset(cluster.createAgent());
+  warp.bulkStores.reset(cluster.createAgent());
+  if (cluster.code.hasWgmma)
+    warp.wgmma = {
+        .owners = std::vector<WgmmaIssuer::Owner>(cluster.code.registerRows)};
+  warp.registerBudget = cluster.launch.registersPerThread;
+  for (const SpecialRegister &special : cluster.code.specials)
+    readSpecialRegister(warp, special);
+}
+
+void Cluster::reset(uint64_t newNumber) {
+  number = newNumber;
+  agents = warps.size();
+  barrierGathered = barrierReleased = {};
+  flags.clear();
+  rounds = idleTimeouts = 0;
+  Dim3 clusters;
+  for (int axis = 0; axis < 3; ++axis)
+    clusters[axis] = launch.grid[axis] / launch.cluster[axis];
+  Dim3 position = unflatten(number, clusters);
+
+  for (Block &block : blocks) {
+    block.id = unflatten(block.rank, launch.cluster);
+    for (int axis = 0; axis < 3; ++axis)
+      block.id[axis] += position[axis] * launch.cluster[axis];
+    block.runningWarps = lowBits(kAllLanes, block.warps.size());
+    if (launch.check)
+      block.shadow.reset(launch.sharedEnd);
+    std::ranges::fill(block.barriers, NamedBarrier());
+    block.mbarriers.clear();
+    block.remoteAccesses.clear();
+    block.spareRegisters = 0;
+    for (WgmmaQueue &queue : block.warpgroups) {
+      queue.agent = createAgent();
+      queue.computed = 0;
+      queue.pending.clear();
+    }
+  }
+  std::ranges::for_each(warps, resetWarp);
+}

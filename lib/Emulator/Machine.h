@@ -1,0 +1,229 @@
+// The state of a running cluster: its blocks and their warps.
+
+#ifndef MLIR_NVGPU_LIB_EMULATOR_MACHINE_H
+#define MLIR_NVGPU_LIB_EMULATOR_MACHINE_H
+
+#include "Code.h"
+#include "Queues.h"
+#include "Shadow.h"
+
+#include <map>
+#include <unordered_map>
+
+namespace emulator {
+
+struct Block;
+struct Cluster;
+
+/// Why lanes cannot go on. They try their instruction again on their next turn.
+struct Wait {
+  enum Kind {
+    None,
+    Lanes,
+    Barrier,
+    ClusterBarrier,
+    MBarrier,
+    Warpgroup,
+    Registers
+  };
+  Kind kind = None;
+  /// The missing lanes, or which barrier.
+  uint32_t subject = 0;
+  uint32_t parity = 0;
+
+  auto operator<=>(const Wait &) const = default;
+};
+
+/// Lanes of a warp that are at the same instruction.
+struct Path {
+  uint32_t pc;
+  Mask lanes;
+  Wait wait{};
+  bool hasHadTurn = false;
+};
+
+constexpr int kNamedBarriers = 16;
+
+struct Warp {
+  template <typename T>
+  T *row(Operand operand) const {
+    return reinterpret_cast<T *>(bases[operand.isConstant] + operand.offset);
+  }
+  uint64_t get(Operand operand, int lane) const {
+    return operand.bits > 32 ? row<uint64_t>(operand)[lane]
+                             : row<uint32_t>(operand)[lane];
+  }
+  void set(Operand operand, int lane, uint64_t value) {
+    if (operand.bits > 32)
+      row<uint64_t>(operand)[lane] = value;
+    else
+      row<uint32_t>(operand)[lane] = value;
+  }
+  Mask test(Operand predicate) const {
+    return *row<Mask>(predicate) ^ -Mask(predicate.isNegated);
+  }
+  void setPredicate(Operand predicate, Mask lanes, Mask value) {
+    Mask &stored = *row<Mask>(predicate);
+    stored = (stored & ~lanes) | (value & lanes);
+  }
+
+  /// Sends `lanes` elsewhere than to the next instruction.
+  void jump(Mask lanes, uint32_t target) {
+    departures.push_back({target, lanes});
+  }
+  void stall(Mask lanes, Wait wait) {
+    departures.push_back({pc, lanes, wait, /*hasHadTurn=*/true});
+  }
+  void exit(Mask lanes);
+  /// Lets the other warps catch up after this instruction.
+  void yield() { isYielding = true; }
+  /// Notes a look at memory that may be part of a spin loop.
+  void poll();
+
+  /// Whether `lanes` include all the running lanes of `members`. If not, they
+  /// stall until the others come.
+  bool gather(Mask lanes, Mask members = kAllLanes);
+  /// The same for an instruction that needs all 32 lanes alive.
+  bool gatherWholeWarp(Mask lanes);
+
+  Step now() const { return {agent, clock.seen[agent]}; }
+  /// Starts a new step, which earlier releases do not cover.
+  void tick() { clock.seen.include({agent, now().time + 1}); }
+  void releaseTo(Clock &target);
+  void acquire(const Clock &source);
+
+  Dim3 getThread(int lane) const;
+  Counters *getCounters() const;
+  void count(int counter, uint64_t amount) const {
+    if (Counters *counters = getCounters())
+      counters->values[counter] += amount;
+  }
+  /// Throws a finding at the current instruction. `lane` may be -1.
+  [[noreturn]] void fail(std::string_view kind, int lane,
+                         std::string message) const;
+
+  std::byte *bases[2];
+  uint32_t pc = 0;
+  bool isYielding = false, isPolling = false;
+  std::vector<Path> paths, departures;
+  Mask running = 0;
+  Mask carries = 0;
+
+  Block *block;
+  Cluster *cluster;
+  /// Its number in the block. Its agent is its number in the cluster.
+  int index;
+  Agent agent;
+  Clock clock;
+  /// What a relaxed arrival releases.
+  Clock clockAtFence;
+  bool hasFenced = false;
+
+  /// Lanes that have arrived at a barrier, and those of them that may leave.
+  Mask waiting = 0, released = 0;
+  Mask arrivals[kNamedBarriers] = {};
+  Mask warpArrivals = 0;
+  Mask clusterArrivals = 0, clusterPasses = 0;
+  uint32_t clusterArrivalTime = 0;
+  /// `barrier.red`: lanes that voted true, and the outcome.
+  Mask votes = 0;
+  uint32_t trueThreads = 0, votingThreads = 0;
+
+  GroupQueue<SmallCopy> smallCopies;
+  GroupQueue<std::function<void()>> bulkStores;
+  WgmmaIssuer wgmma;
+  uint32_t registerBudget = 0;
+};
+
+struct NamedBarrier {
+  /// The threads that complete it, or 0 for all that are running.
+  uint32_t expected = 0;
+  Mask arrivedWarps = 0, waitingWarps = 0;
+  Clock clock;
+};
+
+struct MBarrier {
+  /// A TMA load, whose bytes land when they are needed to complete a phase.
+  struct Load {
+    std::function<void()> deliver;
+    uint32_t bytes, pc;
+  };
+
+  const Block *block = nullptr;
+  uint32_t offset = 0;
+  uint32_t phase = 0;
+  int32_t expected = 0, pending = 0;
+  int64_t pendingBytes = 0, announcedBytes = 0;
+  uint32_t announcedAt = 0, initializedAt = 0;
+  bool isValid = false;
+  std::vector<Load> loads;
+  /// The newest load that was issued.
+  Step lastLoad;
+  Clock gathered, released;
+};
+
+struct Block {
+  uint8_t *getShared() { return reinterpret_cast<uint8_t *>(shared.data()); }
+
+  Dim3 id;
+  uint32_t rank;
+  std::span<Warp> warps;
+  Mask runningWarps = 0;
+  std::vector<Row> shared;
+  Shadow shadow;
+  NamedBarrier barriers[kNamedBarriers];
+  std::map<uint32_t, MBarrier> mbarriers;
+  std::vector<WgmmaQueue> warpgroups;
+  uint32_t spareRegisters = 0;
+  /// The latest access of each warp of other blocks, which this one must see
+  /// before it exits.
+  std::map<Agent, Access> remoteAccesses;
+};
+
+/// Global memory, as sorted ranges that do not overlap.
+struct GlobalMemory {
+  explicit GlobalMemory(std::vector<Allocation> allocations);
+
+  std::vector<Allocation> readable, writable;
+};
+
+struct Cluster {
+  Cluster(const Code &code, const Launch &launch, const GlobalMemory &global,
+          std::span<Counters> counters);
+
+  /// Makes this the cluster numbered `number`, about to start.
+  void reset(uint64_t number);
+  Agent createAgent() { return agents++; }
+
+  const Code &code;
+  const Launch &launch;
+  const GlobalMemory &global;
+  const std::span<Counters> counters;
+
+  uint64_t number = 0;
+  std::vector<Block> blocks;
+  std::vector<Warp> warps;
+  std::vector<Row> registers;
+  std::vector<uint8_t> local;
+  Agent agents = 0;
+  Clock barrierGathered, barrierReleased;
+  /// What ordered writes have released at each address.
+  std::unordered_map<const uint8_t *, Clock> flags;
+  std::string output;
+
+  /// Counts what another warp could notice: stores, arrivals, exits.
+  uint64_t events = 0;
+  uint64_t polls = 0;
+  uint64_t rounds = 0;
+  /// Set when nothing else can run, so that waits which may give up do so.
+  bool isTimingOut = false;
+  uint64_t eventsAtTimeout = 0, idleTimeouts = 0;
+};
+
+inline Counters *Warp::getCounters() const {
+  return cluster->counters.empty() ? nullptr : &cluster->counters[pc];
+}
+
+} // namespace emulator
+
+#endif

@@ -1,0 +1,131 @@
+// Asynchronous work that has been issued. It is done as late as possible: when
+// a wait needs it.
+
+#ifndef MLIR_NVGPU_LIB_EMULATOR_QUEUES_H
+#define MLIR_NVGPU_LIB_EMULATOR_QUEUES_H
+
+#include "Clock.h"
+#include "Code.h"
+
+#include <deque>
+
+namespace emulator {
+
+/// A warp's copies, which each lane commits and waits for in groups of its own.
+template <typename Work>
+struct GroupQueue {
+  struct Entry {
+    uint32_t time, pc;
+    Mask lanes;
+    Work work;
+  };
+  struct Commit {
+    uint32_t time;
+    Mask lanes;
+  };
+
+  Entry &push(uint32_t pc, Mask lanes) {
+    Entry &entry = entries.emplace_back();
+    entry.time = ++last.time;
+    entry.pc = pc;
+    entry.lanes = lanes;
+    return entry;
+  }
+
+  void commit(Mask lanes) { commits.push_back({last.time, lanes}); }
+
+  /// Calls `finish(work, lanes)` for what `lanes` issued up to `time`.
+  void finishUpTo(uint32_t time, Mask lanes, auto finish) {
+    for (Entry &entry : entries) {
+      if (entry.time > time)
+        break;
+      if (entry.lanes & lanes)
+        finish(entry.work, entry.lanes & lanes);
+      entry.lanes &= ~lanes;
+    }
+    while (!entries.empty() && !entries.front().lanes)
+      entries.pop_front();
+  }
+
+  /// Finishes all groups but the newest `keep`, and returns the last step done.
+  Step wait(Mask lanes, uint64_t keep, auto finish) {
+    Step done{last.agent, 0};
+    while (lanes) {
+      // Lanes that made the same commits are dealt with together.
+      Mask alike = lanes;
+      for (const Commit &commit : commits)
+        alike &=
+            commit.lanes >> firstLane(lanes) & 1 ? commit.lanes : ~commit.lanes;
+      lanes &= ~alike;
+      uint64_t newer = 0;
+      uint32_t time = 0;
+      for (auto commit = commits.rbegin(); commit != commits.rend(); ++commit)
+        if (commit->lanes & alike && newer++ >= keep) {
+          time = std::max(time, commit->time);
+          commit->lanes &= ~alike;
+        }
+      finishUpTo(time, alike, finish);
+      done.time = std::max(done.time, time);
+    }
+    std::erase_if(commits, [](const Commit &commit) { return !commit.lanes; });
+    return done;
+  }
+
+  void reset(Agent agent) {
+    entries.clear();
+    commits.clear();
+    last = {agent, 0};
+  }
+
+  std::deque<Entry> entries;
+  std::vector<Commit> commits;
+  Step last;
+};
+
+/// One `cp.async`.
+struct SmallCopy {
+  uint8_t *destinations[kLanes];
+  uint8_t *sources[kLanes];
+  uint8_t sourceBytes[kLanes];
+  uint8_t bytes;
+};
+
+struct WgmmaShape;
+
+/// One `wgmma.mma_async` of a warpgroup.
+struct Wgmma {
+  const WgmmaShape *shape;
+  uint32_t pc;
+  uint64_t descriptorA, descriptorB;
+  bool keepsAccumulator;
+  int issuers = 0;
+  /// What all the warps that have issued it know.
+  Clock commonClock;
+  /// The register operands of each warp, as they were at issue.
+  Row registersA[kGroupWarps][4];
+  Row metadata[kGroupWarps];
+};
+
+struct WgmmaQueue {
+  Agent agent = 0;
+  /// How many came before the first of `pending`.
+  uint32_t computed = 0;
+  std::deque<Wgmma> pending;
+};
+
+/// A warp's view of its warpgroup's wgmmas, which are numbered from 1.
+struct WgmmaIssuer {
+  struct Owner {
+    uint32_t number = 0, pc = 0;
+  };
+
+  uint32_t issued = 0, waitedFor = 0;
+  bool hasFenced = false;
+  std::deque<uint32_t> commits;
+  /// The last wgmma to write each register row.
+  std::vector<Owner> owners;
+};
+
+} // namespace emulator
+
+#endif

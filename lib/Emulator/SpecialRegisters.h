@@ -1,0 +1,17 @@
+#ifndef MLIR_NVGPU_LIB_EMULATOR_SPECIALREGISTERS_H
+#define MLIR_NVGPU_LIB_EMULATOR_SPECIALREGISTERS_H
+
+#include "Code.h"
+
+namespace emulator {
+
+/// Null for a name that the emulator lacks.
+decltype(SpecialRegister::read) findSpecialRegister(std::string_view name);
+/// Whether the register changes while a thread runs.
+bool isClock(std::string_view name);
+/// Brings the register's row up to date.
+void readSpecialRegister(Warp &warp, const SpecialRegister &special);
+
+} // namespace emulator
+
+#endif
