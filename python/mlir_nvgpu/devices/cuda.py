@@ -3,8 +3,8 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from cuda.bindings import driver
@@ -43,17 +43,14 @@ class CudaDevice(Device):
         return kernels
 
     def open_queue(self, gpu_arrays: Sequence[Array]) -> Queue:
-        ordinal_of = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        for array in gpu_arrays:
-            if 0 in array.shape:
-                continue
-            ordinal = call(driver.cuPointerGetAttribute, ordinal_of, array.address)
-            if ordinal != self.gpu.ordinal:
-                raise ValueError(
-                    f"an array is on GPU {ordinal}, but the program runs on {self}; "
-                    f'compile it with device="cuda" while GPU {ordinal} is the current device'
-                )
         return _CudaQueue(self, gpu_arrays)
+
+    def current(self) -> ExitStack:
+        """Makes the device's context this thread's current one, until the result is closed."""
+        call(driver.cuCtxPushCurrent, self.context)
+        stack = ExitStack()
+        stack.callback(driver.cuCtxPopCurrent)
+        return stack
 
     def _encode_tensor_map(self, arguments: DriverArguments) -> bytes:
         tensor_map = call(
@@ -73,14 +70,6 @@ class CudaDevice(Device):
             kind="invalid-tensor-map",
         )
         return ctypes.string_at(tensor_map.getPtr(), TENSOR_MAP_BYTES)
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        call(driver.cuCtxPushCurrent, self.context)
-        try:
-            yield
-        finally:
-            driver.cuCtxPopCurrent()
 
 
 class _Function:
@@ -129,6 +118,18 @@ def _driver_config(config: LaunchConfig, stream: int) -> Any:
     return settings
 
 
+def _check_location(array: Array, device: CudaDevice) -> None:
+    if 0 in array.shape:
+        return
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    ordinal = call(driver.cuPointerGetAttribute, attribute, array.address)
+    if ordinal != device.gpu.ordinal:
+        raise ValueError(
+            f"an array is on GPU {ordinal}, but the program runs on {device}; "
+            f'compile it with device="cuda" while GPU {ordinal} is the current device'
+        )
+
+
 class _CudaQueue(Queue):
     """Runs on the arrays' stream if they all name the same one. Otherwise the call blocks."""
 
@@ -139,11 +140,12 @@ class _CudaQueue(Queue):
         common = next(iter(streams)) if len(streams) == 1 else None
         self._blocking = common is None
         self._stream = common or LEGACY_STREAM
-        if self._blocking and any(streams):
-            with device.current():
-                for stream in filter(None, streams):
-                    call(driver.cuStreamSynchronize, stream)
-        call(driver.cuCtxPushCurrent, device.context)
+        with device.current() as context:
+            for array in gpu_arrays:
+                _check_location(array, device)
+            for stream in filter(None, streams - {common}):
+                call(driver.cuStreamSynchronize, stream)
+            self._context = context.pop_all()
 
     def share(self, address: int, size: int, *, writable: bool = True) -> None:
         # The arguments of a host program are in managed memory, which is shared already.
@@ -182,7 +184,7 @@ class _CudaQueue(Queue):
                 driver.cuMemFree(address)
             for address in self._registered:
                 driver.cuMemHostUnregister(address)
-            driver.cuCtxPopCurrent()
+            self._context.close()
 
     def _launch(self, kernel: Kernel, config: LaunchConfig, parameters: bytes) -> None:
         function = kernel.handle

@@ -1,0 +1,185 @@
+"""Checks every example on a GPU and on the emulator, and times the GEMMs beside cuBLAS.
+
+    python benchmarks/gpu_check.py [--output gpu_check.json]
+
+Each case runs in a process of its own under a time limit, so one hang costs one case. The report
+is rewritten after every case. The exit status is 0 if all passed, 1 if not, and 2 with no GPU.
+"""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import mlir_nvgpu as nv
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+GEMM_SIZES = (2048, 4096, 8192)
+# Half-precision results differ by a rounding or two from cuBLAS's, which sums in another order.
+GEMM_TOLERANCE = 4e-3
+Record = dict[str, Any]
+
+
+def load_example(path: Path) -> ModuleType:
+    sys.path.insert(0, str(path.parent))
+    return importlib.import_module(path.stem)
+
+
+def describe_gpu() -> Record:
+    from mlir_nvgpu.devices.driver import find_gpu
+
+    return find_gpu("sm_75")._asdict()
+
+
+def list_cases(example: str) -> Record:
+    module = load_example(Path(example))
+    is_gemm = hasattr(module, "source") and hasattr(module, "ARCH")
+    return {"cases": list(getattr(module, "CASES", ())), "is_gemm": is_gemm}
+
+
+def run_case(example: str, case: str, device: str) -> Record:
+    return {"max_error": float(load_example(Path(example)).CASES[case](device))}
+
+
+def time_gemm(example: str, size: int) -> Record:
+    if importlib.util.find_spec("torch") is None:
+        return {"status": "skipped", "reason": "timing beside cuBLAS needs PyTorch"}
+    import torch
+
+    module = load_example(Path(example))
+    program = nv.compile(module.source(), arch=module.ARCH, device="cuda")
+    gemm = program["gemm"]
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    a, b = (torch.randn(size, size, dtype=torch.float16, device="cuda") for _ in range(2))
+    ours, theirs = torch.full_like(a, float("nan")), torch.empty_like(a)
+    contenders = {"ours": lambda: gemm(a, b, ours), "cublas": lambda: torch.mm(a, b, out=theirs)}
+
+    def milliseconds(launch: Callable[[], object], repeats: int = 20) -> float:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        # Queued behind other work, the launches show the GPU's time and not the host's.
+        for _ in range(4):
+            torch.mm(ballast, ballast)
+        start.record()
+        for _ in range(repeats):
+            launch()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / repeats
+
+    for launch in contenders.values():
+        launch()
+    error = float((ours.float() - theirs.float()).abs().max() / theirs.float().abs().max())
+    assert error < GEMM_TOLERANCE, f"differs from cuBLAS by {error:.2g} of the largest value"
+    ballast = torch.randn(8192, 8192, dtype=torch.float16, device="cuda")
+    # The two take turns, so that a change of clock speed falls on both.
+    rounds = [[milliseconds(launch) for launch in contenders.values()] for _ in range(7)]
+    tflops = {
+        f"{name}_tflops": round(2 * size**3 / statistics.median(times) / 1e9, 1)
+        for name, times in zip(contenders, zip(*rounds, strict=True), strict=True)
+    }
+    resources = {name: str(used) for name, used in program.resources.items()}
+    return {**tflops, "relative_error": error, "resources": resources}
+
+
+JOBS: dict[str, Callable[..., Record]] = {
+    job.__name__: job for job in (describe_gpu, list_cases, run_case, time_gemm)
+}
+
+
+def work(request: str, answer: Path) -> None:
+    """The child's side of `in_process`."""
+    job, arguments = json.loads(request)
+    try:
+        record = {"status": "passed", **JOBS[job](**arguments)}
+    except nv.DeviceError as error:
+        record = {"status": "skipped", "reason": str(error)}
+    except Exception:
+        record = {"status": "failed", "reason": traceback.format_exc(limit=-3)}
+    answer.write_text(json.dumps(record))
+
+
+def in_process(job: Callable[..., Record], arguments: Record, seconds: float) -> Record:
+    if seconds <= 0:
+        return {"status": "not run", "reason": "the time budget was spent"}
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder, "answer.json")
+        request = json.dumps([job.__name__, arguments])
+        command = [sys.executable, __file__, "--work", request, str(answer)]
+        try:
+            child = subprocess.run(command, capture_output=True, timeout=seconds, check=False)
+        except subprocess.TimeoutExpired:
+            record: Record = {"status": "timed out"}
+        else:
+            reason = f"status {child.returncode}: {child.stderr[-2000:].decode(errors='replace')}"
+            crashed = {"status": "crashed", "reason": reason}
+            record = json.loads(answer.read_text()) if answer.exists() else crashed
+    return {**record, "seconds": round(time.monotonic() - start, 2)}
+
+
+def check_all(examples: Path, output: Path, case_seconds: float, total_seconds: float) -> int:
+    deadline = time.monotonic() + total_seconds
+
+    def run(job: Callable[..., Record], **arguments: object) -> Record:
+        return in_process(job, arguments, min(case_seconds, deadline - time.monotonic()))
+
+    gpu = run(describe_gpu)
+    if gpu["status"] != "passed":
+        print(f"gpu_check needs a GPU: {gpu.get('reason', gpu['status'])}", file=sys.stderr)
+        return 2
+    results: list[Record] = []
+    report = {"version": importlib.metadata.version("mlir-nvgpu"), "gpu": gpu, "results": results}
+
+    def record(job: Callable[..., Record], path: Path, **arguments: object) -> Record:
+        result = run(job, example=str(path), **arguments)
+        results.append({"job": job.__name__, "example": path.stem, **arguments, **result})
+        print(json.dumps(results[-1]), flush=True)
+        partial = output.with_name(output.name + ".partial")
+        partial.write_text(json.dumps(report, indent=2) + "\n")
+        os.replace(partial, output)
+        return result
+
+    found = {path: record(list_cases, path) for path in sorted(examples.glob("*.py"))}
+    cases = [(path, case) for path, listing in found.items() for case in listing.get("cases", ())]
+    # What only a GPU can tell comes first, in case time runs out.
+    for path, case in cases:
+        record(run_case, path, case=case, device="cuda")
+    for size in GEMM_SIZES:
+        for path in (path for path, listing in found.items() if listing.get("is_gemm")):
+            record(time_gemm, path, size=size)
+    for path, case in cases:
+        record(run_case, path, case=case, device="emulator")
+    failed = sum(result["status"] not in ("passed", "skipped") for result in results)
+    skipped = sum(result["status"] == "skipped" for result in results)
+    print(f"{len(results)} jobs: {failed} did not pass, {skipped} skipped; see {output}")
+    return int(failed > 0 or not cases)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--output", type=Path, default=Path("gpu_check.json"))
+    parser.add_argument("--examples", type=Path, default=EXAMPLES, help="folder of examples")
+    parser.add_argument("--case-seconds", type=float, default=60, help="limit for each case")
+    parser.add_argument("--total-seconds", type=float, default=450, help="limit for all of them")
+    parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.work:
+        work(options.work[0], Path(options.work[1]))
+    else:
+        limits = options.case_seconds, options.total_seconds
+        sys.exit(check_all(options.examples, options.output, *limits))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""The three commands, run as a user runs them."""
+
+import pytest
+
+PROGRAM = """
+func.func @main() -> i32 {
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  vector.print str "before\\n"
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+             threads(%x, %y, %z) in (%sx = %c2, %sy = %c1, %sz = %c1) {
+    gpu.printf "thread %lld\\n", %x : index
+    gpu.terminator
+  }
+  vector.print str "after\\n"
+  %answer = arith.constant 42 : i32
+  return %answer : i32
+}
+func.func @fail() {
+  %false = arith.constant false
+  cf.assert %false, "as expected"
+  return
+}
+func.func @needs(%n: index) {
+  return
+}
+"""
+
+
+def test_opt_is_the_native_tool(command):
+    done = command("nvgpu-opt", "--nvgpu-outline-kernels", stdin=PROGRAM)
+    assert (done.returncode, "gpu.launch_func" in done.stdout) == (0, True)
+    assert command("nvgpu-opt", stdin="nonsense").returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ((), ".target sm_90a"),
+        (("--emit", "nvvm"), "nvvm.read.ptx.sreg.tid.x"),
+        (("--emit", "llvm"), "ptx_kernel"),
+        (("--emit", "sass", "--arch", "sm_80"), "EXIT"),
+    ],
+)
+def test_compile_stages(command, options, words):
+    assert words in command("nvgpu-compile", "-", *options, stdin=PROGRAM).stdout
+
+
+def test_compile_writes_its_file_only_on_success(command, tmp_path):
+    source, cubin = tmp_path / "kernel.mlir", tmp_path / "kernel.cubin"
+    source.write_text("func.func @f() {\n  oops\n}")
+    failed = command("nvgpu-compile", source, "--emit", "cubin", "-o", cubin)
+    assert (failed.returncode, cubin.exists()) == (1, False)
+    assert failed.stderr.startswith(f"{source}:2:3: error:")
+    source.write_text(PROGRAM)
+    assert command("nvgpu-compile", source, "--emit", "cubin", "-o", cubin).returncode == 0
+    assert cubin.read_bytes().startswith(b"\x7fELF")
+
+
+def test_run_prints_in_order_and_says_its_device_once(command):
+    done = command("nvgpu-run", "-", stdin=PROGRAM)
+    assert (done.returncode, done.stdout) == (0, "before\nthread 0\nthread 1\nafter\n42\n")
+    [choice] = done.stderr.splitlines()
+    assert choice.startswith("mlir-nvgpu: running on")
+
+
+def test_run_profile_goes_to_stderr(command):
+    done = command("nvgpu-run", "-", "--profile", stdin=PROGRAM)
+    assert done.stdout.endswith("after\n42\n")
+    assert "main_kernel" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "words"),
+    [
+        (("nvgpu-run", "-", "--entry", "fail"), PROGRAM, "assertion failed: as expected"),
+        (("nvgpu-run", "-", "--entry", "needs"), PROGRAM, "@needs(index) takes arguments"),
+        (("nvgpu-run", "-", "--entry", "other"), PROGRAM, "--entry may name: main, fail, needs"),
+        (("nvgpu-run", "missing.mlir"), "", "No such file"),
+        (("nvgpu-compile", "-"), "", "has no device code"),
+    ],
+    ids=["assertion", "arguments", "entry", "file", "empty"],
+)
+def test_failure_is_a_message_and_status_1(command, arguments, stdin, words):
+    done = command(*arguments, stdin=stdin)
+    assert done.returncode == 1
+    assert words in done.stderr
+    assert "Traceback" not in done.stderr

@@ -1,0 +1,56 @@
+"""benchmarks/gpu_check.py outlives whatever a case does."""
+
+import importlib
+import json
+from pathlib import Path
+
+import pytest
+
+EXAMPLE = """
+import os, time
+
+def wrong(device):
+    assert device == "emulator", "differs from NumPy"
+    return 0.5
+
+CASES = {
+    "wrong": wrong,
+    "hangs": lambda device: time.sleep(600) if device == "cuda" else 0.25,
+    "crashes": lambda device: os._exit(3),
+}
+"""
+
+
+@pytest.fixture
+def gpu_check(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+    return importlib.import_module("gpu_check")
+
+
+def test_each_bad_case_costs_one_case(gpu_check, monkeypatch, tmp_path):
+    in_process = gpu_check.in_process
+
+    def as_if_with_a_gpu(job, *rest):
+        return {"status": "passed"} if job is gpu_check.describe_gpu else in_process(job, *rest)
+
+    monkeypatch.setattr(gpu_check, "in_process", as_if_with_a_gpu)
+    (tmp_path / "example.py").write_text(EXAMPLE)
+    assert gpu_check.check_all(tmp_path, tmp_path / "report.json", 2, 60) == 1
+    _, *results = json.loads((tmp_path / "report.json").read_text())["results"]
+    assert [(each["case"], each["device"], each["status"]) for each in results] == [
+        ("wrong", "cuda", "failed"),
+        ("hangs", "cuda", "timed out"),
+        ("crashes", "cuda", "crashed"),
+        ("wrong", "emulator", "passed"),
+        ("hangs", "emulator", "passed"),
+        ("crashes", "emulator", "crashed"),
+    ]
+    assert "differs from NumPy" in results[0]["reason"]
+    assert results[3]["max_error"] == 0.5
+
+
+def test_without_a_gpu_it_says_so_and_stops(gpu_check, monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert gpu_check.check_all(tmp_path, tmp_path / "report.json", 60, 60) == 2
+    assert "gpu_check needs a GPU" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,263 @@
+"""A stand-in for the CUDA driver that runs kernels on the emulator.
+
+It keeps the rules that matter to a caller: kernels reach only device and registered memory, work
+waits on its stream until that is synchronised, and calls need a current context. Each call also
+goes through cuda-bindings' own argument conversion.
+"""
+
+import ctypes
+import inspect
+from collections import defaultdict
+
+import mlir_nvgpu as nv
+import numpy as np
+import pytest
+from cuda.bindings import driver
+from mlir_nvgpu import emulator
+from mlir_nvgpu.devices.arrays import host_bytes
+from mlir_nvgpu.devices.cuda import CudaDevice
+
+Result = driver.CUresult
+NEEDS_NO_CONTEXT = ("cuInit", "cuDriver", "cuDevice", "cuCtx")
+
+
+class Refused(Exception):
+    def __init__(self, status):
+        self.status = status
+
+
+class FakeDriver:
+    def __init__(self):
+        self.capabilities = [(9, 0)]
+        self.version = driver.CUDA_VERSION
+        self.contexts = []
+        self.memory = {}  # address to (buffer, size)
+        self.registered = {}
+        self.pending = defaultdict(list)
+        self.launch_streams = []
+        self.cubins = []
+        self.calls = []
+        self.fault = None
+        self.ptx = None
+        self._modules = []
+        self._functions = []
+
+    def array(self, values, stream=None):
+        """A copy of `values` in device memory, with `__cuda_array_interface__`."""
+        return GpuArray(self, values, stream)
+
+    def cuInit(self, flags):
+        if not self.capabilities:
+            raise Refused(Result.CUDA_ERROR_NO_DEVICE)
+
+    def cuDriverGetVersion(self):
+        return self.version
+
+    def cuDeviceGetCount(self):
+        return len(self.capabilities)
+
+    def cuDeviceGet(self, ordinal):
+        return driver.CUdevice(ordinal)
+
+    def cuDeviceGetName(self, length, device):
+        return b"Fake GPU\0".ljust(length)
+
+    def cuDeviceGetAttribute(self, attribute, device):
+        major, minor = self.capabilities[int(device)]
+        return {
+            "COMPUTE_CAPABILITY_MAJOR": major,
+            "COMPUTE_CAPABILITY_MINOR": minor,
+            "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 232448,
+        }[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
+
+    def cuDevicePrimaryCtxRetain(self, device):
+        return driver.CUcontext(int(device) + 1)
+
+    def cuCtxGetCurrent(self):
+        return self.contexts[-1] if self.contexts else driver.CUcontext(0)
+
+    def cuCtxGetDevice(self):
+        return driver.CUdevice(int(self.contexts[-1]) - 1)
+
+    def cuCtxPushCurrent(self, context):
+        self.contexts.append(context)
+
+    def cuCtxPopCurrent(self):
+        return self.contexts.pop()
+
+    def cuPointerGetAttribute(self, attribute, address):
+        assert attribute.name == "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL"
+        if not any(0 <= address - start < size for start, (_, size) in self.memory.items()):
+            raise Refused(Result.CUDA_ERROR_INVALID_VALUE)
+        return 0
+
+    def cuModuleLoadData(self, cubin):
+        assert cubin.startswith(b"\x7fELF")
+        self.cubins.append(cubin)
+        self._modules.append(emulator.Module(self.ptx))
+        return driver.CUmodule(len(self._modules))
+
+    def cuModuleGetFunction(self, module, name):
+        assert name in self.cubins[int(module) - 1]
+        kernel = self._modules[int(module) - 1].kernels[name.decode()]
+        self._functions.append({"kernel": kernel, "shared_limit": 48 * 1024})
+        return driver.CUfunction(len(self._functions))
+
+    def cuFuncGetAttribute(self, attribute, function):
+        assert attribute.name == "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES"
+        return 0
+
+    def cuFuncSetAttribute(self, function, attribute, value):
+        assert attribute.name == "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"
+        self._functions[int(function) - 1]["shared_limit"] = value
+
+    def cuMemAlloc(self, size):
+        if size > 2**32:
+            raise Refused(Result.CUDA_ERROR_OUT_OF_MEMORY)
+        buffer = np.full(size + 256, 0xCD, np.uint8)
+        address = buffer.ctypes.data + -buffer.ctypes.data % 256
+        self.memory[address] = buffer, size
+        return driver.CUdeviceptr(address)
+
+    def cuMemAllocManaged(self, size, flags):
+        assert flags == 1
+        return self.cuMemAlloc(size)
+
+    def cuMemFree(self, address):
+        assert not any(self.pending.values()), "freed while a kernel may be using it"
+        del self.memory[address]
+
+    def cuMemHostRegister(self, address, size, flags):
+        self.registered[address] = size
+
+    def cuMemHostUnregister(self, address):
+        del self.registered[address]
+
+    def cuMemcpyAsync(self, destination, source, size, stream):
+        self.pending[stream].append(lambda: ctypes.memmove(destination, source, size))
+
+    def cuMemsetD16Async(self, address, value, count, stream):
+        self.pending[stream].append(lambda: host_bytes(address, 2 * count).view("u2").fill(value))
+
+    def cuMemsetD32Async(self, address, value, count, stream):
+        self.pending[stream].append(lambda: host_bytes(address, 4 * count).view("u4").fill(value))
+
+    def cuStreamSynchronize(self, stream):
+        for work in self.pending.pop(stream, ()):
+            try:
+                work()
+            except nv.KernelError as error:
+                assert error.kind == "out-of-bounds", error
+                self.fault = Result.CUDA_ERROR_ILLEGAL_ADDRESS
+        if self.fault:
+            raise Refused(self.fault)
+
+    def cuTensorMapEncodeTiled(self, data_type, rank, address, *layout):
+        dims, strides, box, steps = ([int(each) for each in values] for values in layout[:4])
+        interleave, swizzle, _, oob = map(int, layout[4:])
+        assert strides and len(dims) == len(box) == len(steps) == rank
+        encoded = emulator.encode_tensor_map(
+            int(data_type), address, dims, strides[: rank - 1], box, steps, interleave, swizzle, oob
+        )
+        tensor_map = driver.CUtensorMap()
+        ctypes.memmove(tensor_map.getPtr(), encoded, 128)
+        return tensor_map
+
+    def cuLaunchKernelEx(self, config, handle, pointers, extra):
+        function = self._functions[int(handle) - 1]
+        if config.sharedMemBytes > function["shared_limit"]:
+            raise Refused(Result.CUDA_ERROR_INVALID_VALUE)
+        parameters = bytearray()
+        for index, parameter in enumerate(function["kernel"].parameters):
+            pointer = ctypes.c_void_p.from_address(pointers + 8 * index).value
+            parameters = parameters.ljust(parameter.offset, b"\0")
+            parameters += ctypes.string_at(pointer, parameter.size)
+        cluster = config.attrs[0].value.clusterDim if config.numAttrs else None
+        options = {
+            "grid": (config.gridDimX, config.gridDimY, config.gridDimZ),
+            "block": (config.blockDimX, config.blockDimY, config.blockDimZ),
+            "cluster": cluster and (cluster.x, cluster.y, cluster.z),
+            "shared_bytes": config.sharedMemBytes,
+        }
+
+        def run():
+            ranges = {start: size for start, (_, size) in self.memory.items()} | self.registered
+            allocations = [(start, size, True) for start, size in sorted(ranges.items())]
+            outcome = function["kernel"].launch(
+                bytes(parameters), allocations=allocations, check=False, **options
+            )
+            print(outcome.output, end="")
+
+        self.launch_streams.append(int(config.hStream))
+        self.pending[int(config.hStream)].append(run)
+
+    def entry_point(self, name, method):
+        real = getattr(driver, name)
+
+        def call(*arguments):
+            # With no driver installed, the bindings convert their arguments and then fail.
+            if name not in CONVERTED:
+                with pytest.raises(RuntimeError):
+                    real(*arguments)
+                CONVERTED.add(name)
+            self.calls.append(name)
+            assert self.contexts or name.startswith(NEEDS_NO_CONTEXT), f"{name} needs a context"
+            try:
+                result = method(*arguments)
+            except Refused as refusal:
+                return (refusal.status,) if name == "cuInit" else (refusal.status, None)
+            return (Result.CUDA_SUCCESS,) if result is None else (Result.CUDA_SUCCESS, result)
+
+        call.__name__ = name
+        return call
+
+
+CONVERTED = set()
+
+
+class GpuArray:
+    def __init__(self, fake, values, stream):
+        address = int(fake.cuMemAlloc(values.nbytes))
+        self.contents = host_bytes(address, values.nbytes).view(values.dtype).reshape(values.shape)
+        self.contents[...] = values
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": values.shape,
+            "typestr": values.dtype.str,
+            "stream": stream,
+        }
+
+
+@pytest.fixture(scope="session")
+def no_real_driver():
+    try:
+        driver.cuInit(0)
+    except RuntimeError:
+        return
+    pytest.skip("a real driver is installed, and would be handed the stand-in's handles")
+
+
+@pytest.fixture
+def gpu(no_real_driver, monkeypatch):
+    fake = FakeDriver()
+    for name, method in inspect.getmembers(fake, inspect.ismethod):
+        if name.startswith("cu"):
+            monkeypatch.setattr(driver, name, fake.entry_point(name, method))
+    load = CudaDevice.load
+
+    def load_and_keep_ptx(device, ptx, *arguments):
+        fake.ptx = ptx
+        return load(device, ptx, *arguments)
+
+    monkeypatch.setattr(CudaDevice, "load", load_and_keep_ptx)
+    yield fake
+    assert not fake.contexts, "a context was left current"
+    assert not fake.registered
+
+
+@pytest.fixture(params=["emulator", "cuda"])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
