@@ -50,7 +50,7 @@ def compile_times(example: str, cache: str) -> str:
 
 
 def call_microseconds(example: str) -> float:
-    """All of a call but the launch itself: with no rows, the grid is empty."""
+    """A repeated call, without the launch itself: with no rows, the grid is empty."""
     import numpy as np
     from mlir_nvgpu import compile
 
@@ -71,7 +71,7 @@ def main() -> None:
         print(f"  no cache: {compile_times(path.stem, '')}")
         with tempfile.TemporaryDirectory() as cache:
             print(f"  cached:   {compile_times(path.stem, cache)}")
-        print(f"  a call with an empty grid: {call_microseconds(path.stem):.0f} us")
+        print(f"  a repeated call with an empty grid: {call_microseconds(path.stem):.0f} us")
 
 
 if __name__ == "__main__":

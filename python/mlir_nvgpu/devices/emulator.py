@@ -84,12 +84,11 @@ class _EmulatorQueue(Queue):
         self._blocks.clear()
 
     def _launch(self, kernel: Kernel, config: LaunchConfig, parameters: bytes) -> None:
-        allocated = [(address, size, True) for address, size in self._allocated.items()]
         try:
             outcome = kernel.handle.launch(
                 parameters,
                 **config._asdict(),
-                allocations=_merge_overlaps(allocated + self._shared),
+                allocations=self._reachable(),
                 check=self.device.check,
                 exact=self.device.exact,
                 profile=self.device.profile,
@@ -113,18 +112,24 @@ class _EmulatorQueue(Queue):
     def _free(self, address: int) -> None:
         self._blocks[address].madvise(mmap.MADV_DONTNEED)
 
+    def _reachable(self) -> list[tuple[int, int, bool]]:
+        allocated = [(address, size, True) for address, size in self._allocated.items()]
+        return _merge_overlaps(allocated + self._shared)
+
     def _check_range(self, address: int, size: int, action: str) -> None:
-        """A range that starts in device memory must lie in one live allocation."""
+        """A range that starts in memory that the device knows must lie in one live allocation."""
+        if not size:
+            return
+        for start, length, _ in self._reachable():
+            if start <= address < start + length < address + size:
+                raise KernelError(
+                    "out-of-bounds",
+                    f"{action} {size} bytes at offset {address - start} "
+                    f"of an allocation of {length} bytes",
+                )
         for start, block in self._blocks.items():
-            if size and start <= address < start + len(block):
-                if start not in self._allocated:
-                    raise KernelError("out-of-bounds", f"{action} memory that has been freed")
-                if address + size > start + len(block):
-                    raise KernelError(
-                        "out-of-bounds",
-                        f"{action} {size} bytes at offset {address - start} "
-                        f"of an allocation of {len(block)} bytes",
-                    )
+            if start not in self._allocated and start <= address < start + len(block):
+                raise KernelError("out-of-bounds", f"{action} memory that has been freed")
 
 
 def _merge_overlaps(ranges: list[tuple[int, int, bool]]) -> list[tuple[int, int, bool]]:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.launch import check_count
-from mlir_nvgpu.devices.plan import LaunchPlan
+from mlir_nvgpu.devices.plan import Launch, LaunchPlan
 from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.types import MemRef, MemRefType
 from mlir_nvgpu.program.host.engine import HostCode
@@ -20,6 +22,7 @@ class Function:
         self.signature = signature
         self._body = body
         self._kernels = kernels
+        self._latest: tuple[object, tuple[list[Launch], list[Any]]] = None, ([], [])
 
     @property
     def plan(self) -> LaunchPlan | None:
@@ -29,7 +32,7 @@ class Function:
     def __call__(self, *arguments: object) -> Any:
         values, arrays = self._convert(arguments)
         kernels, body = self._kernels, self._body
-        host_access = bool(self.signature.used_on_host) and isinstance(body, HostCode)
+        host_access = isinstance(body, HostCode)
         call = open_call(kernels.device, list(arrays.values()), host_access=host_access)
         with call as (queue, addresses):
             kernels.profiles = queue.profiles
@@ -38,7 +41,7 @@ class Function:
                     base, *layout = values[position]
                     values[position] = MemRef(base + address - array.address, *layout)
             if isinstance(body, LaunchPlan):
-                launches, results = body.evaluate(values)
+                launches, results = self._evaluate(body, values)
                 for launch in launches:
                     kernels.launch(queue, launch)
             else:
@@ -49,6 +52,16 @@ class Function:
 
     def __repr__(self) -> str:
         return f"<host function {self.signature}>"
+
+    def _evaluate(self, plan: LaunchPlan, values: list[Any]) -> tuple[list[Launch], list[Any]]:
+        """A plan is a pure function, and loops call it with the same arguments again and again."""
+        # Floats are compared by their bits, which tell 0.0 from -0.0.
+        key = [value.tobytes() if isinstance(value, np.generic) else value for value in values]
+        latest_key, outcome = self._latest
+        if key != latest_key:
+            outcome = plan.evaluate(values)
+            self._latest = key, outcome
+        return outcome
 
     def _convert(self, arguments: Sequence[object]) -> tuple[list[Any], dict[int, Array]]:
         """Each argument as its type holds it, and the arrays among them by position."""

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).parents[4] / "shared/upstream-tests/Integration/GPU/CUDA/sm90"
+FOLDER = Path(__file__).parents[4] / "shared/upstream-tests/Integration/GPU/CUDA"
+PROGRAMS = [path for path in FOLDER.rglob("*.mlir") if "transform.nvgpu" not in path.read_text()]
 
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="upstream's tests are not at hand")
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.mlir")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(PROGRAMS), ids=lambda path: path.stem)
 def test_prints_its_check_lines(command, path):
     done = command("nvgpu-run", path, "--no-check", "--device", "emulator")
     assert done.returncode == 0, done.stderr
@@ -18,7 +19,7 @@ def test_prints_its_check_lines(command, path):
 
 
 def test_announcing_half_the_bytes_is_a_finding(command):
-    path = FOLDER / "tma_load_128x64_swizzle128b.mlir"
+    path = FOLDER / "sm90/tma_load_128x64_swizzle128b.mlir"
     done = command("nvgpu-run", path, "--device", "emulator")
     assert done.returncode == 1
     assert f"{path.name}:" in done.stderr

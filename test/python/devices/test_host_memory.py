@@ -104,6 +104,34 @@ def test_alloc_memset_and_memcpy(program):
     np.testing.assert_array_equal(out, 6)
 
 
+def test_memcpy_cannot_change_a_read_only_array(program):
+    out = np.frombuffer(bytes(20), np.float32)
+    with pytest.raises(ValueError, match="read-only"):
+        program["through_device"](out, 5)
+    assert not out.any()
+
+
+@pytest.mark.parametrize(
+    ("size", "extra", "words"),
+    [
+        (5, "", "writes 24 bytes at offset 0 of an allocation of 20"),
+        (6, "gpu.dealloc %buffer : memref<6xf32>", "reads memory that has been freed"),
+    ],
+)
+def test_emulator_stops_a_memcpy_out_of_bounds(size, extra, words):
+    source = f"""
+    func.func @copy(%out: memref<?xf32>) {{
+      %buffer = gpu.alloc() : memref<6xf32>
+      {extra}
+      %six = memref.reinterpret_cast %out to offset: [0], sizes: [6], strides: [1]
+        : memref<?xf32> to memref<6xf32>
+      gpu.memcpy %six, %buffer : memref<6xf32>, memref<6xf32>
+      return
+    }}"""
+    with pytest.raises(nv.KernelError, match=words):
+        nv.compile(source, device="emulator")["copy"](np.zeros(size, np.float32))
+
+
 def test_kernels_reach_host_memory_only_once_it_is_registered(program):
     assert program["host_buffer"](True) == 4
     with pytest.raises(nv.KernelError) as error:

@@ -139,6 +139,17 @@ def test_c_library_is_linked():
     assert program["root"](64) == pytest.approx(4)
 
 
+def test_operations_that_the_cpu_lacks():
+    program = compiled("""
+    func.func @f(%x: f64, %n: i32) -> (f64, f16, bf16) {
+      %power = math.fpowi %x, %n : f64, i32
+      %half = arith.truncf %x : f64 to f16
+      %brain = arith.truncf %x : f64 to bf16
+      return %power, %half, %brain : f64, f16, bf16
+    }""")
+    assert program["f"](0.1, 2) == (0.1 * 0.1, 0.0999755859375, 0.10009765625)
+
+
 @pytest.mark.parametrize(
     ("name", "words"),
     [("missing", "@missing is called, but neither"), ("printMemrefF32", "the runtime defines it")],

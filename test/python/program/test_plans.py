@@ -100,6 +100,12 @@ def test_float_arithmetic():
         assert plan(x, n) == native(x, n), (x, n)
 
 
+def test_repeated_call_tells_the_two_zeros_apart():
+    body = "%one = arith.constant 1.0 : f32\n%q = arith.divf %one, %x : f32"
+    plan, _ = both_ways("%x: f32", body, {"%q": "f32"})
+    assert [plan(0.0), plan(0.0), plan(-0.0)] == [np.inf, np.inf, -np.inf]
+
+
 def test_views_have_the_layout_that_native_code_gives_them():
     view = "memref<3x?x2xf32, strided<[4, 24, 1], offset: ?>>"
     body = f"""

@@ -13,7 +13,7 @@ from mlir_nvgpu.devices.device import Queue
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.execution_engine import ExecutionEngine
-from mlir_nvgpu.program.host import gpu, memory, printing, soft_float
+from mlir_nvgpu.program.host import gpu, memory, printing, support
 from mlir_nvgpu.program.host.runtime import HostCall, callback_address
 from mlir_nvgpu.program.interface import Signature, symbol_name
 from mlir_nvgpu.program.kernels import Kernels
@@ -28,13 +28,13 @@ class HostCode:
             run_passes(module, "nvgpu-lower-host")
             declared = _check_declarations(module)
             self._engine = ExecutionEngine(module, opt_level=2, enable_object_dump=False)
-        functions = {name: _RUNTIME[name] for name in declared if name in _RUNTIME}
-        # The code generator calls the conversions without declaring them.
-        functions |= soft_float.FUNCTIONS
-        addresses = {name: callback_address(function) for name, function in functions.items()}
-        addresses[_UNWIND] = _nvgpu.unwind_if_failed_address()
+        addresses = {
+            _UNWIND: ctypes.c_void_p(_nvgpu.unwind_if_failed_address()),
+            **{name: callback_address(_RUNTIME[name]) for name in declared if name in _RUNTIME},
+            **support.addresses(),
+        }
         for name, address in addresses.items():
-            self._engine.raw_register_runtime(name, ctypes.c_void_p(address))
+            self._engine.raw_register_runtime(name, address)
 
     def run(
         self, signature: Signature, values: Sequence[Any], kernels: Kernels, queue: Queue

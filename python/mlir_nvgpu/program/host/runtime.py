@@ -103,8 +103,8 @@ def _callback(function: RuntimeFunction) -> Any:
     return prototype(functools.partial(_guarded, function))
 
 
-def callback_address(function: RuntimeFunction) -> int:
-    return ctypes.cast(_callback(function), ctypes.c_void_p).value or 0
+def callback_address(function: RuntimeFunction) -> ctypes.c_void_p:
+    return ctypes.cast(_callback(function), ctypes.c_void_p)
 
 
 def read_words(address: int, count: int) -> tuple[int, ...]:

@@ -1,15 +1,18 @@
-"""The 16-bit float conversions that LLVM calls where the CPU has no instruction.
+"""The routines that LLVM calls, undeclared, where the CPU has no instruction.
 
-They belong to a C compiler's support library, which the process need not have. On x86-64 a 16-bit
-float travels in the low bits of a vector register, so it is declared as the f32 with those bits.
+Most come from libgcc. Its older versions lack the 16-bit float conversions, so those are here. On
+x86-64 such a float travels in the low bits of a vector register, as the f32 with those bits does.
 """
 
+import ctypes
 from functools import partial
 
 import numpy as np
 
 from mlir_nvgpu.devices.dtypes import dtype_of
-from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction
+from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction, callback_address
+
+_FROM_LIBGCC = ("__powisf2", "__powidf2", "__divti3", "__udivti3", "__modti3", "__umodti3")
 
 
 def _narrow(element: str, call: HostCall, value: float) -> float:
@@ -23,10 +26,18 @@ def _widen_f16(call: HostCall, register: float) -> float:
     return float(bits.view(np.float16))
 
 
-FUNCTIONS = {
+_CONVERSIONS = {
     "__extendhfsf2": RuntimeFunction("f32 (f32)", _widen_f16),
     "__truncsfhf2": RuntimeFunction("f32 (f32)", partial(_narrow, "f16")),
     "__truncdfhf2": RuntimeFunction("f32 (f64)", partial(_narrow, "f16")),
     "__truncsfbf2": RuntimeFunction("f32 (f32)", partial(_narrow, "bf16")),
     "__truncdfbf2": RuntimeFunction("f32 (f64)", partial(_narrow, "bf16")),
 }
+
+
+def addresses() -> dict[str, ctypes.c_void_p]:
+    libgcc = ctypes.CDLL("libgcc_s.so.1")
+    return {
+        **{name: ctypes.cast(libgcc[name], ctypes.c_void_p) for name in _FROM_LIBGCC},
+        **{name: callback_address(function) for name, function in _CONVERSIONS.items()},
+    }

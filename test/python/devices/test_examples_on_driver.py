@@ -1,0 +1,12 @@
+"""The examples that `benchmarks/gpu_check.py` takes to a GPU also run through the stand-in."""
+
+import importlib
+
+import pytest
+
+
+@pytest.mark.parametrize("example", ["ampere_gemm", "hopper_gemm", "hopper_gemm_cluster"])
+def test_first_case(gpu, example):
+    case = next(iter(importlib.import_module(example).CASES.values()))
+    assert case("cuda") == case("emulator")
+    assert gpu.launch_streams
