@@ -15,6 +15,7 @@ TARGETS = {
     "cute_tma": "sm_90a",
     "cutlass_sparse": "sm_89",
     "collectives": "sm_90",
+    "barriers": "sm_80",
     "runtime": "sm_75",
     "libdevice": "sm_80",
 }

@@ -49,3 +49,7 @@ COPY(stmatrix_x4, SM90_U32x4_STSM_N, LayoutRight, false)
 COPY(stmatrix_x1_trans, SM90_U16x2_STSM_T, LayoutLeft, false)
 COPY(stmatrix_x2_trans, SM90_U16x4_STSM_T, LayoutLeft, false)
 COPY(stmatrix_x4_trans, SM90_U16x8_STSM_T, LayoutLeft, false)
+
+extern "C" __global__ void transpose_8x8(uint32_t *pairs) {
+  SM75_U32x1_MOVM_T::copy(pairs[threadIdx.x], pairs[threadIdx.x]);
+}

@@ -52,7 +52,7 @@ MMA(16, 8, 32, s32, u8, s8, plain, SM80_16x8x32_S32U8S8S32_TN)
 MMA(16, 8, 32, s32, u8, u8, plain, SM80_16x8x32_S32U8U8S32_TN)
 MMA(16, 8, 32, s32, s8, s8, saturate, SM80_16x8x32_S32S8S8S32_TN_SATURATE)
 MMA(8, 8, 32, s32, s4, s4, plain, SM80_8x8x32_S32S4S4S32_TN)
-MMA(16, 8, 32, s32, s4, u4, plain, SM80_16x8x32_S32S4U4S32_TN)
+// CuTe 4.2's layout of B for the 4-bit m16n8k32 makes lanes overlap, so it is no witness.
 MMA(16, 8, 64, s32, u4, s4, plain, SM80_16x8x64_S32U4S4S32_TN)
 MMA(8, 8, 128, s32, b1, b1, plain, SM80_8x8x128_S32U1U1S32_TN_ANDPOPC)
 MMA(16, 8, 256, s32, b1, b1, plain, SM80_16x8x256_S32U1U1S32_TN_ANDPOPC)

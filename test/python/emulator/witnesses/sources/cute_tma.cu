@@ -150,3 +150,38 @@ extern "C" __global__ void bulk_reverse(const int *in, int *out) {
   backwards[255 - threadIdx.x] = forwards[threadIdx.x];
   storeAndWait([&] { SM90_BULK_COPY_S2G::copy(backwards, out + 256 * blockIdx.x, 1024); });
 }
+
+// The second warp hands rows of 32 values to the first, which adds them up backwards.
+extern "C" __global__ void handoff_named(const int *in, int *out, int rows) {
+  __shared__ int row[32];
+  cutlass::arch::NamedBarrier full(64, 0), empty(64, 1);
+#pragma unroll 1
+  for (int i = 0; i < rows; ++i) {
+    if (threadIdx.x >= 32) {
+      row[threadIdx.x - 32] = in[32 * i + threadIdx.x - 32];
+      full.arrive();
+      empty.sync();
+    } else {
+      full.sync();
+      out[threadIdx.x] += row[31 - threadIdx.x];
+      empty.arrive();
+    }
+  }
+}
+
+// Two blocks swap 32 values with st.async.
+extern "C" __global__ void __cluster_dims__(2, 1, 1) swap_blocks(int *data) {
+  __shared__ int inbox[32];
+  __shared__ uint64_t barrier;
+  if (threadIdx.x == 0) {
+    Barrier::init(&barrier, 1);
+    Barrier::arrive_and_expect_tx(&barrier, sizeof(inbox));
+  }
+  cutlass::arch::fence_barrier_init();
+  cluster_sync();
+  int &own = data[32 * blockIdx.x + threadIdx.x];
+  store_shared_remote(own, cast_smem_ptr_to_uint(&inbox[threadIdx.x]),
+                      cast_smem_ptr_to_uint(&barrier), block_rank_in_cluster() ^ 1);
+  Barrier::wait(&barrier, 0);
+  own = inbox[threadIdx.x];
+}
