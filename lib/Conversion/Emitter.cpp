@@ -139,7 +139,8 @@ Value Emitter::offsetBytes(Value pointer, Value bytes) {
   return create<LLVM::GEPOp>(pointer.getType(), intType(8), pointer, bytes);
 }
 
-Value Emitter::createSharedVariable(StringRef fallbackName, Type type) {
+Value Emitter::createSharedVariable(StringRef fallbackName, Type type,
+                                    uint64_t alignment) {
   // The emulator's findings call the variable by this name.
   std::string base = fallbackName.str();
   if (auto named = dyn_cast<NameLoc>(loc))
@@ -152,10 +153,10 @@ Value Emitter::createSharedVariable(StringRef fallbackName, Type type) {
   {
     OpBuilder::InsertionGuard guard(rewriter);
     rewriter.setInsertionPointToStart(&module->getRegion(0).front());
-    global = create<LLVM::GlobalOp>(type, /*isConstant=*/false,
-                                    LLVM::Linkage::Internal,
-                                    getFreshSymbolName(module, base),
-                                    Attribute(), kChunkBytes, kSharedSpace);
+    global = create<LLVM::GlobalOp>(
+        type, /*isConstant=*/false, LLVM::Linkage::Internal,
+        getFreshSymbolName(module, base), Attribute(),
+        std::max<uint64_t>(alignment, kChunkBytes), kSharedSpace);
   }
   return create<LLVM::AddressOfOp>(global);
 }

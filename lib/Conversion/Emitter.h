@@ -49,7 +49,8 @@ public:
   Value offsetBytes(Value pointer, Value bytes);
 
   /// The address of a new variable in shared memory.
-  Value createSharedVariable(StringRef fallbackName, Type type);
+  Value createSharedVariable(StringRef fallbackName, Type type,
+                             uint64_t alignment = 0);
   /// A stack array that holds `values`, each in a slot of the first's type.
   Value spill(ValueRange values);
   /// Calls a runtime function, declaring it if need be.

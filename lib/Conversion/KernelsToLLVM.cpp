@@ -38,7 +38,8 @@ static LogicalResult lowerAllocation(Op op, typename Op::Adaptor,
   if (getStorageBits(type.getElementType()) == 4)
     count = llvm::divideCeil(count, 2);
   Value buffer = emitter.createSharedVariable(
-      "buffer", LLVM::LLVMArrayType::get(element, count));
+      "buffer", LLVM::LLVMArrayType::get(element, count),
+      op.getAlignment().value_or(0));
   return emitter.replaceWith(Value(MemRefDescriptor::fromStaticShape(
       emitter.rewriter, emitter.loc, emitter.converter, type, buffer)));
 }

@@ -84,6 +84,9 @@ std::shared_ptr<const Code> emulator::decode(const SourceCode &source) {
       code->hasWgmma = true;
       for (uint32_t row : std::exchange(decoder.use.writes, {}))
         isAccumulator[row] = true;
+      if (decoder.getNumOperands() > 1 && decoder.getNumTerms(1) > 1)
+        for (uint32_t row : decoder.use.reads)
+          isAccumulator[row] = true;
     }
     uses.push_back(std::move(decoder.use));
   }

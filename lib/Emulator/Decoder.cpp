@@ -204,7 +204,7 @@ Operand Decoder::getRegister(const Term &term, const Type &type,
 Operand Decoder::read(const Term &term, const Type &type, bool mayBeWider) {
   if (isRegister(term)) {
     Operand operand = getRegister(term, type, mayBeWider);
-    if (operand.bits == 32)
+    if (operand.bits > 1)
       use.reads.push_back(operand.offset / sizeof(Row));
     return operand;
   }
@@ -229,7 +229,7 @@ Operand Decoder::write(const Term &term, const Type &type, bool mayBeWider) {
   if (term.kind != Term::Register)
     fail("can only write to a register");
   Operand operand = getRegister(term, type, mayBeWider);
-  if (operand.bits == 32)
+  if (operand.bits > 1)
     use.writes.push_back(operand.offset / sizeof(Row));
   return operand;
 }

@@ -81,6 +81,9 @@ Space resolveGeneric(uint64_t &address);
 void profileAccess(Counters &counters, Mask shared, Mask global,
                    uint8_t *const *data, uint32_t bytes);
 
+/// Adds a run of bytes that moves as a whole.
+void profileRun(const Warp &warp, Place place, uint64_t bytes);
+
 /// The finding for a hazard that `access` ran into.
 [[noreturn]] void reportHazard(const Warp &warp, int lane, const Access &access,
                                const Block &owner, const Hazard &hazard);

@@ -56,7 +56,7 @@ double FloatFormat::decode(uint64_t bits) const {
   double sign = bits >> (exponentBits + fractionBits) & 1 ? -1 : 1;
   if (exponent == (1 << exponentBits) - 1) {
     if (hasInfinity)
-      return fraction ? NAN : sign * INFINITY;
+      return std::copysign(fraction ? NAN : INFINITY, sign);
     if (fraction == lowBits(~uint64_t(0), fractionBits))
       return NAN;
   }

@@ -36,3 +36,14 @@ void emulator::profileAccess(Counters &counters, Mask shared, Mask global,
     values[Counters::IdealSharedPasses] += lanes != 0;
   }
 }
+
+void emulator::profileRun(const Warp &warp, Place place, uint64_t bytes) {
+  warp.count(Counters::BytesMoved, bytes);
+  if (place.block)
+    return;
+  auto start = uint64_t(place.data);
+  warp.count(Counters::GlobalBytes, bytes);
+  warp.count(Counters::GlobalSectors,
+             (start + bytes + kSectorBytes - 1) / kSectorBytes -
+                 start / kSectorBytes);
+}

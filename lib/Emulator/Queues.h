@@ -115,14 +115,15 @@ struct WgmmaQueue {
 
 /// A warp's view of its warpgroup's wgmmas, which are numbered from 1.
 struct WgmmaIssuer {
+  /// The last writer of a register: wgmma `number`, or else an instruction
+  /// that needs `fences` fences in all before a wgmma may read its result.
   struct Owner {
-    uint32_t number = 0, pc = 0;
+    uint32_t number = 0, pc = 0, fences = 0;
   };
 
-  uint32_t issued = 0, waitedFor = 0;
-  bool hasFenced = false;
+  uint32_t issued = 0, waitedFor = 0, fences = 0;
   std::deque<uint32_t> commits;
-  /// The last wgmma to write each register row.
+
   std::vector<Owner> owners;
 };
 

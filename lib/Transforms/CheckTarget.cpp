@@ -8,7 +8,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::nv {
 #define GEN_PASS_DEF_CHECKTARGET
@@ -50,6 +50,8 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
                              << ", but the target is " << target.name;
   if (isa<TmaCreateDescriptorOp>(op) && op->getParentOfType<gpu::GPUModuleOp>())
     return op->emitOpError("runs on the host; move it before the launch");
+  if (isa<vector::PrintOp>(op))
+    return op->emitOpError("runs on the host; a kernel prints with gpu.printf");
   if (auto global = dyn_cast<memref::GlobalOp>(op);
       global && isSharedSpace(global.getType().getMemorySpace()) &&
       !global.isExternal() && !global.isUninitialized())

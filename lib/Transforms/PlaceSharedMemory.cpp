@@ -3,7 +3,7 @@
 // Every zero-sized variable stands for the launch's dynamic shared memory. They
 // become one external variable, since LLVM assumes that two never overlap.
 // On chips with TMA, each variable starts on the period of any swizzle
-// that fits in it.
+// that it could hold.
 
 #include "mlir-nvgpu/Dialect/Types.h"
 #include "mlir-nvgpu/Passes.h"
@@ -32,10 +32,12 @@ static void placeVariables(gpu::GPUModuleOp module, const Target &target) {
     if (variable.getAddrSpace() != kSharedSpace)
       continue;
     if (int64_t size = getSize(variable)) {
-      uint64_t largest = target.sm >= Sm::Sm90 ? kMaxSwizzlePeriod : 128;
+      // A tile may be as little as one row of its swizzle.
+      uint64_t period = std::min<uint64_t>(
+          kMaxSwizzlePeriod, llvm::bit_ceil(uint64_t(size) * kSwizzleRows));
       variable.setAlignment(
           std::max({variable.getAlignment().value_or(0), uint64_t(kChunkBytes),
-                    std::min(largest, llvm::bit_floor(uint64_t(size)))}));
+                    target.sm >= Sm::Sm90 ? period : 0}));
       variable.setLinkage(LLVM::Linkage::Internal);
       continue;
     }

@@ -132,13 +132,8 @@ Transfer FarSide::locate(Warp &warp, int lane, Access::Kind kind) const {
     transfer.rows.push_back({place.data, 0, transfer.rowBytes});
   }
   if (warp.getCounters())
-    for (const Transfer::Run &row : transfer.rows) {
-      uint64_t start = uint64_t(row.data), bytes = row.end - row.first;
-      warp.count(Counters::BytesMoved, transfer.rowBytes);
-      warp.count(Counters::GlobalBytes, bytes);
-      warp.count(Counters::GlobalSectors,
-                 (start + bytes + 31) / 32 - start / 32);
-    }
+    for (const Transfer::Run &row : transfer.rows)
+      profileRun(warp, {row.data}, row.end - row.first);
   return transfer;
 }
 

@@ -61,7 +61,12 @@ static void deliverIfNeeded(Cluster &cluster, MBarrier &barrier) {
       break;
     load.deliver();
     ++cluster.events;
-    barrier.pendingBytes -= load.bytes;
+    // Bytes land in pieces, so a phase that announced too few completes early.
+    int64_t early =
+        barrier.pendingBytes < load.bytes ? barrier.pendingBytes : 0;
+    barrier.pendingBytes -= early;
+    completeIfDone(barrier);
+    barrier.pendingBytes -= load.bytes - early;
     barrier.gathered.seen.include(
         {barrier.lastLoad.agent,
          uint32_t(barrier.lastLoad.time - barrier.loads.size() + ++landed)});

@@ -17,6 +17,7 @@ static Action decodeRepack(Decoder &d, const Type &type) {
   Operands parts =
       packs ? d.inputs(1, *part, count) : d.outputs(0, *part, count);
   int bits = part->bits;
+  d.use.isMove = true;
   return [=](Warp &warp, Mask lanes) {
     for (size_t i = 0; i < count; ++i) {
       // A 128-bit register is two rows of 64.

@@ -104,7 +104,8 @@ bool emulator::claimAccumulators(Warp &warp, Mask lanes,
   WgmmaIssuer &issuer = warp.wgmma;
   WgmmaIssuer::Owner source;
   for (uint32_t row : use.reads)
-    if (issuer.owners[row].number > source.number)
+    if (std::tie(issuer.owners[row].number, issuer.owners[row].fences) >
+        std::tie(source.number, source.fences))
       source = issuer.owners[row];
   if (source.number > issuer.waitedFor && !use.isMove &&
       warp.cluster->launch.check)
@@ -119,7 +120,8 @@ bool emulator::claimAccumulators(Warp &warp, Mask lanes,
   if (!computeUpTo(warp, lanes, needed))
     return false;
   for (uint32_t row : use.writes)
-    issuer.owners[row] = use.isMove ? source : WgmmaIssuer::Owner();
+    issuer.owners[row] =
+        use.isMove ? source : WgmmaIssuer::Owner{0, warp.pc, issuer.fences + 1};
   return true;
 }
 
@@ -149,16 +151,32 @@ static uint64_t getUniform(const Warp &warp, Operand descriptor) {
   return warp.get(descriptor, 0);
 }
 
+static void checkFenced(Warp &warp, const WgmmaShape &shape) {
+  const WgmmaIssuer &issuer = warp.wgmma;
+  if (!issuer.fences)
+    warp.fail("missing-fence", 0,
+              "a wgmma.fence must come before the first wgmma");
+  for (const Operands *registers : {&shape.accumulator, &shape.registersA})
+    for (Operand operand : *registers)
+      if (auto owner =
+              issuer.owners[operand.isConstant ? 0
+                                               : operand.offset / sizeof(Row)];
+          owner.fences > issuer.fences)
+        warp.fail("missing-fence", 0,
+                  text("this wgmma uses a register that was written at ",
+                       placeOf(owner.pc),
+                       "\nput a wgmma.fence between the two"));
+}
+
 static void issue(Warp &warp, const WgmmaShape &shape) {
   WgmmaQueue &queue = getQueue(warp);
   WgmmaIssuer &issuer = warp.wgmma;
   int quarter = warp.index % kGroupWarps;
-  bool isChecked = warp.cluster->launch.check;
+
   if (warp.index - quarter + kGroupWarps > int(warp.block->warps.size()))
     warp.fail("divergence", 0, "wgmma needs a whole warpgroup of 128 threads");
-  if (!issuer.hasFenced && isChecked)
-    warp.fail("missing-fence", 0,
-              "a wgmma.fence must come before the first wgmma");
+  if (warp.cluster->launch.check)
+    checkFenced(warp, shape);
 
   uint64_t a = shape.descriptorA ? getUniform(warp, shape.descriptorA) : 0;
   uint64_t b = getUniform(warp, shape.descriptorB);
@@ -259,7 +277,7 @@ static Action decodeWgmma(Decoder &d) {
     if (!warp.gatherWholeWarp(lanes))
       return;
     if (operation == Fence)
-      warp.wgmma.hasFenced = true;
+      ++warp.wgmma.fences;
     else if (operation == Commit)
       warp.wgmma.commits.push_back(warp.wgmma.issued);
     else

@@ -105,6 +105,7 @@ static Action decodeMove(Decoder &d, bool isLoad) {
           access.locate(0, space, evaluate(warp, address, 0) + row * stride,
                         rowBytes, std::min(rowBytes, 16));
       access.record(0, place, rowBytes);
+      profileRun(warp, place, rowBytes);
       for (int i = 0; i < rowLength; ++i) {
         uint64_t &element =
             elements[isByLines ? row * rowLength + i : i * rows + row];
@@ -117,7 +118,7 @@ static Action decodeMove(Decoder &d, bool isLoad) {
           std::memcpy(&element, bytes, bits / 8);
       }
     }
-    warp.count(Counters::BytesMoved, rows * rowBytes);
+
     if (isLoad)
       fragment.write(warp, elements);
     warp.tick();
