@@ -80,3 +80,13 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel(%x: f32) kernel {
+    // expected-error @below {{runs on the host; a kernel prints with gpu.printf}}
+    vector.print %x : f32
+    gpu.return
+  }
+}

@@ -1,0 +1,49 @@
+import re
+import runpy
+
+import pytest
+from harness import REPOSITORY, opt
+from mlir_nvgpu import ir
+from mlir_nvgpu.dialects import nvgpu
+
+DOCS = REPOSITORY / "docs"
+GENERATOR = runpy.run_path(str(DOCS / "generate.py"))
+STALE = "run docs/generate.py"
+EXAMPLES = dict(
+    re.findall(
+        r"^### `(nvgpu\.[\w.]+)`\n(?:(?!^### ).)*?```mlir\n(.*?)```",
+        (DOCS / "dialect.md").read_text(),
+        re.M | re.S,
+    )
+)
+
+
+def test_the_reference_is_current():
+    reference = GENERATOR["find_reference"]()
+    if reference is None:
+        pytest.skip("the package was not built in this checkout")
+    page = GENERATOR["dialect_page"](reference.read_text())
+    assert (DOCS / "dialect.md").read_text() == page, STALE
+
+
+def test_the_instruction_tables_are_current_and_their_example_runs():
+    page = GENERATOR["instructions_page"]()
+    assert (DOCS / "instructions.md").read_text() == page, STALE
+    [example] = re.findall(r"```python\n(.*?)```", page, re.S)
+    exec(example, {})
+
+
+def test_every_op_has_an_example_of_itself():
+    classes = (value for value in vars(nvgpu).values() if isinstance(value, type))
+    assert set(EXAMPLES) == {op.OPERATION_NAME for op in classes if issubclass(op, ir.OpView)}
+    assert all(name in example for name, example in EXAMPLES.items())
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example_prints_back_and_lowers(name):
+    with ir.Context():
+        module = ir.Module.parse(EXAMPLES[name])
+        for generic in (False, True):
+            printed = module.operation.get_asm(print_generic_op_form=generic)
+            assert str(ir.Module.parse(printed)) == str(module)
+    assert not re.search(r"nvgpu\.", opt(EXAMPLES[name], "--convert-nvgpu-to-nvvm"))

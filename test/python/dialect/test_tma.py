@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+from harness import dump_shared, fill_shared, kernel
+from probes import run_probes
+from probes.elements import ELEMENTS
+from probes.tma import (
+    AWAIT_BYTES,
+    BARRIER,
+    EXPECT_BYTES,
+    REDUCTIONS,
+    SWIZZLES,
+    LoadProbe,
+    Map,
+    StoreProbe,
+    make_map,
+)
+
+TYPES = [name for name, element in ELEMENTS.items() if element.bits >= 8 and name != "tf32"]
+WORDS = ["s32", "u32"]
+REDUCED_TYPES = {
+    "add": ["f16", "bf16", "f32", *WORDS, "u64"],
+    **{kind: ["f16", "bf16", *WORDS, "s64", "u64"] for kind in ("min", "max")},
+    **{kind: [*WORDS, "u64"] for kind in ("and", "or", "xor")},
+    **{kind: ["u32"] for kind in ("inc", "dec")},
+}
+
+
+def check(probes):
+    assert run_probes(probes, "sm_90a", "emulator") == 0
+
+
+@pytest.mark.parametrize("swizzle", SWIZZLES)
+@pytest.mark.parametrize("direction", [LoadProbe, StoreProbe])
+def test_every_type_and_rank(direction, swizzle):
+    check([direction(make_map(name, 1 + i % 5, swizzle)) for i, name in enumerate(TYPES)])
+
+
+def test_nan_fills_what_is_outside():
+    floats = zip(["f16", "bf16", "f32", "f64"], SWIZZLES, strict=True)
+    check([LoadProbe(make_map(name, 2, swizzle, oob="nan")) for name, swizzle in floats])
+
+
+def test_multicast_reaches_every_block():
+    check([LoadProbe(make_map("f16", rank, 64), blocks=2 + rank % 2 * 2) for rank in range(1, 6)])
+
+
+@pytest.mark.parametrize("kind", REDUCED_TYPES)
+def test_reductions(kind):
+    types = REDUCED_TYPES[kind]
+    check([StoreProbe(make_map(name, 1 + i % 5, 32), kind) for i, name in enumerate(types)])
+
+
+def test_a_false_predicate_stores_nothing(random):
+    row = Map("f32", (32,))
+    body = f"""{fill_shared("x", 32, "f32")}
+      nvgpu.fence.proxy.async
+      gpu.barrier
+      %chosen = arith.cmpi eq, %thread, %who : index
+      nvgpu.tma.fence.descriptor %out_map : {row}
+      nvgpu.tma.async.store %x to %out_map[%c0] reduce add, predicate = %chosen
+          : {row.tile} -> {row}
+      nvgpu.tma.store.commit
+      nvgpu.tma.store.wait"""
+    parameters = {"x_in": "memref<32xf32>", "out": row.tensor, "who": "index"}
+    run = kernel(parameters, body, host=row.create("out"))
+    x, out = random.random(32, np.float32), np.zeros(32, np.float32)
+    run(x, out, 32)
+    assert not out.any()
+    run(x, out, 7)
+    np.testing.assert_array_equal(out, x)
+
+
+def test_a_source_is_free_once_its_group_has_been_read():
+    row = Map("s32", (32,))
+    body = f"""
+      %slots = memref.alloc() : memref<2x32xi32, 3>
+      %leader = nvgpu.elect
+      affine.for %lap = 0 to 6 {{
+        nvgpu.tma.store.wait {{pending = 1, read}}
+        gpu.barrier
+        %which = arith.remui %lap, %c2 : index
+        %slot = memref.subview %slots[%which, 0] [1, 32] [1, 1] : memref<2x32xi32, 3> to !slot
+        %start = arith.muli %lap, %c32 : index
+        %place = arith.addi %start, %thread : index
+        %value = arith.index_cast %place : index to i32
+        memref.store %value, %slot[%thread] : !slot
+        nvgpu.fence.proxy.async
+        gpu.barrier
+        nvgpu.tma.async.store %slot to %out_map[%start], predicate = %leader : !slot -> {row}
+        nvgpu.tma.store.commit
+      }}
+      nvgpu.tma.store.wait {{read}}"""
+    alias = "!slot = memref<32xi32, strided<[1], offset: ?>, 3>\n"
+    out = np.zeros(192, np.int32)
+    kernel({"out": row.tensor}, body, before=alias, host=row.create("out"))(out)
+    np.testing.assert_array_equal(out, np.arange(192))
+
+
+def test_a_global_fence_lets_tma_read_what_the_kernel_wrote():
+    row = Map("s32", (32,))
+    body = f"""
+      %number = arith.index_cast %thread : index to i32
+      memref.store %number, %scratch[%thread] : {row.tensor}
+      nvgpu.fence.proxy.async {{global}}
+      %bytes = arith.constant 128 : index
+      {EXPECT_BYTES}
+      %x = memref.alloc() : {row.tile}
+      nvgpu.tma.async.load %scratch_map[%c0], %landed[%c0] to %x, predicate = %leader
+          : {row}, {BARRIER} -> {row.tile}
+      {AWAIT_BYTES} {dump_shared("x", 32, "i32")}"""
+    run = kernel({"scratch": row.tensor, "out": "memref<32xi32>"}, body, host=row.create("scratch"))
+    out = np.zeros(32, np.int32)
+    run(np.zeros(32, np.int32), out)
+    np.testing.assert_array_equal(out, np.arange(32))
+
+
+@pytest.mark.parametrize("blocks", [1, 2])
+def test_bulk_load(blocks, random):
+    mask = "multicast_mask = %mask" if blocks > 1 else ""
+    meet = "\nnvgpu.cluster.arrive\nnvgpu.cluster.wait\n"
+    body = f"""
+      %bytes = arith.muli %count, %c2 : index
+      {EXPECT_BYTES} {meet}
+      %x = memref.alloc() : memref<256xf16, 3>
+      %mask = arith.constant 3 : i16
+      %first = arith.cmpi eq, %block, %c0 : index
+      %issues = arith.andi %leader, %first : i1
+      nvgpu.bulk.async.load %in[%c1, %c8], %x[%c16], %count, %landed[%c0] {mask},
+          predicate = %issues : memref<2x?xf16> to memref<256xf16, 3>, {BARRIER}
+      {AWAIT_BYTES}
+      scf.for %i = %thread to %count step %c32 {{
+        %place = arith.addi %i, %c16 : index
+        %value = memref.load %x[%place] : memref<256xf16, 3>
+        memref.store %value, %out[%block, %i] : memref<?x?xf16>
+      }} {meet}"""
+    parameters = {"in": "memref<2x?xf16>", "out": "memref<?x?xf16>", "count": "index"}
+    run = kernel(parameters, body, blocks=blocks, clustered=True)
+    source, out = random.random((2, 256)).astype(np.float16), np.zeros((blocks, 200), np.float16)
+    run(source, out, 200)
+    np.testing.assert_array_equal(out, [source[1, 8:208]] * blocks)
+
+
+@pytest.mark.parametrize("kind", ["", *REDUCED_TYPES])
+def test_bulk_store(kind, random):
+    further = {"": ["u8", "f32"], "add": ["f64", "s64"], "and": ["s64"], "or": ["s64"]}
+    types = {name: ELEMENTS[name] for name in REDUCED_TYPES.get(kind, []) + further.get(kind, [])}
+    parameters, body = {}, "%leader = nvgpu.elect"
+    for name, element in types.items():
+        shared, out = f"memref<64x{element.mlir}, 3>", f"memref<96x{element.mlir}>"
+        parameters |= {f"{name}_in": f"memref<64x{element.mlir}>", f"{name}_out": out}
+        body += f"""{fill_shared(name, 64, element.mlir)}
+          nvgpu.fence.proxy.async
+          gpu.barrier
+          nvgpu.bulk.async.store %{name}[%c16], %{name}_out[%c32], %c48 {kind and "reduce " + kind},
+              predicate = %leader : {shared} to {out}"""
+    run = kernel(parameters, body + "\nnvgpu.tma.store.commit\nnvgpu.tma.store.wait")
+    pairs = [(e.random(random, (64,)), e.random(random, (96,))) for e in types.values()]
+    expected = [out.copy() for _, out in pairs]
+    run(*(array for pair in pairs for array in pair))
+    for (x, out), wanted in zip(pairs, expected, strict=True):
+        wanted[32:80] = REDUCTIONS[kind](wanted[32:80], x[16:]) if kind else x[16:]
+        np.testing.assert_array_equal(out, wanted)

@@ -1,0 +1,35 @@
+import importlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+MODULES = {path.stem: importlib.import_module(path.stem) for path in sorted(EXAMPLES.glob("*.py"))}
+
+
+@pytest.mark.parametrize(
+    ("example", "case"), [(name, case) for name, module in MODULES.items() for case in module.CASES]
+)
+def test_case_agrees_with_numpy(example, case):
+    assert MODULES[example].CASES[case]("emulator") < 0.01
+
+
+@pytest.mark.parametrize("example", [name for name in MODULES if name != "instructions"])
+def test_script_reports_its_run_from_any_folder(example, tmp_path):
+    command = [sys.executable, EXAMPLES / f"{example}.py"]
+    output = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
+    for word in ("device", "error", "registers", "spill", "shared"):
+        assert word in output
+
+
+@pytest.mark.parametrize("example", [name for name in MODULES if hasattr(MODULES[name], "source")])
+def test_kernel_needs_nothing_below_the_dialect(example):
+    source = MODULES[example].source()
+    text = source.read_text() if isinstance(source, Path) else source
+    assert "nvgpu." in text
+    assert not re.search(r"nvvm\.|llvm\.|unrealized_conversion_cast", text)
