@@ -41,8 +41,9 @@ def describe(found: CoreFinding, source: Source, linked: Linked) -> Finding:
         location = source.location(instruction)
         if f"{{at:{index}}}" not in template:
             lines[0] = f"{location}: {lines[0]}"
-        position = instruction.position
-        lines.append(f"  {source.ptx_location(position)}: {source.quote(position)}")
+        if thread:
+            position = instruction.position
+            lines.append(f"  {source.ptx_location(position)}: {source.quote(position)}")
 
     finding = Finding(kind, "\n".join(lines))
     finding.location, finding.block, finding.thread = location, block, thread

@@ -66,7 +66,7 @@ class Names:
         self._append(terms, frame, scope, atom)
         kind, number = terms[0]
         if kind != atom.kind or self.registers.bits[number] != 1:
-            raise PtxError(f"the guard '{atom.name}' is not a predicate")
+            raise PtxError(f"the guard '{atom.name}' is not a declared predicate")
         return terms[0]
 
     def terms(self, frame: Frame, scope: Scope, operand: Operand, opcode: str) -> list[Term]:

@@ -1,16 +1,7 @@
 """Numbers the registers that a kernel uses, the special ones among them."""
 
-import re
-
 from mlir_nvgpu.emulator.syntax import PtxError, Variable
 
-_SPECIAL = re.compile(
-    r"""%(?: n?(?:tid|ctaid|clusterid)\.[xyz] | cluster_n?(?:ctaid\.[xyz]|ctarank)
-    | laneid | n?warpid | n?smid | gridid | lanemask_(?:eq|le|lt|ge|gt) | is_explicit_cluster
-    | clock(?:_hi|64)? | globaltimer(?:_lo|_hi)? | (?:dynamic|total|aggr)_smem_size
-    | envreg\d\d? | pm[0-7] | reserved_smem_offset_(?:begin|end|cap|[01]) )""",
-    re.VERBOSE,
-)
 _SPECIAL_BITS = {"%clock64": 64, "%globaltimer": 64, "%gridid": 64, "%is_explicit_cluster": 1}
 _COMPONENTS = {letter: index % 4 for index, letter in enumerate("xyzwrgba")}
 
@@ -26,8 +17,9 @@ class RegisterFile:
         return len(self.bits) - variable.lanes
 
     def special(self, name: str) -> int:
+        """For a name that nothing declares. The core refuses those that it does not know."""
         if name not in self.specials:
-            if not _SPECIAL.fullmatch(name):
+            if not name.startswith("%"):
                 raise PtxError(f"'{name}' is not declared")
             self.specials[name] = len(self.bits)
             self.bits.append(_SPECIAL_BITS.get(name, 32))

@@ -81,7 +81,7 @@ def test_one_thread_breaks_a_rule(kind, statements):
 def test_read_only_memory_is_not_written():
     ptx = kernel_text("st.global.b32 [%own], 1;")
     array = data()
-    array.flags.writeable = False
+    array.setflags(write=False)
     assert finding_of(ptx, array).kind == "out-of-bounds"
     assert not array.any()
 

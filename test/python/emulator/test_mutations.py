@@ -12,11 +12,10 @@ import ampere_gemm
 import attention
 import hopper_gemm
 import hopper_gemm_cluster
-import pytest
-from support.gemm import Size, check_gemm
-
 import mlir_nvgpu as nv
+import pytest
 from mlir_nvgpu import emulator
+from support.gemm import Size, check_gemm
 
 
 class Mutant(NamedTuple):

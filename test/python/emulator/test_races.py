@@ -60,6 +60,12 @@ CASES = {
         "bar.sync 0; // needed",
         "st.shared.b32 [%r2], %thread; // here",
     ),
+    "lanes of one warp": (
+        "race",
+        "add.u32 %r4, %thread, 1; st.shared.b32 [%r1], %r4; // here",
+        "bar.warp.sync -1; // needed",
+        "xor.b32 %r2, %r1, 4; ld.shared.b32 %r3, [%r2]; // here",
+    ),
     "a barrier of the wrong warps": (
         "race",
         "st.shared.b32 [%r1], %thread; // here",
