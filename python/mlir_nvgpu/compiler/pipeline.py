@@ -122,13 +122,8 @@ def _warn(warnings: str) -> None:
 
 def _apply_transform_sequence(module: ir.Module) -> ir.Module:
     """Runs the transform sequence that `module` carries, if any, and leaves only the payload."""
-    if _transform_ops(module.operation):
-        run_passes(module, "transform-interpreter")
-        for op in _transform_ops(module.operation):
-            op.erase()
-    for nested in children(module.operation, "builtin.module"):
-        if not len(nested.regions[0].blocks[0].operations):
-            nested.erase()
+    interpret = "transform-interpreter," if _has_transform_ops(module.operation) else ""
+    run_passes(module, f"{interpret}nvgpu-erase-schedule")
     # The payload may have had a module of its own, beside the sequence's.
     if len(module.body.operations) == 1 and children(module.operation, "builtin.module"):
         payload = module.body.operations[0].detach_from_parent()
@@ -136,11 +131,8 @@ def _apply_transform_sequence(module: ir.Module) -> ir.Module:
     return module
 
 
-def _transform_ops(module: ir.Operation) -> list[ir.Operation]:
-    found = []
-    for child in module.regions[0].blocks[0]:
-        if child.operation.name.startswith("transform."):
-            found.append(child.operation)
-        elif child.operation.name == "builtin.module":
-            found += _transform_ops(child)
-    return found
+def _has_transform_ops(module: ir.Operation) -> bool:
+    names = (child.operation.name for child in module.regions[0].blocks[0])
+    return any(name.startswith("transform.") for name in names) or any(
+        map(_has_transform_ops, children(module, "builtin.module"))
+    )
