@@ -1,4 +1,4 @@
-"""Writes dialect.md from the last build's TableGen output, and instructions.md from the tables.
+"""Writes the reference pages, from the last build's TableGen output and the instruction tables.
 
 Run it as `.venv/bin/python docs/generate.py` after a build that changes either.
 """
@@ -20,9 +20,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def find_reference() -> Path | None:
-    built = DOCS.parent.glob("build/*/include/mlir-nvgpu/Dialect/Reference.md")
-    return max(built, key=lambda path: path.stat().st_mtime, default=None)
+def find_generated() -> Path | None:
+    """The folder of TableGen's output in the latest build."""
+    built = DOCS.parent.glob("build/*/include/mlir-nvgpu/Passes.md")
+    latest = max(built, key=lambda path: path.stat().st_mtime, default=None)
+    return latest.parent if latest else None
 
 
 def _entries(section: str) -> list[tuple[str, str, str, str]]:
@@ -46,7 +48,7 @@ def _op(name: str, python_class: str, summary: str, prose: str, tables: str) -> 
         if (names := _names(tables, heading))
     ]
     parts.append(f"Python class: `{python_class}`.")
-    return f"### `nvgpu.{name}`\n\n{summary}.\n\n{prose.strip()}\n\n{' '.join(parts)}"
+    return f"### `{name}`\n\n{summary}.\n\n{prose.strip()}\n\n{' '.join(parts)}"
 
 
 def _type(python_class: str, prose: str, tables: str) -> str:
@@ -71,7 +73,7 @@ def dialect_page(reference: str) -> str:
     for title, summary, prose, tables in _entries(sections["Operations"]):
         name, python_class = re.findall(r"`nvgpu\.(.*)` \(nv::(\w+)\)", title)[0]
         contents.append((f"[`{name}`](#nvgpu{name.replace('.', '')})", summary))
-        ops.append(_op(name, python_class, summary, prose, tables))
+        ops.append(_op(f"nvgpu.{name}", python_class, summary, prose, tables))
     types = [_type(title, prose, tables) for title, _, prose, tables in _entries(sections["Types"])]
     enums = [
         (f"`{title}`", summary, ", ".join(re.findall(r"` \| (\w+) \|", tables)))
@@ -90,6 +92,29 @@ def dialect_page(reference: str) -> str:
         *ops,
     ]
     return NOTICE + "\n\n".join(parts) + "\n"
+
+
+def transforms_page(ops: str, passes: str) -> str:
+    parts = ["# Transform ops and passes", "[transforms.md](transforms.md) shows their use."]
+    parts.append("## Transform ops")
+    for title, summary, prose, tables in _entries(ops):
+        [(name, python_class)] = re.findall(r"`transform\.(.*)` \(transform::(\w+)\)", title)
+        parts.append(_op(f"transform.{name}", python_class, summary, prose, tables))
+    parts.append("## Passes")
+    for title, summary, prose, options in _entries(passes + "\n"):
+        listed = "".join(
+            f"- `{x}`: {y}\n" for x, y in re.findall(r"^-(\S+) *: (.*)", options, re.M)
+        )
+        parts += [f"### {title.replace('`-', '`')}", f"{summary}.", prose.strip(), listed.strip()]
+    return NOTICE + "\n\n".join(filter(None, parts)) + "\n"
+
+
+def reference_pages(generated: Path) -> dict[str, str]:
+    dialect, ops, passes = (
+        (generated / name).read_text()
+        for name in ("Dialect/Reference.md", "TransformOps/Reference.md", "Passes.md")
+    )
+    return {"dialect.md": dialect_page(dialect), "passes.md": transforms_page(ops, passes)}
 
 
 def _spelled(names: Sequence[str]) -> str:
@@ -156,8 +181,9 @@ def instructions_page() -> str:
 
 
 if __name__ == "__main__":
-    built = find_reference()
+    built = find_generated()
     if built is None:
         raise SystemExit("there is no build to take the reference from; run `make setup` first")
-    (DOCS / "dialect.md").write_text(dialect_page(built.read_text()))
+    for file, page in reference_pages(built).items():
+        (DOCS / file).write_text(page)
     (DOCS / "instructions.md").write_text(instructions_page())

@@ -19,11 +19,11 @@ EXAMPLES = dict(
 
 
 def test_the_reference_is_current():
-    reference = GENERATOR["find_reference"]()
-    if reference is None:
+    generated = GENERATOR["find_generated"]()
+    if generated is None:
         pytest.skip("the package was not built in this checkout")
-    page = GENERATOR["dialect_page"](reference.read_text())
-    assert (DOCS / "dialect.md").read_text() == page, STALE
+    for name, page in GENERATOR["reference_pages"](generated).items():
+        assert (DOCS / name).read_text() == page, STALE
 
 
 def test_the_instruction_tables_are_current_and_their_example_runs():
