@@ -2,7 +2,7 @@ add_subdirectory(Emulator)
 
 # One shared library holds MLIR, LLVM and the compiler, for both Python and nvgpu-opt.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-  CAPI/*.cpp Conversion/*.cpp Dialect/*.cpp Hardware/*.cpp Pipelines/*.cpp TransformOps/*.cpp
+  Analysis/*.cpp CAPI/*.cpp Conversion/*.cpp Dialect/*.cpp Hardware/*.cpp Pipelines/*.cpp TransformOps/*.cpp
   Transforms/*.cpp)
 add_library(NVGPUCompiler SHARED ${sources})
 add_dependencies(NVGPUCompiler NVGPUGen)
@@ -18,6 +18,9 @@ list(JOIN c_api "," c_api)
 get_property(dialect_libs GLOBAL PROPERTY MLIR_DIALECT_LIBS)
 get_property(conversion_libs GLOBAL PROPERTY MLIR_CONVERSION_LIBS)
 get_property(extension_libs GLOBAL PROPERTY MLIR_EXTENSION_LIBS)
+# Our transform ops have the names of these.
+list(REMOVE_ITEM dialect_libs MLIRNVGPUTransformOps)
+list(REMOVE_ITEM extension_libs MLIRNVGPUTransformOps)
 target_link_libraries(NVGPUCompiler PRIVATE
   "$<LINK_LIBRARY:WHOLE_ARCHIVE,${c_api}>"
   ${dialect_libs} ${conversion_libs} ${extension_libs}

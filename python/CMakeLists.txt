@@ -22,6 +22,9 @@ add_mlir_python_modules(wheel
 set(LLVM_TARGET_DEFINITIONS ${PROJECT_SOURCE_DIR}/include/mlir-nvgpu/Dialect/NVGPU.td)
 mlir_tablegen(_nvgpu_ops_gen.py -gen-python-op-bindings -bind-dialect=nvgpu)
 mlir_tablegen(_nvgpu_enum_gen.py -gen-python-enum-bindings)
+set(LLVM_TARGET_DEFINITIONS ${PROJECT_SOURCE_DIR}/include/mlir-nvgpu/TransformOps/TransformOps.td)
+mlir_tablegen(_nvgpu_transform_ops_gen.py -gen-python-op-bindings -bind-dialect=transform
+  -dialect-extension=nvgpu_transform)
 add_public_tablegen_target(NVGPUPythonGen)
 add_dependencies(wheel NVGPUPythonGen)
 install(FILES ${TABLEGEN_OUTPUT} DESTINATION mlir_nvgpu/dialects COMPONENT wheel)

@@ -19,9 +19,11 @@ mlir_tablegen(Dialect/Interfaces.cpp.inc -gen-op-interface-defs)
 
 set(LLVM_TARGET_DEFINITIONS Passes.td)
 mlir_tablegen(Passes.h.inc -gen-pass-decls -name NVGPU)
+mlir_tablegen(Passes.md -gen-pass-doc)
 
 set(LLVM_TARGET_DEFINITIONS TransformOps/TransformOps.td)
 mlir_tablegen(TransformOps/TransformOps.h.inc -gen-op-decls)
 mlir_tablegen(TransformOps/TransformOps.cpp.inc -gen-op-defs)
+mlir_tablegen(TransformOps/Reference.md -gen-op-doc)
 
 add_public_tablegen_target(NVGPUGen)

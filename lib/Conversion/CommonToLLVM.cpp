@@ -8,28 +8,56 @@
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace mlir::nv;
 
-/// LLVM gives each 4-bit element a byte, where the nvgpu ops pack two.
-static LogicalResult checkPackedAccesses(Operation *root) {
-  WalkResult walk = root->walk([](Operation *op) {
-    if (isa_and_nonnull<NVGPUDialect>(op->getDialect()) ||
-        !(hasEffect<MemoryEffects::Read>(op) ||
-          hasEffect<MemoryEffects::Write>(op)))
-      return WalkResult::advance();
-    for (Type type : op->getOperandTypes())
-      if (auto memref = dyn_cast<BaseMemRefType>(type);
-          memref && getStorageBits(memref.getElementType()) == 4) {
-        op->emitOpError() << "cannot address the packed elements of " << memref
-                          << "; access a memref of i8 and use vector.bitcast";
-        return WalkResult::interrupt();
-      }
-    return WalkResult::advance();
+/// Refuses an op that upstream's patterns would convert to something else.
+static LogicalResult checkConvertible(Operation *op) {
+  if (auto truncation = dyn_cast<arith::TruncFOp>(op);
+      truncation && truncation.getRoundingmode())
+    return op->emitOpError()
+           << "cannot round to " << truncation.getType() << " in the mode "
+           << stringifyEnum(*truncation.getRoundingmode());
+  if (isa<gpu::AllReduceOp>(op))
+    return op->emitOpError("needs a body of one block");
+  if (auto update = dyn_cast<memref::GenericAtomicRMWOp>(op);
+      update && !update.getType().isInteger())
+    return op->emitOpError(
+        "works only on integers; use memref.atomic_rmw, or a view of integers");
+  if (isa_and_nonnull<NVGPUDialect>(op->getDialect()) ||
+      !(hasEffect<MemoryEffects::Read>(op) ||
+        hasEffect<MemoryEffects::Write>(op)))
+    return success();
+  for (Type type : op->getOperandTypes()) {
+    auto memref = dyn_cast<BaseMemRefType>(type);
+    if (!memref || !memref.getElementType().isIntOrFloat())
+      continue;
+    // LLVM pads a scalar to whole bytes, but packs the elements of a vector.
+    int64_t bits = getStorageBits(memref.getElementType());
+    if (bits == 4)
+      return op->emitOpError()
+             << "cannot address the packed elements of " << memref
+             << "; access a memref of i8 and use vector.bitcast";
+    if (bits == 0 && op->getName().getDialectNamespace() == "vector")
+      return op->emitOpError()
+             << "cannot move a vector to or from " << memref
+             << ", whose elements are padded; use a memref of i8";
+  }
+  return success();
+}
+
+/// An alloca that is not at the start of its function takes new stack space on
+/// each turn of a loop, and never becomes registers.
+static void hoistAllocas(Operation *root) {
+  root->walk([](memref::AllocaOp buffer) {
+    auto function = buffer->getParentOfType<FunctionOpInterface>();
+    if (function && buffer->getNumOperands() == 0 &&
+        !buffer->getBlock()->isEntryBlock())
+      buffer->moveBefore(&function.front().front());
   });
-  return failure(walk.wasInterrupted());
 }
 
 LogicalResult nv::convertAllToLLVM(Operation *root,
@@ -37,8 +65,11 @@ LogicalResult nv::convertAllToLLVM(Operation *root,
                                    RewritePatternSet patterns,
                                    const ConversionTarget &target,
                                    StringRef where) {
-  if (failed(checkPackedAccesses(root)))
+  if (root->walk(
+              [](Operation *op) -> WalkResult { return checkConvertible(op); })
+          .wasInterrupted())
     return failure();
+  hoistAllocas(root);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   index::populateIndexToLLVMConversionPatterns(converter, patterns);

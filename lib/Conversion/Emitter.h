@@ -3,8 +3,8 @@
 #ifndef MLIR_NVGPU_LIB_CONVERSION_EMITTER_H
 #define MLIR_NVGPU_LIB_CONVERSION_EMITTER_H
 
+#include "mlir-nvgpu/Analysis/Symbols.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
-#include "mlir-nvgpu/Transforms/Symbols.h"
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

@@ -2,6 +2,7 @@
 // Python runtime, all on one stream, whose order satisfies any async tokens.
 
 #include "CommonToLLVM.h"
+#include "HostGuards.h"
 #include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
@@ -9,6 +10,8 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::nv {
 #define GEN_PASS_DEF_CONVERTHOSTTOLLVM
@@ -240,6 +243,9 @@ struct ConvertHostToLLVM : nv::impl::ConvertHostToLLVMBase<ConvertHostToLLVM> {
          llvm::make_early_inc_range(module.getOps<gpu::GPUModuleOp>()))
       kernels.erase();
     module->removeAttr(gpu::GPUDialect::getContainerModuleAttrName());
+
+    if (failed(guardHostCode(module)))
+      return signalPassFailure();
 
     LLVMTypeConverter converter(context);
     addNVGPUTypeConversions(converter);

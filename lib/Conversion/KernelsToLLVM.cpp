@@ -122,7 +122,7 @@ struct ConvertKernelsToLLVM
     populateGpuWMMAToNVVMConversionPatterns(converter, patterns);
     ConversionTarget target(getContext());
     configureGpuToNVVMConversionLegality(target);
-    markFinishedAccumulators(module);
+    planWgmmaWaits(module);
     if (failed(convertAllToLLVM(module, converter, std::move(patterns), target,
                                 "in a kernel")) ||
         failed(checkCallees(module)))

@@ -76,10 +76,9 @@ namespace {
 struct Inliner : DialectInlinerInterface {
   using DialectInlinerInterface::DialectInlinerInterface;
 
-  bool isLegalToInline(Operation *op, Region *, bool,
+  bool isLegalToInline(Operation *, Region *, bool,
                        IRMapping &) const override {
-    // A copy of this op would be another set of barriers.
-    return !isa<MBarrierCreateOp>(op);
+    return true;
   }
 };
 } // namespace

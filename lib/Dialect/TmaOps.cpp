@@ -30,7 +30,11 @@ static LogicalResult verifyBoxCopy(const Buffer &tile,
   MemRefType box = map.getTensor(), type = tile.memref.getType();
   if (failed(tile.verifyShared()))
     return failure();
-  if (type.getShape() != box.getShape() ||
+  auto withoutOnes = [](MemRefType shaped) {
+    return llvm::filter_to_vector(shaped.getShape(),
+                                  [](int64_t size) { return size != 1; });
+  };
+  if (withoutOnes(type) != withoutOnes(box) ||
       type.getElementType() != box.getElementType())
     return op->emitOpError()
            << tile.role << " must have the shape and element "

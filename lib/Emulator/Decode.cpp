@@ -57,11 +57,12 @@ static void decodeSpecials(const SourceCode &source, Frame &frame, Code &code) {
                    terms[0].value == number;
           });
         });
-    throw DecodeError{
-        user == source.instructions.end()
-            ? 0
-            : size_t(user - source.instructions.begin()),
-        text("'", name, "' is not a special register that the emulator has")};
+    throw DecodeError{user == source.instructions.end()
+                          ? 0
+                          : size_t(user - source.instructions.begin()),
+                      text("'", name,
+                           "' is neither declared nor a special register that "
+                           "the emulator has")};
   }
 }
 

@@ -165,9 +165,11 @@ static void resetWarp(Warp &warp) {
   warp.clusterArrivals = warp.clusterPasses = warp.clusterArrivalTime = 0;
   warp.smallCopies.reset(cluster.createAgent());
   warp.bulkStores.reset(cluster.createAgent());
-  if (cluster.code.hasWgmma)
-    warp.wgmma = {
-        .owners = std::vector<WgmmaIssuer::Owner>(cluster.code.registerRows)};
+  if (cluster.code.hasWgmma) {
+    warp.wgmma = {};
+    warp.wgmma.owners.resize(cluster.code.registerRows);
+    warp.wgmma.readers.resize(cluster.code.registerRows);
+  }
   warp.registerBudget = cluster.launch.registersPerThread;
   for (const SpecialRegister &special : cluster.code.specials)
     readSpecialRegister(warp, special);

@@ -125,6 +125,8 @@ struct WgmmaIssuer {
   std::deque<uint32_t> commits;
 
   std::vector<Owner> owners;
+  /// The last wgmma to take each register row as a part of A.
+  std::vector<Owner> readers;
 };
 
 } // namespace emulator

@@ -29,6 +29,7 @@ static void addOutlining(OpPassManager &passes) {
 }
 
 static void addSimplification(OpPassManager &passes) {
+  passes.addPass(createLowerAffinePass());
   passes.addPass(createSimplifyForLLVM());
   passes.addPass(createLowerAffinePass());
   passes.addPass(createSCFToControlFlowPass());
@@ -38,7 +39,9 @@ static void addKernelLowering(OpPassManager &passes,
                               const KernelOptions &options) {
   passes.addPass(createCheckTarget({options.arch}));
   OpPassManager &kernels = passes.nest<gpu::GPUModuleOp>();
+  kernels.addPass(createLowerCollectiveOps());
   addSimplification(kernels);
+
   kernels.addPass(createConvertKernelsToLLVM());
   kernels.addPass(createConvertNVVMToLLVMPass());
   passes.addPass(createPlaceSharedMemory());
@@ -50,7 +53,26 @@ static void addHostLowering(OpPassManager &passes) {
   passes.addPass(createConvertHostToLLVM());
 }
 
+/// The names under which upstream's tests know two of our passes.
+static void registerAliases() {
+  struct PrecisionOptions : PassPipelineOptions<PrecisionOptions> {
+    Option<std::string> precision{*this, "precision",
+                                  llvm::cl::desc("tf32x3 or tf32"),
+                                  llvm::cl::init("tf32x3")};
+  };
+  PassPipelineRegistration<PrecisionOptions>(
+      "test-nvgpu-mmasync-f32-to-tf32-patterns",
+      "Same as nvgpu-choose-f32-precision",
+      [](OpPassManager &passes, const PrecisionOptions &options) {
+        passes.addPass(createChooseF32Precision({options.precision}));
+      });
+  PassPipelineRegistration<>(
+      "test-transform-dialect-erase-schedule", "Same as nvgpu-erase-schedule",
+      [](OpPassManager &passes) { passes.addPass(createEraseSchedule()); });
+}
+
 void nv::registerPipelines() {
+  registerAliases();
   PassPipelineRegistration<>("nvgpu-outline-kernels",
                              "Separate device code from host code",
                              addOutlining);

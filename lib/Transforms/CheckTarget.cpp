@@ -1,14 +1,17 @@
 // Refuses what verifies but cannot run on the chosen chip, at the user's line,
 // and records on the gpu.module and its kernels what the back end needs.
 
+#include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir-nvgpu/Analysis/Symbols.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Transforms/RecordedTarget.h"
-#include "mlir-nvgpu/Transforms/Symbols.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 
 namespace mlir::nv {
 #define GEN_PASS_DEF_CHECKTARGET
@@ -39,9 +42,18 @@ static int getGroupSize(Operation *op) {
           WarpgroupAccumulatorToVectorOp, SetMaxRegistersOp>(op))
     return kWarpgroupSize;
   if (isa<MmaSyncOp, MmaSparseSyncOp, LdMatrixOp, StMatrixOp, ElectOp,
-          NamedBarrierSyncOp, NamedBarrierArriveOp>(op))
+          NamedBarrierSyncOp, NamedBarrierArriveOp, gpu::SubgroupReduceOp>(op))
     return kWarpSize;
   return 1;
+}
+
+/// Whether `value`, or a view of it, leaves its region.
+static bool escapes(Value value) {
+  return llvm::any_of(value.getUsers(), [](Operation *user) {
+    return user->hasTrait<OpTrait::IsTerminator>() ||
+           (isa<ViewLikeOpInterface, arith::SelectOp>(user) &&
+            escapes(user->getResult(0)));
+  });
 }
 
 static LogicalResult checkOp(Operation *op, const Target &target) {
@@ -50,6 +62,15 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
                              << ", but the target is " << target.name;
   if (isa<TmaCreateDescriptorOp>(op) && op->getParentOfType<gpu::GPUModuleOp>())
     return op->emitOpError("runs on the host; move it before the launch");
+  auto buffer = dyn_cast<memref::AllocOp>(op);
+  if ((buffer ? isSharedSpace(buffer.getType().getMemorySpace())
+              : isa<MBarrierCreateOp>(op)) &&
+      (op->getParentOfType<LoopLikeOpInterface>() ||
+       !op->getParentOfType<gpu::GPUFuncOp>()) &&
+      escapes(op->getResult(0)))
+    return op->emitOpError(
+        "gives the same shared memory each time that it runs, so its result "
+        "cannot leave its loop or function; make it at the top of the kernel");
   if (isa<vector::PrintOp>(op))
     return op->emitOpError("runs on the host; a kernel prints with gpu.printf");
   if (auto global = dyn_cast<memref::GlobalOp>(op);
@@ -60,29 +81,61 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
 }
 
 /// Shares the block's registers out evenly; ptxas ignores setmaxnreg otherwise.
-static LogicalResult budgetRegisters(gpu::GPUFuncOp kernel, Operation *op,
+/// A kernel starts with no more than its smallest increase asks for.
+static LogicalResult budgetRegisters(gpu::GPUFuncOp kernel,
+                                     ArrayRef<Operation *> changes,
                                      std::optional<int64_t> threads) {
   if (!threads)
-    return op->emitOpError("needs a kernel whose block size is a constant");
+    return changes.front()->emitOpError(
+        "needs a kernel whose block size is a constant");
+  auto own = llvm::map_to_vector(
+      llvm::make_filter_range(changes, llvm::IsaPred<SetMaxRegistersOp>),
+      llvm::CastTo<SetMaxRegistersOp>);
+  int64_t start = llvm::alignDown(
+      std::min<int64_t>(kRegistersPerBlock / *threads, kRegistersPerThread), 8);
+  int64_t smallestIncrease = start, largestDecrease = 0;
+  for (SetMaxRegistersOp change : own)
+    if (change.getAction() == RegisterAction::INCREASE)
+      smallestIncrease = std::min<int64_t>(smallestIncrease, change.getCount());
+    else
+      largestDecrease = std::max<int64_t>(largestDecrease, change.getCount());
+  start = std::min(start, std::max(smallestIncrease, largestDecrease));
   StringRef name = NVVM::NVVMDialect::getMaxnregAttrName();
-  if (!kernel->hasAttrOfType<IntegerAttr>(name))
-    kernel->setAttr(name, Builder(op).getI32IntegerAttr(llvm::alignDown(
-                              std::min<int64_t>(kRegistersPerBlock / *threads,
-                                                kRegistersPerThread),
-                              8)));
-  auto change = dyn_cast<SetMaxRegistersOp>(op);
-  if (!change)
-    return success();
+  if (auto given = kernel->getAttrOfType<IntegerAttr>(name))
+    start = given.getInt();
+  kernel->setAttr(name, Builder(kernel).getI32IntegerAttr(start));
+
   constexpr int kSmallestBudget = 24;
-  int64_t start = kernel->getAttrOfType<IntegerAttr>(name).getInt();
   int64_t most =
       start + (start - kSmallestBudget) * (*threads / kWarpgroupSize - 1);
-  if (change.getCount() > most)
-    return op->emitOpError()
-           << "asks for " << change.getCount() << " registers, but a block of "
-           << *threads << " threads with " << start << " each can spare a "
-           << "warpgroup at most " << most;
+  for (SetMaxRegistersOp change : own) {
+    if (change.getCount() > most)
+      return change.emitOpError()
+             << "asks for " << change.getCount()
+             << " registers, but a block of " << *threads << " threads with "
+             << start << " each can spare a "
+             << "warpgroup at most " << most;
+    if (change.getAction() == RegisterAction::DECREASE &&
+        change.getCount() > start)
+      return change.emitOpError()
+             << "cannot decrease to " << change.getCount()
+             << " registers, as a block of " << *threads
+             << " threads starts with " << start << " each";
+  }
   return success();
+}
+
+/// A reduction over a partial warp would read lanes that do not exist.
+static void assertWholeWarps(Operation *op) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  Value threads = createThreadCount(b, op->getLoc());
+  Value rest = arith::RemUIOp::create(
+      b, threads, arith::ConstantIndexOp::create(b, kWarpSize));
+  cf::AssertOp::create(
+      b,
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, rest,
+                            arith::ConstantIndexOp::create(b, 0)),
+      "gpu.subgroup_reduce needs a block of whole warps");
 }
 
 static LogicalResult checkKernel(gpu::GPUFuncOp kernel, SymbolTable &symbols) {
@@ -97,6 +150,7 @@ static LogicalResult checkKernel(gpu::GPUFuncOp kernel, SymbolTable &symbols) {
              << (*size)[2] << " threads, but a block has 1 to "
              << kMaxBlockThreads << ", and at most 64 along z";
   }
+  SmallVector<Operation *> budgetChanges;
   auto check = [&](Operation *op) -> WalkResult {
     int group = getGroupSize(op);
     if (threads && *threads % group) {
@@ -108,13 +162,17 @@ static LogicalResult checkKernel(gpu::GPUFuncOp kernel, SymbolTable &symbols) {
       return error;
     }
     if (isa<SetMaxRegistersOp, NVVM::SetMaxRegisterOp>(op))
-      return budgetRegisters(kernel, op, threads);
+      budgetChanges.push_back(op);
+    if (!threads && isa<gpu::SubgroupReduceOp>(op))
+      assertWholeWarps(op);
     return success();
   };
   for (Operation *function : getReachableSymbols(kernel, symbols))
     if (function->walk(check).wasInterrupted())
       return failure();
-  return success();
+  return budgetChanges.empty()
+             ? success()
+             : budgetRegisters(kernel, budgetChanges, threads);
 }
 
 namespace {

@@ -2,14 +2,17 @@
 // kernel, with the functions and globals that it uses, and the contents of the
 // other gpu.modules. One module is one PTX file, compiled and loaded once.
 
+#include "mlir-nvgpu/Analysis/Symbols.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
-#include "mlir-nvgpu/Transforms/Symbols.h"
+#include "mlir-nvgpu/Transforms/Inlining.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -24,8 +27,16 @@ using namespace mlir::nv;
 /// Whether a kernel does better to recompute `op` than to take its result as a
 /// parameter, which would hide a constant or a promise from the compiler.
 static bool isWorthSinking(Operation *op) {
-  if (auto global = dyn_cast<memref::GetGlobalOp>(op))
-    return isSharedSpace(global.getType().getMemorySpace());
+  if (auto global = dyn_cast<memref::GetGlobalOp>(op)) {
+    auto definition = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
+        op, global.getNameAttr());
+    // A global that the host has registered stays the host's.
+    return isSharedSpace(global.getType().getMemorySpace()) ||
+           definition.getConstant() ||
+           llvm::all_of(op->getUsers(), [](Operation *user) {
+             return bool(user->getParentOfType<gpu::LaunchOp>());
+           });
+  }
   return matchPattern(op, m_Constant()) ||
          isa<memref::AssumeAlignmentOp, memref::DimOp,
              WarpgroupMmaInitAccumulatorOp>(op);
@@ -65,7 +76,8 @@ private:
   void copyUsedSymbols(Operation *user);
   LogicalResult dropDeviceOnlySymbols();
   LogicalResult checkLaunch(gpu::LaunchFuncOp launch);
-  void recordBlockSizes();
+  void recordLaunchSizes();
+  void inlineHelpers();
 
   ModuleOp module;
   SymbolTable hostSymbols;
@@ -202,32 +214,65 @@ LogicalResult Gatherer::checkLaunch(gpu::LaunchFuncOp launch) {
       return emitError(launch.getLoc())
              << "the host cannot pass " << type
              << " to a kernel; make it inside the kernel";
+    if (type.isInteger() && !type.isInteger(1) &&
+        (getStorageBits(type) < 8 || getStorageBits(type) > 64))
+      return emitError(launch.getLoc())
+             << "the host cannot pass " << type
+             << " to a kernel; extend it to 8, 16, 32 or 64 bits";
   }
   return success();
 }
 
-/// A kernel that every launch gives the same constant block size has that size.
-void Gatherer::recordBlockSizes() {
-  llvm::MapVector<Operation *, DenseI32ArrayAttr> sizes;
+static DenseI32ArrayAttr getConstantSize(gpu::KernelDim3 size) {
+  SmallVector<int32_t> dims;
+  for (Value dim : {size.x, size.y, size.z})
+    if (APInt value; matchPattern(dim, m_ConstantInt(&value)) &&
+                     value.isStrictlyPositive() && value.isIntN(31))
+      dims.push_back(value.getSExtValue());
+  return dims.size() == 3 ? DenseI32ArrayAttr::get(size.x.getContext(), dims)
+                          : nullptr;
+}
+
+/// A kernel that every launch gives the same constant block size has that size,
+/// and the driver holds later launches to it. Nothing holds them to the size of
+/// a grid or a cluster, so a claim about those counts only if it is seen to
+/// hold.
+void Gatherer::recordLaunchSizes() {
+  llvm::MapVector<gpu::GPUFuncOp, DenseI32ArrayAttr> sizes;
   module.walk([&](gpu::LaunchFuncOp launch) {
-    SmallVector<int32_t> dims;
-    for (Value dim : {launch.getBlockSizeX(), launch.getBlockSizeY(),
-                      launch.getBlockSizeZ()})
-      if (APInt value; matchPattern(dim, m_ConstantInt(&value)) &&
-                       value.isStrictlyPositive() && value.isIntN(31))
-        dims.push_back(value.getSExtValue());
-    DenseI32ArrayAttr size;
-    if (dims.size() == 3)
-      size = DenseI32ArrayAttr::get(module.getContext(), dims);
-    auto [entry, isFirst] =
-        sizes.try_emplace(deviceSymbols->lookup(launch.getKernelName()), size);
-    if (entry->second != size)
+    auto kernel = deviceSymbols->lookup<gpu::GPUFuncOp>(launch.getKernelName());
+    if (!kernel)
+      return;
+    DenseI32ArrayAttr size =
+        getConstantSize(launch.getBlockSizeOperandValues());
+    if (auto [entry, isFirst] = sizes.try_emplace(kernel, size);
+        entry->second != size)
       entry->second = {};
+    if (kernel.getKnownGridSizeAttr() !=
+        getConstantSize(launch.getGridSizeOperandValues()))
+      kernel.removeKnownGridSizeAttr();
+    if (!launch.hasClusterSize() ||
+        kernel.getKnownClusterSizeAttr() !=
+            getConstantSize(launch.getClusterSizeOperandValues()))
+      kernel.removeKnownClusterSizeAttr();
   });
-  for (auto [op, size] : sizes)
-    if (auto kernel = dyn_cast_or_null<gpu::GPUFuncOp>(op);
-        kernel && size && !kernel.getKnownBlockSize())
+  for (auto [kernel, size] : sizes)
+    if (size && !kernel.getKnownBlockSize())
       kernel.setKnownBlockSizeAttr(size);
+}
+
+void Gatherer::inlineHelpers() {
+  DenseSet<Operation *> before, after;
+  for (auto kernel : device.getOps<gpu::GPUFuncOp>()) {
+    before.insert_range(getReachableSymbols(kernel, *deviceSymbols));
+    inlineCalls(kernel, *deviceSymbols);
+  }
+  for (Operation &op : *device.getBody())
+    if (isa<gpu::GPUFuncOp>(op) || !before.contains(&op))
+      after.insert_range(getReachableSymbols(&op, *deviceSymbols));
+  for (Operation *symbol : before)
+    if (!after.contains(symbol))
+      deviceSymbols->erase(symbol);
 }
 
 LogicalResult Gatherer::run() {
@@ -258,7 +303,8 @@ LogicalResult Gatherer::run() {
   });
   if (checked.wasInterrupted())
     return failure();
-  recordBlockSizes();
+  recordLaunchSizes();
+  inlineHelpers();
   return dropDeviceOnlySymbols();
 }
 

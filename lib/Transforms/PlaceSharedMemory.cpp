@@ -5,10 +5,10 @@
 // On chips with TMA, each variable starts on the period of any swizzle
 // that it could hold.
 
+#include "mlir-nvgpu/Analysis/Symbols.h"
 #include "mlir-nvgpu/Dialect/Types.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Transforms/RecordedTarget.h"
-#include "mlir-nvgpu/Transforms/Symbols.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -25,19 +25,31 @@ static int64_t getSize(LLVM::GlobalOp variable) {
   return DataLayout::closest(variable).getTypeSize(variable.getType());
 }
 
+static bool usesTma(gpu::GPUModuleOp module) {
+  WalkResult walk = module.walk([](Operation *op) {
+    auto ptx = dyn_cast<LLVM::InlineAsmOp>(op);
+    StringRef text = ptx ? ptx.getAsmString() : op->getName().getStringRef();
+    return text.contains("async.bulk.tensor") ? WalkResult::interrupt()
+                                              : WalkResult::advance();
+  });
+  return walk.wasInterrupted();
+}
+
 static void placeVariables(gpu::GPUModuleOp module, const Target &target) {
   auto builder = OpBuilder::atBlockBegin(module.getBody());
   LLVM::GlobalOp dynamic;
+  bool hasTma = usesTma(module);
   for (auto variable : llvm::to_vector(module.getOps<LLVM::GlobalOp>())) {
     if (variable.getAddrSpace() != kSharedSpace)
       continue;
     if (int64_t size = getSize(variable)) {
-      // A tile may be as little as one row of its swizzle.
-      uint64_t period = std::min<uint64_t>(
-          kMaxSwizzlePeriod, llvm::bit_ceil(uint64_t(size) * kSwizzleRows));
-      variable.setAlignment(
-          std::max({variable.getAlignment().value_or(0), uint64_t(kChunkBytes),
-                    target.sm >= Sm::Sm90 ? period : 0}));
+      // A tile of TMA may be as little as one row of its swizzle.
+      uint64_t period = hasTma ? llvm::bit_ceil(uint64_t(size) * kSwizzleRows)
+                               : llvm::bit_floor(uint64_t(size));
+      period = std::min<uint64_t>(
+          period, target.sm >= Sm::Sm90 ? kMaxSwizzlePeriod : kChunkBytes);
+      variable.setAlignment(std::max({variable.getAlignment().value_or(0),
+                                      uint64_t(kChunkBytes), period}));
       variable.setLinkage(LLVM::Linkage::Internal);
       continue;
     }

@@ -1,12 +1,14 @@
 // Rewrites the ops that have no direct conversion to LLVM, n-D vector ops above
 // all, into ones that do.
 
+#include "Expansions.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -105,22 +107,32 @@ static void addVectorPatterns(RewritePatternSet &patterns) {
 
 namespace {
 struct SimplifyForLLVM : nv::impl::SimplifyForLLVMBase<SimplifyForLLVM> {
+
   LogicalResult initialize(MLIRContext *context) override {
     RewritePatternSet set(context);
     addVectorPatterns(set);
     affine::populateAffineExpandIndexOpsAsAffinePatterns(set);
     arith::populateCeilFloorDivExpandOpsPatterns(set);
     memref::populateExpandStridedMetadataPatterns(set);
-    populateGpuRewritePatterns(set);
+    nv::addFloatExpansions(set);
+    nv::addGpuExpansions(set);
+    populateGpuGlobalIdPatterns(set);
+    populateGpuShufflePatterns(set);
+
     populateGpuBreakDownSubgroupReducePatterns(set, /*maxShuffleBitwidth=*/32);
-    populateGpuLowerSubgroupReduceToShufflePatterns(set, /*subgroupSize=*/32);
-    populateGpuLowerClusteredSubgroupReduceToShufflePatterns(
-        set, /*subgroupSize=*/32);
+    for (unsigned bits : {32, 64}) {
+      PatternBenefit benefit = 64 / bits;
+      populateGpuLowerSubgroupReduceToShufflePatterns(set, /*subgroupSize=*/32,
+                                                      bits, benefit);
+      populateGpuLowerClusteredSubgroupReduceToShufflePatterns(
+          set, /*subgroupSize=*/32, bits, benefit);
+    }
     patterns = std::move(set);
     return success();
   }
 
   void runOnOperation() override {
+
     // Whatever is left is reported by the conversion, at its own line.
     (void)applyPatternsGreedily(
         getOperation(), patterns,

@@ -46,3 +46,13 @@ module attributes {gpu.container_module} {
     return
   }
 }
+
+// -----
+
+func.func @large_stack_buffer(%x: f32, %i: index) -> f32 {
+  // expected-error @below {{takes 4194304 bytes of the host's stack, but may take 1048576}}
+  %buffer = memref.alloca() : memref<1048576xf32>
+  memref.store %x, %buffer[%i] : memref<1048576xf32>
+  %read = memref.load %buffer[%i] : memref<1048576xf32>
+  return %read : f32
+}

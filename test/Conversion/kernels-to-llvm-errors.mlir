@@ -44,10 +44,11 @@ gpu.module @kernels {
 // -----
 
 gpu.module @kernels {
-  gpu.func @kernel(%x: f32, %out: memref<4xf32>) kernel {
-    // expected-note @below {{its types are '(f32, memref<4xf32>) -> ()'}}
-    // expected-error @below {{'linalg.fill' op cannot be compiled in a kernel}}
-    linalg.fill ins(%x : f32) outs(%out : memref<4xf32>)
+  gpu.func @kernel(%x: i32, %out: memref<i32>) kernel {
+    // expected-note @below {{its types are '(i32, i32) -> i32'}}
+    // expected-error @below {{'math.ipowi' op cannot be compiled in a kernel}}
+    %power = math.ipowi %x, %x : i32
+    memref.store %power, %out[] : memref<i32>
     gpu.return
   }
 }
@@ -73,6 +74,56 @@ gpu.module @kernels {
     %0 = nvgpu.mma.sync(%a, %b, %c) {mmaShape = [16, 8, 4]}
         : (vector<2x1xf32>, vector<1x1xf32>, vector<2x2xf32>) -> vector<2x2xf32>
     memref.store %0, %out[] : memref<vector<2x2xf32>>
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel(%x: f32, %out: memref<f16>) kernel {
+    // expected-error @below {{cannot round to 'f16' in the mode to_nearest_away}}
+    %half = arith.truncf %x to_nearest_away : f32 to f16
+    memref.store %half, %out[] : memref<f16>
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel(%cell: memref<f32>) kernel {
+    // expected-error @below {{works only on integers}}
+    %old = memref.generic_atomic_rmw %cell[] : memref<f32> {
+    ^update(%x: f32):
+      memref.atomic_yield %x : f32
+    }
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel(%flags: vector<8xi1>, %out: memref<8xi1>, %i: index) kernel {
+    // expected-error @below {{cannot move a vector to or from 'memref<8xi1>', whose elements are padded}}
+    vector.store %flags, %out[%i] : memref<8xi1>, vector<8xi1>
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel(%x: f32, %out: memref<f32>) kernel {
+    // expected-error @below {{needs a body of one block}}
+    %sum = gpu.all_reduce %x uniform {
+    ^first(%a: f32, %b: f32):
+      cf.br ^second
+    ^second:
+      gpu.yield %a : f32
+    } : (f32) -> f32
+    memref.store %sum, %out[] : memref<f32>
     gpu.return
   }
 }

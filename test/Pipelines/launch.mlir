@@ -3,13 +3,14 @@
 // RUN:   | filecheck %s --check-prefix=KERNEL
 // RUN: nvgpu-opt %s --nvgpu-outline-kernels --nvgpu-lower-host | filecheck %s --check-prefix=HOST
 
-// The constant is no parameter, and the function that only the kernel calls moves with it.
+// The constant is no parameter, and the function that only the kernel calls is inlined into it.
 // OUTLINED-NOT: func.func private @prefetch
 // OUTLINED: gpu.launch_func @kernels::@main_kernel
 // OUTLINED: gpu.module @kernels
 // OUTLINED: gpu.func @main_kernel(%{{[a-z0-9]+}}: !nvgpu.tensormap.descriptor<{{[^%]*}}>) kernel
 // OUTLINED-SAME: known_block_size = array<i32: 384, 1, 1>
-// OUTLINED: func.func private @prefetch
+// OUTLINED: nvgpu.tma.prefetch.descriptor
+// OUTLINED-NOT: func.func private @prefetch
 
 // KERNEL: gpu.module @kernels [#nvvm.target<O = 3, chip = "sm_90a", features = "+ptx80">]
 // KERNEL: llvm.mlir.global external @dynamic_shared_memory()

@@ -90,3 +90,27 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel() kernel attributes {known_block_size = array<i32: 512, 1, 1>} {
+    // expected-error @below {{cannot decrease to 232 registers, as a block of 512 threads starts with 128 each}}
+    nvgpu.setmaxnreg decrease 232
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel(%n: index) kernel {
+    %first = memref.alloc() : memref<4xf32, 3>
+    %last = scf.for %i = %n to %n step %n iter_args(%previous = %first) -> memref<4xf32, 3> {
+      // expected-error @below {{gives the same shared memory each time that it runs}}
+      %next = memref.alloc() : memref<4xf32, 3>
+      scf.yield %next : memref<4xf32, 3>
+    }
+    gpu.return
+  }
+}

@@ -74,3 +74,15 @@ module {
     }
   }
 }
+
+// -----
+
+func.func @odd_width(%x: i24, %out: memref<i24>, %n: index) {
+  // expected-error @below {{the host cannot pass 'i24' to a kernel; extend it}}
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n)
+             threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    memref.store %x, %out[] : memref<i24>
+    gpu.terminator
+  }
+  return
+}

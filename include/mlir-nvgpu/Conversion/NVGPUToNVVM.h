@@ -18,8 +18,9 @@ void populateNVGPUToNVVMPatterns(const LLVMTypeConverter &converter,
 void populateTensorMapCreationPattern(const LLVMTypeConverter &converter,
                                       RewritePatternSet &patterns);
 
-/// Spares the patterns a wait where no path brings a running wgmma's result.
-void markFinishedAccumulators(Operation *root);
+/// Adds the waits that keep registers safe from a running wgmma, and spares the
+/// patterns those that no path needs.
+void planWgmmaWaits(Operation *root);
 
 } // namespace nv
 } // namespace mlir

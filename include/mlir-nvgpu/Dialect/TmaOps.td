@@ -86,8 +86,8 @@ def NVGPU_TmaAsyncLoadOp
   let summary = "Starts a copy of one box from a global tensor to shared memory";
   let details = [{
     `coordinates` is the box's corner, **innermost dimension first**. Elements outside the
-    tensor are filled as the map's `oob` says. `dst` is contiguous, has the box's shape and
-    starts on a multiple of 128 bytes, or of eight rows under a swizzle. The bytes count towards
+    tensor are filled as the map's `oob` says. `dst` is contiguous, has the box's shape (but
+    for dimensions of size 1) and starts on a multiple of 128 bytes, or of eight rows under a swizzle. The bytes count towards
     the mbarrier as they land.
 
     Each set bit of `multicastMask` is a block of the cluster that gets the box, and the bytes on

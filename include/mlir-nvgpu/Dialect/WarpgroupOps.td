@@ -70,7 +70,8 @@ def NVGPU_WarpgroupMmaOp : NVGPU_TypedDeviceOp<"warpgroup.mma"> {
     A may also be a vector in registers, of `M / 32` by `K / 4` elements. For f16 and bf16 that
     is the form of `warpgroup.accumulator.to_vector`, so one product can feed the next. In
     general element `[r][c]` is in that op's row, and in column `4 * p * (c / p) + p * t + c % p`,
-    where `p` elements fill 4 bytes.
+    where `p` elements fill 4 bytes. Those registers are in use until the product is done, so in a
+    loop the op waits for itself unless a wait later in the same iteration covers it.
 
     ```mlir
     !a = !nvgpu.warpgroup.descriptor<tensor = memref<64x64xf16, 3>>

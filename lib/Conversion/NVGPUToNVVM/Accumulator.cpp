@@ -2,45 +2,9 @@
 // their layout. Reading one waits for the wgmma that may still be writing it.
 
 #include "Families.h"
-#include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
-#include "mlir/Interfaces/ControlFlowInterfaces.h"
 
 using namespace mlir;
 using namespace mlir::nv;
-
-constexpr StringLiteral kFinishedAttr = "nvgpu.finished";
-
-static bool isFinished(Value accumulator, DenseSet<Value> &visited) {
-  if (!visited.insert(accumulator).second)
-    return true;
-  if (Operation *source = accumulator.getDefiningOp()) {
-    if (auto mma = dyn_cast<WarpgroupMmaOp>(source))
-      return mma.getWaitGroup() == 0 && !mma.getNoWait();
-    return isa<WarpgroupMmaInitAccumulatorOp, WarpgroupMmaWaitOp,
-               WarpgroupAccumulatorFromVectorOp>(source);
-  }
-  auto argument = cast<BlockArgument>(accumulator);
-  Block *block = argument.getOwner();
-  for (BlockOperand &edge : block->getUses()) {
-    auto branch = dyn_cast<BranchOpInterface>(edge.getOwner());
-    Value incoming = branch
-                         ? branch.getSuccessorOperands(
-                               edge.getOperandNumber())[argument.getArgNumber()]
-                         : Value();
-    if (!incoming || !isFinished(incoming, visited))
-      return false;
-  }
-  return !block->isEntryBlock();
-}
-
-void nv::markFinishedAccumulators(Operation *root) {
-  root->walk([](Operation *op) {
-    DenseSet<Value> visited;
-    if (isa<WarpgroupMmaStoreOp, WarpgroupAccumulatorToVectorOp>(op) &&
-        isFinished(op->getOperand(0), visited))
-      op->setAttr(kFinishedAttr, UnitAttr::get(op->getContext()));
-  });
-}
 
 /// Passing the registers through the wait keeps their readers behind it.
 static SmallVector<Value> wait(Emitter &emitter, ArrayRef<Value> registers,

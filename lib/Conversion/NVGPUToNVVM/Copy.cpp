@@ -87,6 +87,10 @@ static LogicalResult lowerCreateGroup(DeviceAsyncCreateGroupOp,
 
 static LogicalResult lowerWait(DeviceAsyncWaitOp op, DeviceAsyncWaitOp::Adaptor,
                                Emitter &emitter) {
+  // The hardware waits only for groups, so a bare copy needs one.
+  if (op.getAsyncDependencies().getDefiningOp<DeviceAsyncCopyOp>() &&
+      !op.getNumGroups().value_or(0))
+    emitter.create<NVVM::CpAsyncCommitGroupOp>();
   emitter.create<NVVM::CpAsyncWaitGroupOp>(op.getNumGroups().value_or(0));
   return emitter.replaceWith();
 }

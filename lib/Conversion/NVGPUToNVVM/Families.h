@@ -17,6 +17,9 @@ void addThreadLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addTmaLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addWgmmaLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 
+/// Marks a reader of an accumulator that needs no wait.
+constexpr StringLiteral kFinishedAttr = "nvgpu.finished";
+
 Value getBarrierAddress(Emitter &emitter, Value barriers, Value index);
 
 /// The size of a run of elements, as an i32.

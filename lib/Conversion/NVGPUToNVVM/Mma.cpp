@@ -35,7 +35,8 @@ static LogicalResult lowerMma(Op op, typename Op::Adaptor adaptor,
   Scalar c = *getScalar(op.getType().getElementType());
   if (a == Scalar::TF32 && !op.getTf32Enabled())
     return op.emitOpError() << "tensor cores read f32 only as tf32, which "
-                               "drops 13 bits; add tf32Enabled to accept that";
+                               "drops 13 bits; add tf32Enabled to accept that, "
+                               "or run nvgpu-choose-f32-precision for tf32x3";
 
   SmallVector<Value> addend = splitFragment(emitter, adaptor.getMatrixC());
   InlinePtx ptx(emitter);

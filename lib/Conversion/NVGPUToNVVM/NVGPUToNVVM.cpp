@@ -120,7 +120,7 @@ struct ConvertNVGPUToNVVM
                                                          target);
     cf::populateCFStructuralTypeConversionsAndLegality(ownTypes, patterns,
                                                        target);
-    markFinishedAccumulators(getOperation());
+    planWgmmaWaits(getOperation());
     if (failed(applyPartialConversion(getOperation(), target,
                                       std::move(patterns))))
       signalPassFailure();

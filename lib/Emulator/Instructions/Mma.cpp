@@ -105,10 +105,7 @@ static void readFragmentB(const Arithmetic &arithmetic, const Row *registers,
   unpackInputs(*arithmetic.b, registers->words, arithmetic.k / run * kLanes,
                values);
   for (int first = 0; first < arithmetic.k; first += run)
-    for (int k = 0; k < run; ++k)
-      for (int column = 0; column < 8; ++column)
-        b[(first + k) * 8 + getSlot(column)] =
-            values[first * 8 + column * run + k];
+    transposeLines(values + first * 8, run, /*isB=*/true, b + first * 8, 8);
 }
 
 static Action decodeMma(Decoder &d) {

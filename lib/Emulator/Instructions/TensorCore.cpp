@@ -59,6 +59,30 @@ void emulator::unpackInputs(const Type &type, const uint32_t *words, int count,
   }
 }
 
+void emulator::transposeLines(const float *lines, int length, bool isB,
+                              float *to, int stride) {
+  using Quad [[gnu::vector_size(16), gnu::aligned(4)]] = float;
+  for (int half = 0; half < 2; ++half)
+    for (int k = 0; k < length; k += 4) {
+      // B's slots hold the even lines, then the odd ones.
+      auto line = [&](int i) {
+        return *reinterpret_cast<const Quad *>(
+            lines + (isB ? 2 * i + half : 4 * half + i) * length + k);
+      };
+      Quad low01 = __builtin_shufflevector(line(0), line(1), 0, 4, 1, 5);
+      Quad low23 = __builtin_shufflevector(line(2), line(3), 0, 4, 1, 5);
+      Quad high01 = __builtin_shufflevector(line(0), line(1), 2, 6, 3, 7);
+      Quad high23 = __builtin_shufflevector(line(2), line(3), 2, 6, 3, 7);
+      auto column = [&](int i) {
+        return reinterpret_cast<Quad *>(to + (k + i) * stride + 4 * half);
+      };
+      *column(0) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
+      *column(1) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
+      *column(2) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
+      *column(3) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+    }
+}
+
 void emulator::readFragmentA(const Arithmetic &arithmetic, const Row *registers,
                              int rows, float *a) {
   // One register holds 8 rows of `run` elements.
@@ -69,13 +93,10 @@ void emulator::readFragmentA(const Arithmetic &arithmetic, const Row *registers,
   unpackInputs(*arithmetic.a, registers->words, count * kLanes, values);
   if (rows < kCoreRows)
     std::fill_n(a, depth * kCoreRows, 0);
-  for (int j = 0; j < count; ++j) {
-    float *to = a + j / halves * run * kCoreRows + j % halves * 8;
-    const float *from = values + j * 8 * run;
-    for (int k = 0; k < run; ++k)
-      for (int g = 0; g < 8; ++g)
-        to[k * kCoreRows + g] = from[g * run + k];
-  }
+  for (int j = 0; j < count; ++j)
+    transposeLines(values + j * 8 * run, run, /*isB=*/false,
+                   a + j / halves * run * kCoreRows + j % halves * 8,
+                   kCoreRows);
 }
 
 void emulator::expandSparse(const Arithmetic &arithmetic, const Row &metadata,

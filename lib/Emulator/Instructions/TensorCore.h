@@ -40,6 +40,11 @@ inline int getSlot(int column) {
 void unpackInputs(const Type &type, const uint32_t *words, int count,
                   float *values);
 
+/// Writes 8 lines of `length` values of K as `to[k * stride + line]`, or as
+/// `to[k * stride + getSlot(line)]` for B.
+void transposeLines(const float *lines, int length, bool isB, float *to,
+                    int stride);
+
 /// Reads A from the registers of its fragment, of `rows` rows.
 void readFragmentA(const Arithmetic &arithmetic, const Row *registers, int rows,
                    float *a);

@@ -30,9 +30,9 @@ static WgmmaQueue &getQueue(Warp &warp) {
   return warp.block->warpgroups[warp.index / kGroupWarps];
 }
 
-/// Reads an operand as `values[k * count + slot(index)]`.
+/// Reads an operand in the form that the tensor core takes.
 static void readShared(const uint8_t *shared, const SharedMatrix &matrix,
-                       const Type &type, auto slot, float *values) {
+                       const Type &type, bool isB, float *values) {
   alignas(Row) uint32_t words[kMaxN * kMaxWgmmaK / 4];
   alignas(Row) float lines[kMaxN * kMaxWgmmaK];
   uint32_t *next = words;
@@ -45,13 +45,11 @@ static void readShared(const uint8_t *shared, const SharedMatrix &matrix,
   if (matrix.isMNMajor) {
     for (int first = 0; first < count * length; first += 8)
       for (int i = 0; i < 8; ++i)
-        values[first + slot(i)] = lines[first + i];
+        values[first + (isB ? getSlot(i) : i)] = lines[first + i];
     return;
   }
   for (int first = 0; first < count; first += 8)
-    for (int k = 0; k < length; ++k)
-      for (int i = 0; i < 8; ++i)
-        values[k * count + first + slot(i)] = lines[(first + i) * length + k];
+    transposeLines(lines + first * length, length, isB, values + first, count);
 }
 
 static void compute(Warp &any, const Wgmma &op) {
@@ -59,15 +57,14 @@ static void compute(Warp &any, const Wgmma &op) {
   const Arithmetic &arithmetic = shape.arithmetic;
   const uint8_t *shared = any.block->getShared();
   alignas(Row) float a[kMaxWgmmaK * kCoreRows], b[kMaxWgmmaK * kMaxN];
-  readShared(
-      shared, shape.locateB(op), *arithmetic.b,
-      [](int column) { return getSlot(column); }, b);
+  readShared(shared, shape.locateB(op), *arithmetic.b,
+             /*isB=*/true, b);
   for (int quarter = 0; quarter < kGroupWarps; ++quarter) {
     Warp &warp =
         any.block->warps[any.index / kGroupWarps * kGroupWarps + quarter];
     if (shape.descriptorA)
       readShared(shared, shape.locateA(op, quarter), *arithmetic.a,
-                 std::identity(), a);
+                 /*isB=*/false, a);
     else
       readFragmentA(arithmetic, op.registersA[quarter], kCoreRows, a);
     if (arithmetic.isSparse)
@@ -114,6 +111,14 @@ bool emulator::claimAccumulators(Warp &warp, Mask lanes,
                    placeOf(source.pc),
                    " may still be writing\ncommit that wgmma and wait for its "
                    "group first"));
+  for (uint32_t row : use.writes)
+    if (auto reader = issuer.readers[row];
+        reader.number > issuer.waitedFor && warp.cluster->launch.check)
+      warp.fail(
+          "race", firstLane(lanes),
+          text("this writes a register of A that the wgmma at ",
+               placeOf(reader.pc),
+               " may still be reading\nwait for that wgmma's group first"));
   uint32_t needed = source.number;
   for (uint32_t row : use.writes)
     needed = std::max(needed, issuer.owners[row].number);
@@ -195,6 +200,9 @@ static void issue(Warp &warp, const WgmmaShape &shape) {
 
   for (size_t i = 0; i < shape.registersA.size(); ++i)
     op.registersA[quarter][i] = *warp.row<Row>(shape.registersA[i]);
+  for (Operand operand : shape.registersA)
+    if (!operand.isConstant)
+      issuer.readers[operand.offset / sizeof(Row)] = {issuer.issued, warp.pc};
   if (shape.metadata)
     op.metadata[quarter] = *warp.row<Row>(shape.metadata);
   for (Operand operand : shape.accumulator)

@@ -26,10 +26,25 @@ func.func @two_steps_of_k(%a: !a, %b: !b, %c: !c) -> !c {
 // A is four registers, and has no transpose immediate.
 // CHECK-LABEL: @a_in_registers
 // CHECK: m64n8k16.f32.f16.f16 {$0, $1, $2, $3}, {${{[0-9]+}}, ${{[0-9]+}}, ${{[0-9]+}}, ${{[0-9]+}}}, ${{[0-9]+}}, 1, 1, 1, 1;
-// CHECK-NOT: wait_group
+// CHECK-SAME: wgmma.commit_group.sync.aligned;"
+// CHECK: wgmma.wait_group.sync.aligned 0;
 func.func @a_in_registers(%a: vector<2x8xf16>, %b: !b, %c: !c) -> !c {
   %d = nvgpu.warpgroup.mma %a, %b, %c {transposeB, noWait} : vector<2x8xf16>, !b, !c -> !c
+  nvgpu.warpgroup.mma.wait
   return %d : !c
+}
+
+// The next turn would write the registers of A, so each product waits for itself.
+// CHECK-LABEL: @a_in_a_loop
+// CHECK: wgmma.commit_group.sync.aligned;\0A\09wgmma.wait_group.sync.aligned 0;
+func.func @a_in_a_loop(%a: vector<2x8xf16>, %b: !b, %c: !c, %n: index) -> !c {
+  %sums = scf.for %i = %n to %n step %n iter_args(%sum = %c) -> !c {
+    %twice = arith.addf %a, %a : vector<2x8xf16>
+    %d = nvgpu.warpgroup.mma %twice, %b, %sum {transposeB} : vector<2x8xf16>, !b, !c -> !c
+    scf.yield %d : !c
+  }
+  nvgpu.warpgroup.mma.wait
+  return %sums : !c
 }
 
 !wide_b = !nvgpu.warpgroup.descriptor<tensor = memref<272x32xi8, 3>, swizzle = swizzle_32b>

@@ -188,6 +188,13 @@ FLOWS = {
             }}""",
         lambda x, p: 2 * p,
     ),
+    "a choice between two": (
+        f"""%plain = nvgpu.warpgroup.mma %x, %x, %zeros {{noWait}} {PRODUCT}
+            %other = nvgpu.warpgroup.mma %x, %x, %zeros {{noWait, transposeB}} {PRODUCT}
+            %is_two = arith.cmpi eq, %two, %c2 : index
+            %result = arith.select %is_two, %other, %plain : !sums""",
+        lambda x, p: x @ x,
+    ),
     "arithmetic between products": (
         f"""%result = scf.for %i = %c0 to %two step %c1 iter_args(%sums = %zeros) -> !sums {{
               %share = nvgpu.warpgroup.accumulator.to_vector %sums : !sums -> !share
@@ -252,8 +259,8 @@ FLOWS = {
         lambda x, p: 3 * p,
     ),
 }
-# These touch registers that are in flight, so ptxas adds waits and says so.
-SERIALISED = {"a sum that is used twice", "A changes between products"}
+# This copies registers that are in flight, so ptxas adds waits and says so.
+SERIALISED = {"a sum that is used twice"}
 
 
 @pytest.mark.parametrize("flow", FLOWS)

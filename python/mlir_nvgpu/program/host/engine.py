@@ -20,11 +20,13 @@ from mlir_nvgpu.program.kernels import Kernels
 
 _RUNTIME = gpu.FUNCTIONS | memory.FUNCTIONS | printing.FUNCTIONS
 _UNWIND = "nvgpuUnwindIfFailed"
+_PREFIX = "host."
 
 
 class HostCode:
     def __init__(self, compilation: Compilation) -> None:
         with compilation.outlined() as module:
+            _prefix_definitions(module)
             run_passes(module, "nvgpu-lower-host")
             declared = _check_declarations(module)
             self._engine = ExecutionEngine(module, opt_level=2, enable_object_dump=False)
@@ -39,7 +41,7 @@ class HostCode:
     def run(
         self, signature: Signature, values: Sequence[Any], kernels: Kernels, queue: Queue
     ) -> list[Any]:
-        entry = self._engine.raw_lookup(signature.name)
+        entry = self._engine.raw_lookup(_PREFIX + signature.name)
         if not entry:
             raise CompileError(f"the host code of @{signature.name} could not be linked")
         # The entry takes a pointer to each field of each argument, then one to a result struct.
@@ -53,6 +55,15 @@ class HostCode:
         del descriptors
         pairs = zip(signature.results, layout.names or (), strict=True)
         return [scalar.from_bytes(results[name].tobytes()) for scalar, name in pairs]
+
+
+def _prefix_definitions(module: ir.Module) -> None:
+    """Keeps the module's functions apart from those that LLVM calls, such as memcpy and exp."""
+    for function in children(module.operation, "func.func"):
+        if len(function.regions[0].blocks):
+            name = symbol_name(function)
+            ir.SymbolTable.replace_all_symbol_uses(name, _PREFIX + name, module.operation)
+            ir.SymbolTable.set_symbol_name(function, _PREFIX + name)
 
 
 def _flatten(

@@ -1,4 +1,4 @@
-#include "mlir-nvgpu/Transforms/Symbols.h"
+#include "mlir-nvgpu/Analysis/Symbols.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -10,6 +10,10 @@ std::string nv::getFreshSymbolName(Operation *symbolTable, StringRef base) {
       stem.begin(), stem.end(), [](char c) { return !llvm::isAlnum(c); }, '_');
   if (stem.empty() || stem == "_" || llvm::isDigit(stem.front()))
     stem.insert(0, "v_");
+  // ptxas takes these for keywords, or crashes on them.
+  if (llvm::is_contained({"WARP_SZ", "function_name", "inlined_at", "A7"},
+                         StringRef(stem)))
+    stem += "_";
   std::string name = stem;
   for (int i = 1; SymbolTable::lookupSymbolIn(symbolTable, name); ++i)
     name = stem + "_" + std::to_string(i);
@@ -27,4 +31,12 @@ SetVector<Operation *> nv::getReachableSymbols(Operation *root,
                 symbols.lookup(use.getSymbolRef().getRootReference()))
           reached.insert(symbol);
   return reached;
+}
+
+bool nv::isRecursive(Operation *function, SymbolTable &symbols) {
+  return llvm::any_of(getReachableSymbols(function, symbols),
+                      [&](Operation *user) {
+                        return !SymbolTable::symbolKnownUseEmpty(
+                            SymbolTable::getSymbolName(function), user);
+                      });
 }

@@ -1,5 +1,5 @@
-#ifndef MLIR_NVGPU_TRANSFORMS_SYMBOLS_H
-#define MLIR_NVGPU_TRANSFORMS_SYMBOLS_H
+#ifndef MLIR_NVGPU_ANALYSIS_SYMBOLS_H
+#define MLIR_NVGPU_ANALYSIS_SYMBOLS_H
 
 #include "mlir/IR/SymbolTable.h"
 
@@ -11,6 +11,8 @@ std::string getFreshSymbolName(Operation *symbolTable, StringRef base);
 /// `root`, and the symbols that it uses directly or through others.
 SetVector<Operation *> getReachableSymbols(Operation *root,
                                            SymbolTable &symbols);
+
+bool isRecursive(Operation *function, SymbolTable &symbols);
 
 } // namespace mlir::nv
 

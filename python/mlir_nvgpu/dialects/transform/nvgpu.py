@@ -1,0 +1,3 @@
+"""The transform ops of the nvgpu dialect."""
+
+from .._nvgpu_transform_ops_gen import *  # noqa: F403

@@ -1,0 +1,249 @@
+"""Ops of the other dialects, in the forms that upstream's patterns convert wrongly or not at all."""
+
+import ml_dtypes
+import mlir_nvgpu as nv
+import numpy as np
+import pytest
+from harness import build, kernel
+from probes import launcher
+
+FP8 = {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
+TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
+TYPES |= FP8 | {"i8": np.int8, "i32": np.int32, "i64": np.int64}
+
+
+def mapped(code, values, source, target, *, threads=32, **options):
+    """Runs `code`, which makes `%y` of `%x`, on each of `values`."""
+    kinds = {"in": f"memref<?x{source}>", "out": f"memref<?x{target}>"}
+    body = f"""
+      scf.for %i = %thread to %c{len(values)} step %c{threads} {{
+        %x = memref.load %in[%i] : {kinds["in"]}
+        {code}
+        memref.store %y, %out[%i] : {kinds["out"]}
+      }}"""
+    out = np.zeros(len(values), TYPES[target])
+    kernel(kinds, body, threads=threads, **options)(np.array(values, TYPES[source]), out)
+    return out
+
+
+def assert_same_floats(actual, expected):
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_array_equal(
+        np.signbit(actual[actual == 0]), np.signbit(expected[actual == 0])
+    )
+
+
+@pytest.mark.parametrize("target", ["f16", "bf16", "f32"])
+@pytest.mark.parametrize("source", FP8)
+def test_every_fp8_value_extends(source, target):
+    values = np.arange(256, dtype=np.uint8).view(FP8[source])
+    out = mapped(f"%y = arith.extf %x : {source} to {target}", values, source, target, arch="sm_80")
+    assert_same_floats(out, values)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("source", ["f16", "f32"])
+@pytest.mark.parametrize("target", FP8)
+def test_truncation_to_fp8_rounds_to_nearest_even(source, target, random):
+    values = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(TYPES[source])
+    if source == "f32":
+        values = np.nextafter(values, random.choice([-np.inf, np.inf], values.size).astype("f4"))
+    out = mapped(f"%y = arith.truncf %x : {source} to {target}", values, source, target)
+    assert_same_floats(out, values.astype(FP8[target]))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("mode", ["upward", "downward", "toward_zero"])
+@pytest.mark.parametrize("target", ["f16", "bf16"])
+def test_truncation_keeps_its_rounding_mode(target, mode, random):
+    values = (random.standard_normal(512) * 2.0 ** random.integers(-30, 20, 512)).astype("f4")
+    values[:4] = 1, -2, np.inf, 3.4e38
+    every = np.arange(1 << 16, dtype=np.uint16).view(TYPES[target]).astype(np.float64)
+    every = np.unique(every[~np.isnan(every)])
+    above = every[np.searchsorted(every, values)]
+    below = every[np.searchsorted(every, values, side="right") - 1]
+    expected = {
+        "upward": above,
+        "downward": below,
+        "toward_zero": np.where(values < 0, above, below),
+    }
+    out = mapped(f"%y = arith.truncf %x {mode} : f32 to {target}", values, "f32", target)
+    np.testing.assert_array_equal(out.astype(np.float64), expected[mode])
+
+
+def test_a_power_with_a_long_exponent():
+    code = "%base = arith.constant -1.0 : f32\n%y = math.fpowi %base, %x : f32, i64"
+    out = mapped(code, [0, 3, -2, 2**40, 2**40 + 1], "i64", "f32")
+    np.testing.assert_array_equal(out, [1, -1, 1, 1, -1])
+
+
+def test_clamp(random):
+    values = random.standard_normal(64).astype("f4")
+    code = """%low = arith.constant -0.5 : f32
+              %high = arith.constant 0.25 : f32
+              %y = math.clampf %x to [%low, %high] : f32"""
+    np.testing.assert_array_equal(mapped(code, values, "f32", "f32"), values.clip(-0.5, 0.25))
+
+
+@pytest.mark.parametrize("element", ["i8", "f16", "f32", "f64"])
+def test_exchanges_in_a_warp(element, random):
+    values = random.integers(-3, 4, (2, 32))
+    five = "%five = arith.constant 5 : i32\n%all = arith.constant 32 : i32\n"
+    for code, expected in {
+        f"{five}%y, %ok = gpu.shuffle xor %x, %five, %all : {element}": values[
+            :, np.arange(32) ^ 5
+        ],
+        f"{five}%y = gpu.subgroup_broadcast %x, specific_lane %five : {element}": values[:, 5:6],
+        f"%y, %ok = gpu.rotate %x, 3, 32 : {element}": np.roll(values, -3, axis=1),
+        f"%y = gpu.subgroup_reduce add %x : ({element}) -> {element}": values.sum(1, keepdims=True),
+        f"%y = gpu.all_reduce add %x uniform {{}} : ({element}) -> {element}": values.sum(),
+    }.items():
+        out = mapped(code, values.ravel(), element, element, threads=64)
+        np.testing.assert_array_equal(out.reshape(2, 32), np.broadcast_to(expected, (2, 32)), code)
+
+
+@pytest.mark.parametrize("threads", [1, 7, 96, 171])
+def test_a_block_reduction_in_a_loop(threads, random):
+    values = random.integers(-99, 99, (5, threads))
+    code = """%sum = gpu.all_reduce add %x uniform {} : (i32) -> i32
+              %largest = gpu.all_reduce %x {
+              ^combine(%a: i32, %b: i32):
+                %larger = arith.maxsi %a, %b : i32
+                gpu.yield %larger : i32
+              } : (i32) -> i32
+              %y = arith.subi %sum, %largest : i32"""
+    out = mapped(code, values.ravel(), "i32", "i32", threads=threads)
+    np.testing.assert_array_equal(out, (values.sum(1) - values.max(1)).repeat(threads))
+
+
+def test_warps_are_numbered():
+    code = """%id = gpu.subgroup_id : index
+              %count = gpu.num_subgroups : index
+              %size = gpu.subgroup_size : index
+              %scaled = arith.muli %count, %size : index
+              %sum = arith.addi %scaled, %id : index
+              %y = arith.index_cast %sum : index to i32"""
+    out = mapped(code, np.zeros(80), "i32", "i32", threads=80)
+    np.testing.assert_array_equal(out, 96 + np.arange(80) // 32)
+
+
+def test_a_reduction_refuses_a_partial_warp_that_only_the_launch_knows():
+    body = """%x = arith.index_cast %thread : index to i32
+              %y = gpu.subgroup_reduce add %x : (i32) -> i32
+              memref.store %y, %out[%thread] : memref<64xi32>"""
+    source = launcher("main", {"out": "memref<64xi32>", "n": "index"}, body, threads=64)
+    main = nv.compile(source.replace("%sx = %c64", "%sx = %n"), device="emulator")["main"]
+    out = np.zeros(64, np.int32)
+    main(out, 32)
+    assert out[0] == sum(range(32))
+    with pytest.raises(nv.KernelError, match="whole warps"):
+        main(out, 48)
+
+
+def test_printf_promotes_narrow_integers(capfd):
+    body = r"""%a = arith.constant -3 : i8
+               %b = arith.constant 7 : i16
+               %flag = arith.constant true
+               gpu.printf "%d %d %d\n", %a, %b, %flag : i8, i16, i1"""
+    kernel({}, body, threads=1)()
+    assert capfd.readouterr().out == "-3 7 1\n"
+
+
+def test_a_strided_copy_in_a_kernel(random):
+    kinds = {"in": "memref<3x5xf32, strided<[?, ?], offset: ?>>", "out": "memref<3x5xf32>"}
+    values, out = random.standard_normal((5, 6), np.float32).T[::2], np.zeros((3, 5), np.float32)
+    kernel(kinds, f"memref.copy %in, %out : {kinds['in']} to {kinds['out']}", threads=1)(
+        values, out
+    )
+    np.testing.assert_array_equal(out, values)
+
+
+def test_each_call_has_its_own_shared_buffer():
+    before = """func.func private @holding(%x: i32) -> memref<i32, 3> {
+                  %cell = memref.alloc() : memref<i32, 3>
+                  memref.store %x, %cell[] : memref<i32, 3>
+                  return %cell : memref<i32, 3>
+                }\n"""
+    code = """%twice = arith.addi %x, %x : i32
+              %first = func.call @holding(%x) : (i32) -> memref<i32, 3>
+              %second = func.call @holding(%twice) : (i32) -> memref<i32, 3>
+              %y = memref.load %first[] : memref<i32, 3>"""
+    np.testing.assert_array_equal(
+        mapped(code, [4, 9], "i32", "i32", threads=1, before=before), [4, 9]
+    )
+
+
+def test_a_constant_table_that_the_host_names_goes_to_the_kernel():
+    before = 'memref.global "private" constant @table : memref<3xi32> = dense<[7, 8, 9]>\n'
+    host = "%table = memref.get_global @table : memref<3xi32>"
+    code = "%y = memref.load %table[%i] : memref<3xi32>"
+    out = mapped(code, [0, 0, 0], "i32", "i32", before=before, host=host)
+    np.testing.assert_array_equal(out, [7, 8, 9])
+
+
+def test_a_wait_on_a_copy_that_is_in_no_group(random):
+    values = random.standard_normal(32, np.float32)
+    code = """%cells = memref.alloc() : memref<32xf32, 3>
+              %copy = nvgpu.device_async_copy %in[%i], %cells[%i], 1
+                  : memref<?xf32> to memref<32xf32, 3>
+              nvgpu.device_async_wait %copy
+              %y = memref.load %cells[%i] : memref<32xf32, 3>"""
+    np.testing.assert_array_equal(mapped(code, values, "f32", "f32"), values)
+
+
+def test_two_warpgroups_can_trade_registers():
+    body = """%gives = arith.cmpi ult, %thread, %c128 : index
+              scf.if %gives { nvgpu.setmaxnreg decrease 40 } else { nvgpu.setmaxnreg increase 232 }"""
+    program = build({}, body, threads=256)
+    program["main"]()
+    assert ".maxnreg 232" in program.ptx
+
+
+@pytest.mark.parametrize("name", ["WARP_SZ", "A7", "7 up"])
+def test_a_claim_about_the_grid_and_an_odd_name_do_no_harm(name):
+    source = f"""module attributes {{gpu.container_module}} {{
+      gpu.module @m {{
+        gpu.func @"{name}"(%out: memref<4xi32>) kernel
+            attributes {{known_grid_size = array<i32: 1, 1, 1>}} {{
+          %block = gpu.block_id x
+          %value = arith.index_cast %block : index to i32
+          memref.store %value, %out[%block] : memref<4xi32>
+          gpu.return
+        }}
+      }}
+      func.func @main(%out: memref<4xi32>) {{
+        %c1 = arith.constant 1 : index
+        %c4 = arith.constant 4 : index
+        gpu.launch_func @m::@"{name}" blocks in (%c4, %c1, %c1) threads in (%c1, %c1, %c1)
+            args(%out : memref<4xi32>)
+        return
+      }}
+    }}"""
+    program, out = nv.compile(source, device="emulator"), np.zeros(4, np.int32)
+    program["main"](out)
+    assert program.cubin
+    np.testing.assert_array_equal(out, range(4))
+
+
+HOST = """
+func.func @memcpy() { return }
+func.func @main(%from: memref<?xi32>, %to: memref<?xi32>, %a: i32, %b: i32) -> i32 {
+  memref.copy %from, %to : memref<?xi32> to memref<?xi32>
+  %quotient = arith.divsi %a, %b : i32
+  return %quotient : i32
+}"""
+
+
+def test_host_code_survives_bad_values_and_the_names_of_the_c_library():
+    main = nv.compile(HOST, device="emulator")["main"]
+    values, out = np.arange(999, dtype=np.int32), np.zeros(999, np.int32)
+    assert main(values, out, -7, 2) == -3
+    np.testing.assert_array_equal(out, values)
+    for arguments, words in [
+        ((values, out[:5], 1, 1), "same shape"),
+        ((values, out, 1, 0), "by zero"),
+        ((values, out, -(2**31), -1), "overflows"),
+    ]:
+        with pytest.raises(nv.KernelError, match=words):
+            main(*arguments)
