@@ -3,7 +3,8 @@
 !tile = memref<8x32xf32, 3>
 
 // CHECK-LABEL: @attribution
-// CHECK: %[[COLUMN:.*]] = arith.xori
+// CHECK: %[[CHUNK:.*]] = arith.xori
+// CHECK: %[[COLUMN:.*]] = arith.{{.*}}%[[CHUNK]]
 // CHECK: memref.store {{.*}}, %[[COLUMN]]]
 gpu.module @kernels {
   gpu.func @attribution(%x: f32, %i: index)

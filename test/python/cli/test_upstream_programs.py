@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parents[4] / "shared/upstream-tests/Integration/GPU/CUDA"
-PROGRAMS = [path for path in FOLDER.rglob("*.mlir") if "transform.nvgpu" not in path.read_text()]
+PROGRAMS = [
+    path for path in FOLDER.rglob("*.mlir") if "rewrite_matmul_as_mma_sync" not in path.read_text()
+]
 
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="upstream's tests are not at hand")
 

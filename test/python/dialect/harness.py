@@ -1,5 +1,6 @@
 """What the tests of the dialect share."""
 
+import re
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -39,6 +40,12 @@ def opt(source, *flags):
     result = try_opt(source, *flags)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def splits(path):
+    """The parts of a lit test, without the diagnostics that it expects."""
+    text = re.sub(r"// *expected-.*", "", path.read_text())
+    return re.split(r"^// -----.*$", text, flags=re.M)
 
 
 def fill_shared(name, size, element, *, threads=32):

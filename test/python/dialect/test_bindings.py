@@ -53,6 +53,7 @@ EXTENSIONS = {
     "gpu": lambda d, any_op: d.MapForallToBlocks(any_op),
     "loop": lambda d, any_op: d.LoopUnrollOp(any_op, factor=2),
     "memref": lambda d, any_op: d.MemRefEraseDeadAllocAndStoresOp(any_op),
+    "nvgpu": lambda d, any_op: d.CreateAsyncGroupsOp(any_op.type, any_op),
     "structured": lambda d, any_op: d.TileUsingForOp(any_op, sizes=[8]),
 }
 PATTERN_EXTENSIONS = {

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import SHARED, needs_shared, opt, try_opt
+from harness import SHARED, needs_shared, opt, splits, try_opt
 from mlir_nvgpu import ir
 
 pytestmark = needs_shared
@@ -19,11 +19,6 @@ SEQUENCE = re.compile(
 REFUSED = {"create_tensor_map": "does not match the map's box"}
 
 
-def splits(path):
-    text = re.sub(r"// *expected-.*", "", path.read_text())
-    return re.split(r"^// -----.*$", text, flags=re.M)
-
-
 def assert_prints_back(source):
     with ir.Context():
         printed = str(ir.Module.parse(source))
@@ -31,12 +26,10 @@ def assert_prints_back(source):
 
 
 @pytest.mark.parametrize("path", VALID, ids=lambda path: path.stem)
-def test_payload_prints_back(path):
+def test_file_prints_back(path):
     for split in splits(path):
-        # The transform ops of nvgpu are no part of the dialect.
-        assert_prints_back(
-            re.sub(r"^ *(%\S+ = )?transform\.nvgpu\..*", "", SEQUENCE.sub("", split), flags=re.M)
-        )
+        # The package has no such op.
+        assert_prints_back(re.sub(r"transform\.nvgpu\.rewrite_matmul[^:]*:.*", "", split))
 
 
 def conversion_functions():

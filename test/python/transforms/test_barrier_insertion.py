@@ -1,0 +1,159 @@
+import re
+
+import mlir_nvgpu as nv
+import numpy as np
+import pytest
+from exchanges import COPY_IN_A_CALL, DATA, GET, KERNELS, LINE, PUT, exchange
+from harness import REPOSITORY
+from random_kernels import check_random_kernel, random_kernel
+from scripting import (
+    ASYNC,
+    BARRIERS,
+    Comparison,
+    Kernel,
+    integers,
+    main,
+    transform,
+    without_barriers,
+)
+
+
+def barriers(text):
+    return text.count("gpu.barrier")
+
+
+def restored(source, *first, arch="sm_90a", **options):
+    start = without_barriers(source)
+    return Comparison(source, *first, BARRIERS, start=start, arch=arch, **options)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_stripped_kernel_gets_no_more_barriers_than_it_had(name):
+    source = KERNELS[name]
+    with pytest.raises(nv.KernelError, match=r"race|uninitialized"):
+        Kernel(without_barriers(source), "sm_90a")(integers(64), 5)
+    comparison = restored(source)
+    for n in (1, 2, 5):
+        comparison.check(integers(64), n)
+    assert barriers(comparison.text) <= barriers(source)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_kernel_with_its_barriers_gets_none(name):
+    assert barriers(transform(KERNELS[name], BARRIERS).text) == barriers(KERNELS[name])
+
+
+def test_threads_that_keep_to_their_own_elements_need_no_barrier():
+    source = exchange(f"""
+      {PUT}
+      scf.for %i = %c0 to %n step %c1 {{
+        %x = memref.load %line[%thread] : {LINE}
+        %y = arith.muli %x, %own : i32
+        memref.store %y, %line[%thread] : {LINE}
+      }}
+      %result = memref.load %line[%thread] : {LINE}""")
+    comparison = Comparison(source, BARRIERS)
+    comparison.check(integers(64), 3)
+    assert not barriers(comparison.text)
+
+
+def test_a_copy_that_a_callee_starts_gets_a_barrier_after_its_wait():
+    restored(COPY_IN_A_CALL).check(integers(64), 0)
+
+
+def test_two_stages_of_copies_made_asynchronous_before_they_have_barriers():
+    source = exchange(f"""
+      %second = memref.alloc() : {LINE}
+      %first_in = memref.load %data[%thread] : {DATA}
+      memref.store %first_in, %line[%thread] : {LINE}
+      gpu.barrier
+      %theirs = memref.load %line[%mirror] : {LINE}
+      %second_in = memref.load %data[%thread] : {DATA}
+      memref.store %second_in, %second[%thread] : {LINE}
+      %mine = memref.load %second[%thread] : {LINE}
+      %result = arith.subi %theirs, %mine : i32""")
+    comparison = restored(source, ASYNC)
+    comparison.check(integers(64), 0)
+    assert comparison.after.count("global_bytes_used", "async_copy") == 2 * 256
+
+
+def test_atomics_of_two_kinds_keep_their_order():
+    source = exchange(f"""
+      {PUT}
+      gpu.barrier
+      %sum = memref.atomic_rmw addi %own, %line[%mirror] : (i32, {LINE}) -> i32
+      gpu.barrier
+      %mixed = memref.atomic_rmw ori %own, %line[%thread] : (i32, {LINE}) -> i32
+      gpu.barrier
+      {GET}""")
+    comparison = restored(source)
+    comparison.check(integers(64), 0)
+    assert barriers(comparison.text) == 3
+
+
+def test_no_barrier_goes_where_only_some_threads_come():
+    source = exchange(f"""
+      %some = arith.cmpi ult, %thread, %c32 : index
+      %result = scf.if %some -> i32 {{
+        {PUT}
+        %next = arith.xori %thread, %c1 : index
+        %y = memref.load %line[%next] : {LINE}
+        scf.yield %y : i32
+      }} else {{
+        scf.yield %zero : i32
+      }}""")
+    text, diagnostics = transform(source, BARRIERS)
+    assert diagnostics and not barriers(text)
+
+
+@pytest.mark.parametrize(
+    ("example", "arch", "entry", "shapes"),
+    [
+        ("ampere_gemm", "sm_80", "gemm", [(130, 200), (200, 72), (130, 72)]),
+        (
+            "attention",
+            "sm_90a",
+            "attention",
+            [(1, 70, 64), (1, 330, 64), (1, 330, 64), (1, 70, 64)],
+        ),
+    ],
+)
+def test_a_stripped_example_gets_no_more_barriers_than_it_had(example, arch, entry, shapes):
+    source = (REPOSITORY / f"examples/{example}.mlir").read_text()
+    comparison = restored(source, "--nvgpu-outline-kernels", arch=arch, entry=entry)
+    random = np.random.default_rng(0)
+    comparison.check(*(random.standard_normal(shape).astype(np.float16) for shape in shapes))
+    assert barriers(comparison.text) <= barriers(source)
+
+
+def test_a_store_that_tma_reads_gets_its_fence():
+    tensor_map = f"""!nvgpu.tensormap.descriptor<tensor = {LINE}, swizzle = none, l2promo = none,
+        oob = zero, interleave = none>"""
+    host = f"""%any = memref.cast %out : {DATA} to memref<*xi32>
+      %map = nvgpu.tma.create.descriptor %any box[%c64] : memref<*xi32> -> {tensor_map}"""
+    body = f"""
+      %line = memref.alloc() : {LINE}
+      %leader = arith.cmpi eq, %thread, %c0 : index
+      %own = memref.load %data[%thread] : {DATA}
+      {PUT}
+      nvgpu.fence.proxy.async
+      gpu.barrier
+      scf.if %leader {{
+        nvgpu.tma.async.store %line to %map[%c0] : {LINE} -> {tensor_map}
+        nvgpu.tma.store.commit
+        nvgpu.tma.store.wait
+      }}"""
+    source = main({"data": DATA, "out": DATA}, body, host=host)
+    stripped = re.sub(r"nvgpu\.fence\S*", "", without_barriers(source))
+    comparison = Comparison(source, BARRIERS, start=stripped, arch="sm_90a")
+    data, out = comparison.check(integers(64), np.zeros(64, np.int32))
+    np.testing.assert_array_equal(out, data)
+    assert barriers(comparison.text) == 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_kernels_are_race_free(seed):
+    source = random_kernel(seed)
+    comparison = restored(source)
+    check_random_kernel(comparison)
+    assert barriers(comparison.text) < barriers(source)
