@@ -1,4 +1,4 @@
-"""Ops of the other dialects, in the forms that upstream's patterns convert wrongly or not at all."""
+"""Ops of other dialects, in forms that upstream's patterns convert wrongly or not at all."""
 
 import ml_dtypes
 import mlir_nvgpu as nv
@@ -194,7 +194,8 @@ def test_a_wait_on_a_copy_that_is_in_no_group(random):
 
 def test_two_warpgroups_can_trade_registers():
     body = """%gives = arith.cmpi ult, %thread, %c128 : index
-              scf.if %gives { nvgpu.setmaxnreg decrease 40 } else { nvgpu.setmaxnreg increase 232 }"""
+              scf.if %gives { nvgpu.setmaxnreg decrease 40 }
+              else { nvgpu.setmaxnreg increase 232 }"""
     program = build({}, body, threads=256)
     program["main"]()
     assert ".maxnreg 232" in program.ptx
