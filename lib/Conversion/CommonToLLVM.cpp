@@ -60,6 +60,20 @@ static void hoistAllocas(Operation *root) {
   });
 }
 
+/// Some builds of MLIR assert that a stored integer has whole bytes.
+static LogicalResult lowerNarrowStore(memref::StoreOp op,
+                                      memref::StoreOp::Adaptor adaptor,
+                                      Emitter &emitter) {
+  auto type = dyn_cast<IntegerType>(op.getValue().getType());
+  if (!type || type.getWidth() >= 8 || !op.getMemRefType().isStrided())
+    return failure();
+  emitter.create<LLVM::StoreOp>(adaptor.getValue(),
+                                emitter.address(op.getMemRefType(),
+                                                adaptor.getMemref(),
+                                                adaptor.getIndices()));
+  return emitter.replaceWith();
+}
+
 LogicalResult nv::convertAllToLLVM(Operation *root,
                                    LLVMTypeConverter &converter,
                                    RewritePatternSet patterns,
@@ -70,6 +84,7 @@ LogicalResult nv::convertAllToLLVM(Operation *root,
           .wasInterrupted())
     return failure();
   hoistAllocas(root);
+  addLowerings(converter, patterns, lowerNarrowStore);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   index::populateIndexToLLVMConversionPatterns(converter, patterns);

@@ -238,6 +238,12 @@ static DenseI32ArrayAttr getConstantSize(gpu::KernelDim3 size) {
 /// a grid or a cluster, so a claim about those counts only if it is seen to
 /// hold.
 void Gatherer::recordLaunchSizes() {
+  // Older IR spells the claims with the dialect's prefix.
+  for (auto kernel : device.getOps<gpu::GPUFuncOp>())
+    for (StringRef name : {"gpu.known_block_size", "gpu.known_grid_size",
+                           "gpu.known_cluster_size"})
+      if (Attribute claim = kernel->removeAttr(name))
+        kernel->setAttr(name.drop_front(strlen("gpu.")), claim);
   llvm::MapVector<gpu::GPUFuncOp, DenseI32ArrayAttr> sizes;
   module.walk([&](gpu::LaunchFuncOp launch) {
     auto kernel = deviceSymbols->lookup<gpu::GPUFuncOp>(launch.getKernelName());

@@ -105,7 +105,8 @@ void Pipeliner::multiplyBuffer(Value buffer, Value slot) {
   rewriter.setInsertionPoint(loop);
   Value ring = memref::AllocOp::create(
       rewriter, buffer.getLoc(),
-      MemRefType(MemRefType::Builder(type).setShape(shape)));
+      MemRefType::get(shape, type.getElementType(), AffineMap(),
+                      type.getMemorySpace()));
 
   b.setInsertionPointAfterValue(slot);
   SmallVector<OpFoldResult> offsets(shape.size(), b.getIndexAttr(0));

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -74,6 +75,27 @@ static LogicalResult splitStore(vector::StoreOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Upstream's pattern takes only signless elements.
+static LogicalResult splitSlice(vector::ExtractStridedSliceOp op,
+                                PatternRewriter &rewriter) {
+  VectorType type = op.getType();
+  if (type.getElementType().isSignlessIntOrIndexOrFloat())
+    return failure();
+  SmallVector<int64_t> corner;
+  op.getOffsets(corner);
+  SmallVector<int64_t> strides = computeStrides(type.getShape());
+  SmallVector<Value> elements;
+  for (int64_t i = 0; i < type.getNumElements(); ++i) {
+    SmallVector<int64_t> position = delinearize(i, strides);
+    for (auto [index, offset] : llvm::zip(position, corner))
+      index += offset;
+    elements.push_back(vector::ExtractOp::create(rewriter, op.getLoc(),
+                                                 op.getSource(), position));
+  }
+  rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, type, elements);
+  return success();
+}
+
 static void addVectorPatterns(RewritePatternSet &patterns) {
   using namespace vector;
   populateVectorToVectorCanonicalizationPatterns(patterns);
@@ -102,7 +124,7 @@ static void addVectorPatterns(RewritePatternSet &patterns) {
   populateVectorShapeCastLoweringPatterns(patterns);
   populateVectorStepLoweringPatterns(patterns);
   populateVectorToElementsUnrollPatterns(patterns);
-  patterns.add(splitLoad).add(splitStore);
+  patterns.add(splitLoad).add(splitStore).add(splitSlice, /*benefit=*/2);
 }
 
 namespace {

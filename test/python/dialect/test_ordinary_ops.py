@@ -248,3 +248,16 @@ def test_host_code_survives_bad_values_and_the_names_of_the_c_library():
     ]:
         with pytest.raises(nv.KernelError, match=words):
             main(*arguments)
+
+
+def test_a_constant_mask_passes_its_other_elements_through():
+    body = """
+      %mask = vector.constant_mask [3] : vector<4xi1>
+      %others = arith.constant dense<-7> : vector<4xi32>
+      %v = vector.maskedload %in[%c0], %mask, %others {alignment = 16}
+          : memref<3xi32>, vector<4xi1>, vector<4xi32> into vector<4xi32>
+      vector.store %v, %out[%c0] : memref<4xi32>, vector<4xi32>"""
+    out = np.zeros(4, np.int32)
+    types = {"in": "memref<3xi32>", "out": "memref<4xi32>"}
+    kernel(types, body, threads=1)(np.array([1, 2, 3], np.int32), out)
+    assert out.tolist() == [1, 2, 3, -7]
