@@ -60,17 +60,22 @@ static void hoistAllocas(Operation *root) {
   });
 }
 
-/// Some builds of MLIR assert that a stored integer has whole bytes.
-static LogicalResult lowerNarrowStore(memref::StoreOp op,
-                                      memref::StoreOp::Adaptor adaptor,
-                                      Emitter &emitter) {
-  auto type = dyn_cast<IntegerType>(op.getValue().getType());
-  if (!type || type.getWidth() >= 8 || !op.getMemRefType().isStrided())
+/// Some builds of MLIR assert that an integer in memory has whole bytes.
+template <typename Op>
+static LogicalResult lowerNarrowAccess(Op op, typename Op::Adaptor adaptor,
+                                       Emitter &emitter) {
+  MemRefType memref = op.getMemRefType();
+  auto type = dyn_cast<IntegerType>(memref.getElementType());
+  if (!type || type.getWidth() >= 8 || !memref.isStrided())
     return failure();
-  emitter.create<LLVM::StoreOp>(adaptor.getValue(),
-                                emitter.address(op.getMemRefType(),
-                                                adaptor.getMemref(),
-                                                adaptor.getIndices()));
+  Value address =
+      emitter.address(memref, adaptor.getMemref(), adaptor.getIndices());
+  if constexpr (std::is_same_v<Op, memref::LoadOp>)
+    return emitter.replaceWith(
+        emitter.create<LLVM::LoadOp>(emitter.intType(type.getWidth()), address)
+            .getResult());
+  else
+    emitter.create<LLVM::StoreOp>(adaptor.getValue(), address);
   return emitter.replaceWith();
 }
 
@@ -84,7 +89,8 @@ LogicalResult nv::convertAllToLLVM(Operation *root,
           .wasInterrupted())
     return failure();
   hoistAllocas(root);
-  addLowerings(converter, patterns, lowerNarrowStore);
+  addLowerings(converter, patterns, lowerNarrowAccess<memref::LoadOp>,
+               lowerNarrowAccess<memref::StoreOp>);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   index::populateIndexToLLVMConversionPatterns(converter, patterns);

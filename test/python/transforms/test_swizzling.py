@@ -116,7 +116,8 @@ DELICATE = {
       %x = vector.extract %v[1, 2] : i32 from vector<2x4xi32>""",
     "past the end of a view": f"""
       %view = memref.subview %tile[0, 0] [32, 6] [1, 1] : {TILE} to !narrow
-      {last_of(4, "vector.transfer_read %view[%thread, %c4], %zero : !narrow")}
+      %padding = arith.constant -7 : i32
+      {last_of(4, "vector.transfer_read %view[%thread, %c4], %padding : !narrow")}
       """,
     "strided subview": through(
         f"memref.subview %tile[0, 1] [32, 10] [1, 3] : {TILE} to",
