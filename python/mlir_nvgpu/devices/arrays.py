@@ -107,7 +107,10 @@ def _from_cuda_array_interface(value: Any) -> Array:
     if interface.get("mask") is not None:
         raise TypeError("a masked array cannot be passed to a kernel")
     address, read_only = interface["data"]
-    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    # The interface has no spelling for bf16 and fp8.
+    own = getattr(value, "dtype", None)
+    dtype = own if isinstance(own, np.dtype) else np.dtype(interface["typestr"])
+    shape = tuple(interface["shape"])
     strides = tuple(interface.get("strides") or row_major_strides(shape, dtype.itemsize))
     stream = interface.get("stream")
     return Array(address, dtype, shape, strides, not read_only, value, on_gpu=True, stream=stream)

@@ -2,11 +2,14 @@
 
 import ctypes
 import functools
+import math
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 from cuda.bindings import driver
 
 from mlir_nvgpu.devices import console
@@ -16,6 +19,9 @@ from mlir_nvgpu.devices.driver import Gpu, call
 from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, DriverArguments
 from mlir_nvgpu.emulator import read_signatures
+
+# What the pool keeps between calls, so that a repeated call does not wait for new memory.
+_POOL_RESERVE_BYTES = 512 << 20
 
 
 class CudaDevice(Device):
@@ -70,6 +76,45 @@ class CudaDevice(Device):
             kind="invalid-tensor-map",
         )
         return ctypes.string_at(tensor_map.getPtr(), TENSOR_MAP_BYTES)
+
+
+@functools.cache
+def _memory_pool(ordinal: int) -> Any:
+    """A pool of our own, since the settings of the GPU's default one are the application's."""
+    properties = driver.CUmemPoolProps()
+    properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = ordinal
+    pool = call(driver.cuMemPoolCreate, properties)
+    threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    call(driver.cuMemPoolSetAttribute, pool, threshold, driver.cuuint64_t(_POOL_RESERVE_BYTES))
+    return pool
+
+
+class GpuArray:
+    """A result in GPU memory, which any library takes through `__cuda_array_interface__`."""
+
+    def __init__(
+        self, device: CudaDevice, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int
+    ) -> None:
+        self.shape, self.dtype = shape, dtype
+        address = 0
+        if size := math.prod(shape) * dtype.itemsize:
+            # Not from the pool: `cuMemFree` waits for whichever streams have come to use it.
+            address = int(call(driver.cuMemAlloc, size))
+            weakref.finalize(self, _free_array, device, address).atexit = False
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "typestr": dtype.str,
+            "stream": stream,
+        }
+
+
+def _free_array(device: CudaDevice, address: int) -> None:
+    with device.current():
+        driver.cuMemFree(address)
 
 
 class _Function:
@@ -133,8 +178,11 @@ def _check_location(array: Array, device: CudaDevice) -> None:
 class _CudaQueue(Queue):
     """Runs on the arrays' stream if they all name the same one. Otherwise the call blocks."""
 
+    device: CudaDevice
+
     def __init__(self, device: CudaDevice, gpu_arrays: Sequence[Array]) -> None:
         super().__init__(device)
+        self._managed: set[int] = set()
         self._registered: set[int] = set()
         streams = {array.stream for array in gpu_arrays}
         common = next(iter(streams)) if len(streams) == 1 else None
@@ -146,6 +194,9 @@ class _CudaQueue(Queue):
             for stream in filter(None, streams - {common}):
                 call(driver.cuStreamSynchronize, stream)
             self._context = context.pop_all()
+
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
+        return GpuArray(self.device, shape, dtype, self._stream)
 
     def share(self, address: int, size: int, *, writable: bool = True) -> None:
         # The arguments of a host program are in managed memory, which is shared already.
@@ -176,11 +227,13 @@ class _CudaQueue(Queue):
 
     def close(self) -> None:
         try:
-            if self._blocking or self._allocated or self._registered:
+            # After a fault the frees fail too, and the fault is the error worth raising.
+            for address in self._allocated.keys() - self._managed:
+                driver.cuMemFreeAsync(address, self._stream)
+            if self._blocking or self._managed or self._registered:
                 self.synchronize()
         finally:
-            # After a fault these fail too, and the fault is the error worth raising.
-            for address in self._allocated:
+            for address in self._managed:
                 driver.cuMemFree(address)
             for address in self._registered:
                 driver.cuMemHostUnregister(address)
@@ -197,11 +250,18 @@ class _CudaQueue(Queue):
         function.launch(config, self._stream, parameters)
 
     def _allocate(self, size: int, host_visible: bool) -> int:
-        if host_visible:
-            attach = driver.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
-            return int(call(driver.cuMemAllocManaged, size, int(attach)))
-        return int(call(driver.cuMemAlloc, size))
+        if not host_visible:
+            pool = _memory_pool(self.device.gpu.ordinal)
+            return int(call(driver.cuMemAllocFromPoolAsync, size, pool, self._stream))
+        attach = driver.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
+        address = int(call(driver.cuMemAllocManaged, size, int(attach)))
+        self._managed.add(address)
+        return address
 
     def _free(self, address: int) -> None:
-        self.synchronize()
-        call(driver.cuMemFree, address)
+        if address in self._managed:
+            self.synchronize()
+            self._managed.remove(address)
+            call(driver.cuMemFree, address)
+        else:
+            call(driver.cuMemFreeAsync, address, self._stream)

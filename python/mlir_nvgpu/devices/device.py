@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch, launch_problem
 from mlir_nvgpu.devices.tensor_map import DriverArguments, TensorMapSpec
@@ -89,6 +91,10 @@ class Queue(ABC):
                 "invalid-free", f"{address:#x} is freed twice, or does not come from gpu.alloc"
             )
         self._free(address)
+
+    @abstractmethod
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
+        """A row-major array in the device's memory, which outlives the queue."""
 
     @abstractmethod
     def share(self, address: int, size: int, *, writable: bool = True) -> None:

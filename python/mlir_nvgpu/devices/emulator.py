@@ -3,6 +3,9 @@
 import ctypes
 import mmap
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from mlir_nvgpu import emulator
 from mlir_nvgpu.devices import console
@@ -60,6 +63,9 @@ class _EmulatorQueue(Queue):
         self._shared: list[tuple[int, int, bool]] = []
         # Freed blocks keep their addresses, but not their pages, so that a later use is a finding.
         self._blocks: dict[int, mmap.mmap] = {}
+
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
+        return np.empty(shape, dtype)
 
     def share(self, address: int, size: int, *, writable: bool = True) -> None:
         self._shared.append((address, size, writable))

@@ -1,17 +1,23 @@
 """A launch as data: the straight-line steps from a host function's arguments to its launches.
 
 Values are numbered: first the arguments, then the constants, then one result for each step.
+Only the address of a new buffer does not follow from the arguments, so a plan is evaluated in
+stages, each a pure function, from one allocation to the next.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mlir_nvgpu.devices import arithmetic
 from mlir_nvgpu.devices.arrays import row_major_strides
 from mlir_nvgpu.devices.device import Argument
+from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.launch import LaunchConfig
 from mlir_nvgpu.devices.tensor_map import TensorMapSpec, Tiling, invalid_tensor_map
 from mlir_nvgpu.devices.types import MemRef, MemRefType, ScalarType
@@ -33,23 +39,66 @@ class Launch(NamedTuple):
     where: str
 
 
+class Free(NamedTuple):
+    address: int
+
+
+class Buffer(NamedTuple):
+    """Row-major memory that a plan asks for."""
+
+    sizes: tuple[int, ...]
+    dtype: np.dtype[Any]
+    is_result: bool
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.sizes) * self.dtype.itemsize
+
+    def at(self, address: int) -> MemRef:
+        return MemRef(address, 0, self.sizes, row_major_strides(self.sizes), self.dtype.itemsize)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Work to queue. Then the plan goes on once it has `buffer`, or else ends with `results`."""
+
+    values: list[Any]
+    work: list[Launch | Free]
+    buffer: Buffer | None
+    results: list[Any]
+
+
 @dataclass(frozen=True)
 class LaunchPlan:
     constants: tuple[Any, ...]
     steps: tuple[Step, ...]
     results: tuple[int, ...]
+    argument_count: int
 
-    def evaluate(self, arguments: Sequence[Any]) -> tuple[list[Launch], list[Any]]:
-        """The launches to make and the function's results. A failed check raises before any."""
-        values = [*arguments, *self.constants]
+    def start(self, arguments: Sequence[Any]) -> Stage:
+        """The first stage. A failed check raises before any work of its stage is queued."""
+        return self._evaluate([*arguments, *self.constants])
+
+    def resume(self, stage: Stage, address: int) -> Stage:
+        """The stage that follows `stage`, if its buffer lies at `address`."""
+        assert stage.buffer is not None
+        return self._evaluate([*stage.values, stage.buffer.at(address)])
+
+    def _evaluate(self, values: list[Any]) -> Stage:
+        first = self.argument_count + len(self.constants)
+        work: list[Launch | Free] = []
         try:
-            for function, operands in self._prepared:
-                values.append(function(*operands(values)))
+            for function, operands in self._prepared[len(values) - first :]:
+                value = function(*operands(values))
+                if type(value) is Buffer:
+                    return Stage(values, work, value, [])
+                if type(value) is Launch or type(value) is Free:
+                    work.append(value)
+                values.append(value)
         except ZeroDivisionError:
-            step = self.steps[len(values) - len(arguments) - len(self.constants)]
+            step = self.steps[len(values) - first]
             raise ZeroDivisionError(f"{step.where}the host function divides by zero") from None
-        launches = [value for value in values if type(value) is Launch]
-        return launches, [values[index] for index in self.results]
+        return Stage(values, work, None, [values[index] for index in self.results])
 
     @cached_property
     def _prepared(self) -> list[tuple[Callable[..., Any], Callable[[list[Any]], Any]]]:
@@ -70,9 +119,11 @@ def failed_assertion(message: str, where: str = "") -> KernelError:
 
 
 def _getter(indices: tuple[int, ...]) -> Callable[[list[Any]], Any]:
+    if len(indices) > 1:
+        return itemgetter(*indices)
     # An itemgetter of one index returns the item and not a sequence.
-    first, *others = indices
-    return itemgetter(*indices) if others else itemgetter(slice(first, first + 1))
+    first = indices[0] if indices else 0
+    return itemgetter(slice(first, first + len(indices)))
 
 
 def _function(step: Step) -> Callable[..., Any]:
@@ -138,6 +189,16 @@ def _transpose(where: str, order: tuple[int, ...]) -> Callable[[MemRef], MemRef]
     )
 
 
+def _allocate(where: str, element: str, is_result: bool) -> Callable[..., Buffer | MemRef]:
+    def allocate(*sizes: int) -> Buffer | MemRef:
+        if any(size < 0 for size in sizes):
+            raise MemoryError(f"{where}cannot allocate a buffer of shape {sizes}")
+        buffer = Buffer(sizes, dtype_of(element), is_result)
+        return buffer if buffer.bytes else buffer.at(0)
+
+    return allocate
+
+
 def _tensor_map(where: str, tiling: Tiling) -> Callable[..., TensorMapSpec]:
     def create(memref: MemRef, *box: int) -> TensorMapSpec:
         if box != tiling.box:
@@ -150,15 +211,18 @@ def _tensor_map(where: str, tiling: Tiling) -> Callable[..., TensorMapSpec]:
     return create
 
 
-def _launch(where: str, kernel: str) -> Callable[..., Launch]:
-    def launch(*operands: Any) -> Launch:
+def _launch(where: str, kernel: str) -> Callable[..., Launch | None]:
+    def launch(*operands: Any) -> Launch | None:
+        config = LaunchConfig.from_numbers(operands[:10])
+        if config.is_empty:
+            return None
         arguments: list[Argument] = []
         for operand in operands[10:]:
             if type(operand) is MemRef:
                 arguments += operand.fields()
             else:
                 arguments.append(operand)
-        return Launch(kernel, LaunchConfig.from_numbers(operands[:10]), arguments, where)
+        return Launch(kernel, config, arguments, where)
 
     return launch
 
@@ -177,6 +241,9 @@ _OPERATIONS: Mapping[str, Callable[..., Callable[..., Any]]] = {
     "stride": lambda where: lambda memref, axis: memref.strides[axis],
     "offset": lambda where: lambda memref: memref.offset,
     "base": lambda where: lambda memref: MemRef(memref.base, 0, (), (), memref.itemsize),
+    "pointer": lambda where: lambda memref: memref.base,
+    "allocate": _allocate,  # sizes
+    "free": lambda where: lambda memref: Free(memref.base) if memref.base else None,
     "cast": _cast,
     "reinterpret": _reinterpret,  # memref, offset, sizes, strides
     "view": _view,  # memref, byte shift, sizes

@@ -8,12 +8,14 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mlir_nvgpu.devices.arrays import Array, host_bytes
 from mlir_nvgpu.devices.device import Device, Queue
+from mlir_nvgpu.devices.types import MemRef
 
 # GPU allocators align to this, and kernels rely on it. NumPy aligns to 16 bytes.
 DEVICE_ALIGNMENT = 256
@@ -39,6 +41,14 @@ def open_call(
             region.retrieve(queue)
     finally:
         queue.close()
+
+
+def download(queue: Queue, memref: MemRef, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A row-major copy of a memref that is in any kind of memory."""
+    start, end = memref.span()
+    span = np.empty(end - start, np.uint8)
+    queue.copy(span.ctypes.data, start, span.size)
+    return memref._replace(base=memref.base - start + span.ctypes.data).as_numpy(dtype).copy()
 
 
 @dataclass

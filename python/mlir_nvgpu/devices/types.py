@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from mlir_nvgpu.devices.arrays import Array, row_major_strides
+from mlir_nvgpu.devices.arrays import Array, host_bytes, row_major_strides
 from mlir_nvgpu.devices.dtypes import FLOATS, INTEGERS, dtype_of, dtypes_of
 
 
@@ -88,6 +89,21 @@ class MemRef(NamedTuple):
     @property
     def address(self) -> int:
         return self.base + self.offset * self.itemsize
+
+    def span(self) -> tuple[int, int]:
+        """The lowest address of an element, and the address just past the highest."""
+        strides = tuple([stride * self.itemsize for stride in self.strides])
+        dtype = np.dtype(f"V{self.itemsize}")
+        return Array(self.address, dtype, self.sizes, strides, True, None).span()
+
+    def as_numpy(self, dtype: DTypeLike) -> NDArray[Any]:
+        """A view of a memref that is in host memory."""
+        start, end = self.span()
+        if start == end:
+            return np.empty(self.sizes, dtype)
+        memory = host_bytes(start, end - start)
+        strides = [stride * self.itemsize for stride in self.strides]
+        return np.ndarray(self.sizes, dtype, memory, self.address - start, strides)
 
     def fields(self) -> tuple[int, ...]:
         """The descriptor that compiled code takes, one 64-bit field after another."""

@@ -1,28 +1,36 @@
 """A host function that Python can call."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mlir_nvgpu.devices.arrays import Array, as_array
+from mlir_nvgpu.devices.device import Queue
+from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.launch import check_count
-from mlir_nvgpu.devices.plan import Launch, LaunchPlan
+from mlir_nvgpu.devices.plan import Launch, LaunchPlan, Stage
+from mlir_nvgpu.devices.results import ResultArrays
 from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.types import MemRef, MemRefType
 from mlir_nvgpu.program.host.engine import HostCode
+from mlir_nvgpu.program.host.runtime import HostCall
 from mlir_nvgpu.program.interface import Signature
 from mlir_nvgpu.program.kernels import Kernels
 
 
 class Function:
-    """Arrays are its memrefs and are written in place. Its scalar results are returned."""
+    """Arrays are its memrefs and are written in place. Its results are returned."""
 
     def __init__(self, signature: Signature, body: LaunchPlan | HostCode, kernels: Kernels) -> None:
         self.signature = signature
         self._body = body
         self._kernels = kernels
-        self._latest: tuple[object, tuple[list[Launch], list[Any]]] = None, ([], [])
+        self._latest: tuple[object, Stage] | None = None
+        if isinstance(body, LaunchPlan):
+            # An allocator hands a loop the same few addresses again and again.
+            self._resume = functools.lru_cache(maxsize=64)(body.resume)
 
     @property
     def plan(self) -> LaunchPlan | None:
@@ -40,28 +48,43 @@ class Function:
                 if address != array.address:
                     base, *layout = values[position]
                     values[position] = MemRef(base + address - array.address, *layout)
+            outputs = ResultArrays(queue, arguments, arrays, values)
             if isinstance(body, LaunchPlan):
-                launches, results = self._evaluate(body, values)
-                for launch in launches:
-                    kernels.launch(queue, launch)
+                results = self._follow(self._start(body, values), queue, outputs)
             else:
-                results = body.run(self.signature, values, kernels, queue)
-        pairs = zip(self.signature.results, results, strict=True)
-        returned = tuple([scalar.to_python(value) for scalar, value in pairs])
-        return returned[0] if len(returned) == 1 else returned or None
+                host_call = HostCall(kernels, queue)
+                results = body.run(self.signature, values, host_call)
+            returned = [
+                outputs.collect(value, dtype_of(result.element))
+                if isinstance(result, MemRefType)
+                else result.to_python(value)
+                for result, value in zip(self.signature.results, results, strict=True)
+            ]
+        return returned[0] if len(returned) == 1 else tuple(returned) or None
 
     def __repr__(self) -> str:
         return f"<host function {self.signature}>"
 
-    def _evaluate(self, plan: LaunchPlan, values: list[Any]) -> tuple[list[Launch], list[Any]]:
-        """A plan is a pure function, and loops call it with the same arguments again and again."""
+    def _follow(self, stage: Stage, queue: Queue, outputs: ResultArrays) -> list[Any]:
+        while True:
+            for work in stage.work:
+                if isinstance(work, Launch):
+                    self._kernels.launch(queue, work)
+                else:
+                    queue.free(work.address)
+            if (buffer := stage.buffer) is None:
+                return stage.results
+            address = outputs.allocate(buffer) if buffer.is_result else queue.allocate(buffer.bytes)
+            stage = self._resume(stage, address)
+
+    def _start(self, plan: LaunchPlan, values: list[Any]) -> Stage:
+        """A stage is a pure function, and loops call it with the same arguments again and again."""
         # Floats are compared by their bits, which tell 0.0 from -0.0.
         key = [value.tobytes() if isinstance(value, np.generic) else value for value in values]
-        latest_key, outcome = self._latest
-        if key != latest_key:
-            outcome = plan.evaluate(values)
-            self._latest = key, outcome
-        return outcome
+        latest = self._latest
+        if latest is None or key != latest[0]:
+            self._latest = latest = key, plan.start(values)
+        return latest[1]
 
     def _convert(self, arguments: Sequence[object]) -> tuple[list[Any], dict[int, Array]]:
         """Each argument as its type holds it, and the arrays among them by position."""

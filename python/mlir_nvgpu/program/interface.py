@@ -32,6 +32,7 @@ _DEVICE_USES = {
     "gpu.memcpy",
     "gpu.memset",
     "memref.dim",
+    "memref.extract_aligned_pointer_as_index",
     "memref.rank",
     "nvgpu.tma.create.descriptor",
 }
@@ -43,7 +44,7 @@ class Signature:
 
     name: str
     parameters: tuple[ScalarType | MemRefType, ...] = ()
-    results: tuple[ScalarType, ...] = ()
+    results: tuple[ScalarType | MemRefType, ...] = ()
     # The positions of the memrefs that host code may load from or store to.
     used_on_host: frozenset[int] = frozenset()
     problem: str | None = None
@@ -128,8 +129,11 @@ def read_signature(function: ir.Operation) -> Signature:
             )
         parameters.append(parameter)
     for each in function_type.results:
-        if (result := scalar_type(each)) is None:
-            return refuse(f"returns {each}\nnote: return scalars, and write to memref arguments")
+        if (result := scalar_type(each) or memref_type(each)) is None:
+            return refuse(
+                f"returns {each}\nnote: results must be scalars, or strided memrefs of elements "
+                "that fill whole bytes"
+            )
         results.append(result)
     arguments = function.regions[0].blocks[0].arguments
     used = frozenset(
@@ -152,6 +156,10 @@ def _may_be_used_on_host(value: ir.Value, callers: set[str]) -> bool:
             if callee in callers or not len(blocks):
                 return True
             if _may_be_used_on_host(blocks[0].arguments[use.operand_number], callers | {callee}):
+                return True
+        elif op.name == "func.return":
+            # Only what the outermost function returns is known to go to Python.
+            if len(callers) > 1:
                 return True
         elif op.name not in _DEVICE_USES:
             return True

@@ -18,6 +18,7 @@ from mlir_nvgpu.program import interface
 # Leaves plain arithmetic and `memref.reinterpret_cast` in place of affine maps and most views.
 SIMPLIFY_FOR_PLANS = "func.func(expand-strided-metadata,lower-affine,canonicalize,cse)"
 
+_GLOBAL = ("None", "1 : i64", "#gpu.address_space<global>")
 _ARITH_NAMES = {"casts": "index_cast", "castu": "index_castui"}
 
 
@@ -60,6 +61,14 @@ def _arithmetic_name(op: ir.Operation) -> str:
     raise _NeedsHostCode
 
 
+def _is_returned(memref: ir.Value) -> bool:
+    users = (use.owner.operation for use in memref.uses)
+    return any(
+        op.name == "func.return" or (op.name == "memref.cast" and _is_returned(op.result))
+        for op in users
+    )
+
+
 class _Planner:
     """Constants are numbered -1, -2, ... until it is known how many there are."""
 
@@ -79,7 +88,7 @@ class _Planner:
             self._numbers.update(zip(op.results, numbers, strict=False))
         steps = [replace(step, operands=self._final(step.operands)) for step in self._steps]
         results = self._final(self._of(terminator.operands))
-        return LaunchPlan(tuple(self._constants), tuple(steps), results)
+        return LaunchPlan(tuple(self._constants), tuple(steps), results, self._argument_count)
 
     def _final(self, numbers: Iterable[int]) -> tuple[int, ...]:
         arguments, constants = self._argument_count, len(self._constants)
@@ -144,6 +153,14 @@ class _Planner:
         operands = [*self._of((source, shift)), *self._mixed(op.result.type.shape, sizes)]
         return [self._step(op, "view", operands, dtype_of(_memref(op.result).element).itemsize)]
 
+    def _allocate(self, op: ir.Operation) -> list[int]:
+        """No host code reads a plan's buffers, so `host_shared` ones are device memory too."""
+        memref = op.results[0]
+        if _memref(memref).strides is not None or str(memref.type.memory_space) not in _GLOBAL:
+            raise _NeedsHostCode
+        sizes = self._mixed(memref.type.shape, op.opview.dynamicSizes)
+        return [self._step(op, "allocate", sizes, _memref(memref).element, _is_returned(memref))]
+
     def _cast(self, op: ir.Operation) -> list[int]:
         target = _memref(op.result)
         return self._of(op.operands) if target.shape is None else self._like(op, "cast", target)
@@ -198,6 +215,7 @@ class _Planner:
         ),
         "memref.cast": _cast,
         "memref.dim": lambda self, op: self._like(op, "size"),
+        "memref.extract_aligned_pointer_as_index": lambda self, op: self._like(op, "pointer"),
         "memref.extract_strided_metadata": _metadata,
         "memref.memory_space_cast": lambda self, op: self._of(op.operands),
         "memref.rank": lambda self, op: self._like(op, "rank"),
@@ -205,6 +223,8 @@ class _Planner:
         "memref.transpose": _transpose,
         "memref.view": _view,
         "nvgpu.tma.create.descriptor": _tensor_map,
+        "gpu.alloc": _allocate,
+        "gpu.dealloc": lambda self, op: [self._step(op, "free", self._of([op.opview.memref]))],
         "gpu.launch_func": _launch,
         # A plan's launches run in order, so its tokens say nothing more.
         "gpu.wait": lambda self, op: [self._constant(None)],

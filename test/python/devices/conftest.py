@@ -32,6 +32,7 @@ class FakeDriver:
         self.version = driver.CUDA_VERSION
         self.contexts = []
         self.memory = {}  # address to (buffer, size)
+        self.managed = set()
         self.registered = {}
         self.pending = defaultdict(list)
         self.launch_streams = []
@@ -45,6 +46,12 @@ class FakeDriver:
     def array(self, values, stream=None):
         """A copy of `values` in device memory, with `__cuda_array_interface__`."""
         return GpuArray(self, values, stream)
+
+    def read(self, result):
+        """What a result in device memory holds."""
+        address, _ = result.__cuda_array_interface__["data"]
+        memory = host_bytes(address, self.memory[address][1])
+        return memory.view(result.dtype).reshape(result.shape).copy()
 
     def cuInit(self, flags):
         if not self.capabilities:
@@ -121,11 +128,30 @@ class FakeDriver:
 
     def cuMemAllocManaged(self, size, flags):
         assert flags == 1
-        return self.cuMemAlloc(size)
+        address = self.cuMemAlloc(size)
+        self.managed.add(int(address))
+        return address
 
     def cuMemFree(self, address):
-        assert not any(self.pending.values()), "freed while a kernel may be using it"
+        is_busy = any(self.pending.values())
+        assert not (is_busy and address in self.managed), "freed while a kernel may be using it"
+        self.managed.discard(address)
+        # It waits for the work of every stream.
+        for stream in list(self.pending):
+            self.cuStreamSynchronize(stream)
         del self.memory[address]
+
+    def cuMemPoolCreate(self, properties):
+        return driver.CUmemoryPool(properties.location.id + 1)
+
+    def cuMemPoolSetAttribute(self, pool, attribute, value):
+        assert attribute.name == "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD"
+
+    def cuMemAllocFromPoolAsync(self, size, pool, stream):
+        return self.cuMemAlloc(size)
+
+    def cuMemFreeAsync(self, address, stream):
+        self.pending[stream].append(lambda: self.memory.pop(address))
 
     def cuMemHostRegister(self, address, size, flags):
         self.registered[address] = size

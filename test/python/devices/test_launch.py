@@ -201,7 +201,7 @@ def test_profile_is_of_the_latest_launch():
 
 def test_host_arrays_leave_no_device_memory_behind(gpu):
     add("cuda", numbers(), numbers())
-    assert gpu.calls.count("cuMemAlloc") == 2
+    assert gpu.calls.count("cuMemAllocFromPoolAsync") == 2
     assert not gpu.memory
 
 
@@ -209,7 +209,7 @@ def test_gpu_arrays_run_on_their_stream_with_no_copy_or_wait(gpu):
     source, target = gpu.array(numbers(), stream=77), gpu.array(numbers(), stream=77)
     add("cuda", source, target)
     assert gpu.launch_streams == [77]
-    assert not {"cuMemAlloc", "cuMemcpyAsync", "cuStreamSynchronize"} & set(gpu.calls)
+    assert not [name for name in gpu.calls if name.startswith(("cuMem", "cuStream"))]
     gpu.cuStreamSynchronize(77)
     np.testing.assert_array_equal(target.contents, numbers() + 100)
 

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _nvgpu
 from mlir_nvgpu.compiler.pipeline import Compilation, children, run_passes
-from mlir_nvgpu.devices.device import Queue
+from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.execution_engine import ExecutionEngine
 from mlir_nvgpu.program.host import gpu, memory, printing, support
-from mlir_nvgpu.program.host.runtime import HostCall, callback_address
+from mlir_nvgpu.program.host.runtime import HostCall, callback_address, read_memref
 from mlir_nvgpu.program.interface import Signature, symbol_name
-from mlir_nvgpu.program.kernels import Kernels
 
 _RUNTIME = gpu.FUNCTIONS | memory.FUNCTIONS | printing.FUNCTIONS
 _UNWIND = "nvgpuUnwindIfFailed"
@@ -38,23 +38,36 @@ class HostCode:
         for name, address in addresses.items():
             self._engine.raw_register_runtime(name, address)
 
-    def run(
-        self, signature: Signature, values: Sequence[Any], kernels: Kernels, queue: Queue
-    ) -> list[Any]:
+    def run(self, signature: Signature, values: Sequence[Any], call: HostCall) -> list[Any]:
+        """The results. A memref among them is valid for as long as `call` is held."""
         entry = self._engine.raw_lookup(_PREFIX + signature.name)
         if not entry:
             raise CompileError(f"the host code of @{signature.name} could not be linked")
         # The entry takes a pointer to each field of each argument, then one to a result struct.
         fields, descriptors = _flatten(signature.parameters, values)
         words = (ctypes.c_int64 * len(fields))(*fields)
-        layout = np.dtype([("", scalar.dtype) for scalar in signature.results], align=True)
+        layout = np.dtype([("", _result_dtype(each)) for each in signature.results], align=True)
         results = np.zeros(1, layout)
         pointers = [ctypes.addressof(words) + 8 * index for index in range(len(fields))]
         packed = (ctypes.c_void_p * (len(fields) + 1))(*pointers, results.ctypes.data)
-        HostCall(kernels, queue).run(entry, ctypes.addressof(packed))
+        call.run(entry, ctypes.addressof(packed))
         del descriptors
         pairs = zip(signature.results, layout.names or (), strict=True)
-        return [scalar.from_bytes(results[name].tobytes()) for scalar, name in pairs]
+        return [_read_result(each, results[name]) for each, name in pairs]
+
+
+def _result_dtype(result: ScalarType | MemRefType) -> np.dtype[Any]:
+    if isinstance(result, ScalarType):
+        return result.dtype
+    return np.dtype((np.int64, 2 if result.shape is None else 3 + 2 * len(result.shape)))
+
+
+def _read_result(result: ScalarType | MemRefType, field: NDArray[Any]) -> Any:
+    if isinstance(result, ScalarType):
+        return result.from_bytes(field.tobytes())
+    ranked = result.shape is not None and (len(result.shape), field.ctypes.data)
+    rank, descriptor = ranked or field[0].tolist()
+    return read_memref(rank, descriptor, dtype_of(result.element).itemsize)
 
 
 def _prefix_definitions(module: ir.Module) -> None:

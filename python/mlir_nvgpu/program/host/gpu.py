@@ -12,7 +12,6 @@ from mlir_nvgpu.devices.launch import LaunchConfig, parameter_from_bytes
 from mlir_nvgpu.devices.plan import Launch, failed_assertion
 from mlir_nvgpu.devices.tensor_map import ELEMENT_BYTES, TENSOR_MAP_BYTES, TensorMapSpec, Tiling
 from mlir_nvgpu.errors import DeviceError
-from mlir_nvgpu.program.host.memory import span
 from mlir_nvgpu.program.host.runtime import (
     HostCall,
     RuntimeFunction,
@@ -23,12 +22,12 @@ from mlir_nvgpu.program.host.runtime import (
 
 
 def _register(call: HostCall, rank: int, descriptor: int, itemsize: int) -> None:
-    start, end = span(read_memref(rank, descriptor, itemsize))
+    start, end = read_memref(rank, descriptor, itemsize).span()
     call.queue.share(start, end - start)
 
 
 def _unregister(call: HostCall, rank: int, descriptor: int, itemsize: int) -> None:
-    call.queue.unshare(span(read_memref(rank, descriptor, itemsize))[0])
+    call.queue.unshare(read_memref(rank, descriptor, itemsize).span()[0])
 
 
 def _fill(itemsize: int, call: HostCall, address: int, value: int, count: int, stream: int) -> None:

@@ -1,31 +1,10 @@
 """Host memory for compiled code: its allocator, and copies between strided memrefs."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-from mlir_nvgpu.devices.arrays import Array, host_bytes
 from mlir_nvgpu.devices.staging import DEVICE_ALIGNMENT
-from mlir_nvgpu.devices.types import MemRef
 from mlir_nvgpu.errors import KernelError
 from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction, read_memref, read_words
-
-
-def span(memref: MemRef) -> tuple[int, int]:
-    strides = tuple(stride * memref.itemsize for stride in memref.strides)
-    dtype = np.dtype(f"V{memref.itemsize}")
-    return Array(memref.address, dtype, memref.sizes, strides, True, None).span()
-
-
-def as_numpy(memref: MemRef, dtype: DTypeLike) -> NDArray[Any]:
-    """A view of a memref that is in host memory."""
-    start, end = span(memref)
-    if start == end:
-        return np.empty(memref.sizes, dtype)
-    memory = host_bytes(start, end - start)
-    strides = [stride * memref.itemsize for stride in memref.strides]
-    return np.ndarray(memref.sizes, dtype, memory, memref.address - start, strides)
 
 
 def _allocate(call: HostCall, alignment: int, size: int) -> int:
@@ -57,7 +36,7 @@ def _copy(call: HostCall, itemsize: int, source: int, target: int) -> None:
     )
     if origin.sizes != destination.sizes:
         raise ValueError(f"memref.copy from shape {origin.sizes} to shape {destination.sizes}")
-    as_numpy(destination, dtype)[...] = as_numpy(origin, dtype)
+    destination.as_numpy(dtype)[...] = origin.as_numpy(dtype)
 
 
 FUNCTIONS = {

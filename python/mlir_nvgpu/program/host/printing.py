@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.dtypes import dtype_of
-from mlir_nvgpu.program.host.memory import as_numpy, span
+from mlir_nvgpu.devices.staging import download
 from mlir_nvgpu.program.host.runtime import (
     HostCall,
     RuntimeFunction,
@@ -48,11 +48,7 @@ def _nested(array: NDArray[Any], rank: int) -> str:
 def _print_memref(call: HostCall, title: str, element: str, rank: int, descriptor: int) -> None:
     dtype = dtype_of(element)
     memref = read_memref(rank, descriptor, dtype.itemsize)
-    # Read through the queue, as the memref may be in device memory.
-    start, end = span(memref)
-    copy = np.empty(end - start, np.uint8)
-    call.queue.copy(copy.ctypes.data, start, copy.size)
-    values = as_numpy(memref._replace(base=memref.base - start + copy.ctypes.data), dtype)
+    values = download(call.queue, memref, dtype)
     console.write(
         f"{title} base@ = {memref.base:#x} rank = {values.ndim} offset = {memref.offset} "
         f"sizes = {list(memref.sizes)} strides = {list(memref.strides)} data = \n"
