@@ -8,8 +8,10 @@ from mlir_nvgpu.errors import CompileError, DeviceError, KernelError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import mlir_nvgpu.ir as ir  # noqa: F401  (the build adds it, so type checkers must be told)
+    from mlir_nvgpu import schedules
+    from mlir_nvgpu.api import compile
     from mlir_nvgpu.devices.tensor_map import TensorMap
-    from mlir_nvgpu.program.program import Program, compile
+    from mlir_nvgpu.program.program import Program
     from mlir_nvgpu.program.ptx import load_ptx
 
 __all__ = [
@@ -20,17 +22,20 @@ __all__ = [
     "TensorMap",
     "compile",
     "load_ptx",
+    "schedules",
 ]
 
 _LAZY_NAMES = {
     "Program": "program.program",
     "TensorMap": "devices.tensor_map",
-    "compile": "program.program",
+    "compile": "api",
     "load_ptx": "program.ptx",
 }
 
 
 def __getattr__(name: str) -> object:
+    if name == "schedules":
+        return import_module(f"{__name__}.{name}")
     if name not in _LAZY_NAMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)

@@ -1,8 +1,10 @@
 """What `nvgpu-compile` and `nvgpu-run` share: their input, and how they end."""
 
 import argparse
+import runpy
 import signal
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 from mlir_nvgpu.compiler.pipeline import ARCHITECTURES, DEFAULT_ARCH
 from mlir_nvgpu.compiler.source import Source, read_source
 from mlir_nvgpu.errors import CompileError, DeviceError, KernelError
+from mlir_nvgpu.schedules import Payload, Script
 
 
 def make_parser(command: str, description: str) -> argparse.ArgumentParser:
@@ -18,11 +21,47 @@ def make_parser(command: str, description: str) -> argparse.ArgumentParser:
     parser.add_argument(
         "--arch", choices=ARCHITECTURES, default=DEFAULT_ARCH, help="target (default: %(default)s)"
     )
+    parser.add_argument(
+        "--schedule", metavar="SCRIPT.py", help="a file that defines the function schedule(payload)"
+    )
     return parser
 
 
 def read_input(file: str) -> Source:
     return Source(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_source(Path(file))
+
+
+def read_script(file: str | None) -> Script | None:
+    if file is None:
+        return None
+    # As `python SCRIPT.py` would, so that it can import its neighbours.
+    sys.path.insert(0, str(Path(file).resolve(strict=True).parent))
+    with _showing_lines_of(file):
+        schedule = runpy.run_path(file).get("schedule")
+    if not callable(schedule):
+        raise ValueError(
+            f"{file} has no function called schedule; write `def schedule(payload): ...` "
+            "or `schedule = nv.schedules.matmul()`"
+        )
+
+    def script(payload: Payload) -> None:
+        with _showing_lines_of(file):
+            schedule(payload)
+
+    return script
+
+
+@contextmanager
+def _showing_lines_of(file: str) -> Iterator[None]:
+    """Raises an exception of a script as a `CompileError`, with the frames that are in it."""
+    try:
+        yield
+    except Exception as error:
+        frames = [
+            each for each in traceback.extract_tb(error.__traceback__) if each.filename == file
+        ]
+        lines = traceback.format_list(frames) + traceback.format_exception_only(error)
+        raise CompileError("".join(lines).rstrip()) from None
 
 
 @contextmanager

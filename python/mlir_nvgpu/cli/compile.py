@@ -4,8 +4,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from mlir_nvgpu.cli.common import as_command, make_parser, read_input
+from mlir_nvgpu.cli.common import as_command, make_parser, read_input, read_script
 from mlir_nvgpu.compiler.pipeline import Compilation
+from mlir_nvgpu.schedules.script import as_scheduler, transform_ir
 
 _STAGES: dict[str, Callable[[Compilation], bytes]] = {
     "nvvm": lambda compilation: compilation.nvvm.encode(),
@@ -18,13 +19,21 @@ _STAGES: dict[str, Callable[[Compilation], bytes]] = {
 
 def main() -> None:
     parser = make_parser("nvgpu-compile", "Compile the kernels of an MLIR module.")
-    parser.add_argument("--emit", choices=_STAGES, default="ptx", help="(default: %(default)s)")
+    parser.add_argument(
+        "--emit", choices=["transform", *_STAGES], default="ptx", help="(default: %(default)s)"
+    )
     parser.add_argument("-o", dest="output", metavar="OUT", default="-", help="(default: stdout)")
     options = parser.parse_args()
     if options.emit == "cubin" and options.output == "-" and sys.stdout.isatty():
         parser.error("a cubin is binary; name a file with -o")
+    if options.emit == "transform" and options.schedule is None:
+        parser.error("--emit transform prints a script as IR; name one with --schedule")
     with as_command(parser.prog):
-        output = _STAGES[options.emit](Compilation(read_input(options.file), options.arch))
+        source, script = read_input(options.file), read_script(options.schedule)
+        if script is not None and options.emit == "transform":
+            output = transform_ir(script, source, options.arch).encode()
+        else:
+            output = _STAGES[options.emit](Compilation(source, options.arch, as_scheduler(script)))
         if options.output == "-":
             sys.stdout.buffer.write(output)
         else:

@@ -2,9 +2,9 @@
 
 import sys
 
-from mlir_nvgpu.cli.common import as_command, make_parser, read_input
+from mlir_nvgpu.api import compile
+from mlir_nvgpu.cli.common import as_command, make_parser, read_input, read_script
 from mlir_nvgpu.devices.selection import DEVICE_NAMES
-from mlir_nvgpu.program.program import compile
 
 
 def main() -> None:
@@ -24,6 +24,7 @@ def main() -> None:
         program = compile(
             read_input(options.file),
             options.arch,
+            schedule=read_script(options.schedule),
             device=options.device,
             check=not options.no_check,
             exact=options.exact,

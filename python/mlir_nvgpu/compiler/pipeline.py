@@ -1,7 +1,7 @@
-"""The one way down: apply the IR's transform sequence, outline its kernels, lower them to PTX."""
+"""The one way down: apply the transform sequences, outline the kernels, lower them to PTX."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,10 @@ from mlir_nvgpu.passmanager import PassManager
 ARCHITECTURES = tuple(_nvgpu.targets())
 DEFAULT_ARCH = "sm_90a"
 
+# Gives the module with the transform sequence for a payload and an architecture.
+Scheduler = Callable[[ir.Module, str], ir.Module]
+
+_PAYLOAD_TAG = "nvgpu.payload"
 _logger = logging.getLogger("mlir_nvgpu")
 # Taken at import, so that it describes the libraries that were loaded and not a later rebuild.
 _COMPILER_IDENTITY = cache.identity(__file__, *sorted(Path(_nvgpu.__file__).parent.glob("*.so")))
@@ -49,13 +53,14 @@ class Compilation:
     the module that the user passed in.
     """
 
-    def __init__(self, source: Source, arch: str) -> None:
-        if arch not in ARCHITECTURES:
-            raise CompileError(f"unknown arch {arch!r}; choose from {', '.join(ARCHITECTURES)}")
+    def __init__(self, source: Source, arch: str, scheduler: Scheduler | None = None) -> None:
+        _check_arch(arch)
         self.arch = arch
         self._source = source
         with self._open(source) as module:
-            module = _apply_transform_sequence(module)
+            module = _apply_own_sequence(module)
+            if scheduler is not None:
+                module = apply_sequence(scheduler(module, arch).operation, module)
             run_passes(module, "nvgpu-outline-kernels")
             self.has_kernels = bool(children(module.operation, "gpu.module"))
             self._outlined = snapshot(module)
@@ -87,7 +92,7 @@ class Compilation:
         diagnostics = Diagnostics(self._source)
         with diagnostics.context():
             yield source.parse()
-        _warn("\n".join(diagnostics.warnings))
+        _warn("\n".join(dict.fromkeys(diagnostics.warnings)))
 
     def _lower(self, emit: str) -> str:
         if not self.has_kernels:
@@ -120,14 +125,42 @@ def _warn(warnings: str) -> None:
         _logger.warning("%s", warnings)
 
 
-def _apply_transform_sequence(module: ir.Module) -> ir.Module:
+def _check_arch(arch: str) -> None:
+    if arch not in ARCHITECTURES:
+        raise CompileError(f"unknown arch {arch!r}; choose from {', '.join(ARCHITECTURES)}")
+
+
+def print_sequence(source: Source, arch: str, scheduler: Scheduler) -> str:
+    _check_arch(arch)
+    with Diagnostics(source).context():
+        text = str(scheduler(_apply_own_sequence(source.parse()), arch))
+    return text
+
+
+def apply_sequence(sequence: ir.Operation, payload: ir.Module) -> ir.Module:
+    """What the module with a transform sequence makes of a copy of `payload`."""
+    # Side by side, so that a pass on the whole payload does not run on the sequence too.
+    both = ir.Module.create(payload.operation.location)
+    sequence.clone(ir.InsertionPoint(both.body))
+    copy = payload.operation.clone(ir.InsertionPoint(both.body))
+    copy.attributes["transform.target_tag"] = ir.StringAttr.get(_PAYLOAD_TAG)
+    run_passes(both, f"transform-interpreter{{debug-payload-root-tag={_PAYLOAD_TAG}}}")
+    result = _as_module(both.body.operations[1])
+    del result.operation.attributes["transform.target_tag"]
+    return result
+
+
+def _as_module(nested: ir.OpView) -> ir.Module:
+    return ir.Module.parse(nested.detach_from_parent().get_asm(enable_debug_info=True))
+
+
+def _apply_own_sequence(module: ir.Module) -> ir.Module:
     """Runs the transform sequence that `module` carries, if any, and leaves only the payload."""
     interpret = "transform-interpreter," if _has_transform_ops(module.operation) else ""
     run_passes(module, f"{interpret}nvgpu-erase-schedule")
     # The payload may have had a module of its own, beside the sequence's.
     if len(module.body.operations) == 1 and children(module.operation, "builtin.module"):
-        payload = module.body.operations[0].detach_from_parent()
-        return ir.Module.parse(payload.get_asm(enable_debug_info=True))
+        return _as_module(module.body.operations[0])
     return module
 
 

@@ -5,6 +5,7 @@ import linecache
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from mlir_nvgpu import ir
 
@@ -48,6 +49,9 @@ class Source:
         return ir.WalkResult.ADVANCE
 
 
+AnySource: TypeAlias = os.PathLike[str] | str | ir.Module | Source
+
+
 def snapshot(module: ir.Module) -> Source:
     """A copy of `module` that belongs to no context. The generic form prints invalid IR too."""
     return Source(
@@ -55,7 +59,7 @@ def snapshot(module: ir.Module) -> Source:
     )
 
 
-def read_source(source: os.PathLike[str] | str | ir.Module | Source) -> Source:
+def read_source(source: AnySource) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, ir.Module):

@@ -11,6 +11,12 @@ from numpy.typing import NDArray
 from .._mlir_libs._nvgpu import describe_instructions
 
 _LANES = 32
+# By MLIR's names. An f32 input is read as "tf32".
+PTX_NAMES = {
+    **{name: name for name in ("f16", "bf16", "f32", "f64")},
+    **{"f8E4M3FN": "e4m3", "f8E5M2": "e5m2"},
+    **{"i4": "s4", "ui4": "u4", "i8": "s8", "ui8": "u8", "i32": "s32"},
+}
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,12 @@
-"""`compile`: from IR to a module whose host functions can be called."""
+"""A compiled module whose host functions can be called."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
-from mlir_nvgpu import ir
-from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, Compilation, run_passes
+from mlir_nvgpu.compiler.pipeline import Compilation, run_passes
 from mlir_nvgpu.compiler.ptxas import Resources
-from mlir_nvgpu.compiler.source import Source, read_source
 from mlir_nvgpu.devices.device import Device
-from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.program import interface
@@ -78,26 +74,3 @@ class Program:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._functions)
-
-
-def compile(
-    source: os.PathLike[str] | str | ir.Module | Source,
-    arch: str = DEFAULT_ARCH,
-    *,
-    device: str = "auto",
-    check: bool = True,
-    exact: bool = False,
-    profile: bool = False,
-) -> Program:
-    """Compiles a file, MLIR text or a module, which is left as it is.
-
-    `device` is "cuda", "emulator", or "auto" for a GPU that can run `arch` and else the emulator.
-    On the emulator, `check` looks for races and other mistakes, `exact` makes tensor-core
-    arithmetic bit-exact, and `profile` fills `Program.profiles`.
-    """
-    compilation = Compilation(read_source(source), arch)
-    choose = partial(select_device, device, arch, check=check, exact=exact, profile=profile)
-    if device == "auto":
-        return Program(compilation, choose)
-    chosen = choose()
-    return Program(compilation, lambda: chosen)

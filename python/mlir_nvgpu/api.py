@@ -1,0 +1,34 @@
+"""`compile`, where a source meets its schedule and its device."""
+
+from functools import partial
+
+from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, Compilation
+from mlir_nvgpu.compiler.source import AnySource, read_source
+from mlir_nvgpu.devices.selection import select_device
+from mlir_nvgpu.program.program import Program
+from mlir_nvgpu.schedules.script import Script, as_scheduler
+
+
+def compile(
+    source: AnySource,
+    arch: str = DEFAULT_ARCH,
+    *,
+    schedule: Script | None = None,
+    device: str = "auto",
+    check: bool = True,
+    exact: bool = False,
+    profile: bool = False,
+) -> Program:
+    """Compiles a file, MLIR text or a module, which is left as it is.
+
+    `schedule` is a transform script, such as `schedules.matmul()`.
+    `device` is "cuda", "emulator", or "auto" for a GPU that can run `arch` and else the emulator.
+    On the emulator, `check` looks for races and other mistakes, `exact` makes tensor-core
+    arithmetic bit-exact, and `profile` fills `Program.profiles`.
+    """
+    compilation = Compilation(read_source(source), arch, as_scheduler(schedule))
+    choose = partial(select_device, device, arch, check=check, exact=exact, profile=profile)
+    if device == "auto":
+        return Program(compilation, choose)
+    chosen = choose()
+    return Program(compilation, lambda: chosen)

@@ -1,0 +1,18 @@
+"""Transform scripts: Python functions whose steps take linalg ops to tensor-core kernels."""
+
+from mlir_nvgpu.schedules.handles import Contraction, Handle, Payload
+from mlir_nvgpu.schedules.matmul_script import matmul
+from mlir_nvgpu.schedules.problem import Operand, Problem, Target
+from mlir_nvgpu.schedules.script import Script, transform_ir
+
+__all__ = [
+    "Contraction",
+    "Handle",
+    "Operand",
+    "Payload",
+    "Problem",
+    "Script",
+    "Target",
+    "matmul",
+    "transform_ir",
+]

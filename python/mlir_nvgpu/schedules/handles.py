@@ -1,0 +1,179 @@
+"""Handles to payload ops. Each method adds one op to the script's transform sequence.
+
+A step moves its handle on to what the step made, and returns the handle, so steps can be chained
+or written one to a line. The ops are described in docs/passes.md.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from mlir_nvgpu import ir
+from mlir_nvgpu.schedules.problem import Problem, Target, read_problem
+
+# Runs the sequence so far on a copy of the payload, and gives the ops that a handle then has.
+Preview = Callable[[ir.Value], list[ir.Operation]]
+Option = int | bool | str | Sequence[int] | None
+
+
+class Handle:
+    """Any payload ops. `value` is the handle as upstream's transform ops take it."""
+
+    def __init__(self, value: ir.Value, target: Target) -> None:
+        self.value = value
+        self.target = target
+
+    def match(self, *names: str) -> "Handle":
+        """The ops inside that have one of `names`, such as "scf.for"."""
+        ops = ir.ArrayAttr.get([ir.StringAttr.get(name) for name in names])
+        return Handle(self._add("structured.match", 1, ops=ops).result, self.target)
+
+    def apply(self, step: Callable[..., Any], *arguments: object, **options: object) -> Self:
+        """Calls upstream's `step(value, ...)`, and moves on to its first result, if it has one."""
+        made = step(self.value, *arguments, **options)
+        if isinstance(made, ir.OpView | ir.Operation):
+            made = made.results
+        results = [made] if isinstance(made, ir.Value) else list(made or ())
+        self.value = results[0] if results else self.value
+        return self
+
+    def apply_registered_pass(self, name: str) -> Self:
+        self.value = self._add("apply_registered_pass", 1, pass_name=name).result
+        return self
+
+    def print(self, title: str | None = None) -> Self:
+        """Shows the ops on standard output when the script gets here."""
+        self._add("print", 0, name=title)
+        return self
+
+    def create_async_groups(self, *, bypass_l1: bool = False) -> Self:
+        return self._step("create_async_groups", bypass_l1=bypass_l1)
+
+    def pipeline_shared_memory_copies(self, depth: int, *, peel_epilogue: bool = False) -> Self:
+        """A loop that cannot be pipelined is an error."""
+        propagate = ir.Attribute.parse("1 : i32")
+        options = {"peel_epilogue": peel_epilogue, "failure_propagation_mode": propagate}
+        return self._step("pipeline_shared_memory_copies", depth=depth, **options)
+
+    def rewrite_copy_as_tma(self) -> None:
+        self._add("nvgpu.rewrite_copy_as_tma", 0)
+
+    def rewrite_matmul_as_mma_sync(
+        self, *, shape: Sequence[int] | None = None, tf32: bool = False
+    ) -> None:
+        arch = self.target.arch
+        self._add("nvgpu.rewrite_matmul_as_mma_sync", 0, arch=arch, shape=shape, tf32=tf32)
+
+    def rewrite_matmul_as_wgmma(self, *, tf32: bool = False) -> None:
+        self._add("nvgpu.rewrite_matmul_as_wgmma", 0, tf32=tf32)
+
+    def _step(self, name: str, /, **options: Option | ir.Attribute) -> Self:
+        self.value = self._add(f"nvgpu.{name}", 1, **options).result
+        return self
+
+    def _add(self, name: str, results: int, /, **options: Option | ir.Attribute) -> ir.Operation:
+        # By name, since importing the generated builders takes longer than running a script.
+        attributes = {
+            key: _attribute(key, value)
+            for key, value in options.items()
+            if value is not None and value is not False
+        }
+        types = [ir.Type.parse("!transform.any_op")] * results
+        return ir.Operation.create(f"transform.{name}", types, [self.value], attributes)
+
+
+class Contraction(Handle):
+    """One matmul, batched matmul or generic of that shape, whatever the steps have made of it."""
+
+    def __init__(self, value: ir.Value, target: Target, problem: Problem) -> None:
+        super().__init__(value, target)
+        self.problem = problem
+
+    def tile_result(self, m: int, n: int) -> Self:
+        """Cuts the result into tiles of `m` by `n`."""
+        return self._step("tile_result", m=m, n=n)
+
+    def fuse_elementwise(self) -> Self:
+        """Moves the fill before, and the elementwise ops after, into the tiles."""
+        return self._step("fuse_elementwise")
+
+    def tile_reduction(self, k: int) -> Self:
+        """Sums in steps of `k`."""
+        return self._step("tile_reduction", k=k)
+
+    def map_to_blocks(self, warps: int, *, band: int = 1) -> Self:
+        """Runs each tile in a block. Blocks go down `band` rows of tiles before they move right."""
+        return self._step("map_to_blocks", warps=warps, band=band)
+
+    def keep_in_registers(self, *, narrow_sums: bool = False) -> Self:
+        """Keeps the sums in registers: in f32 for 16-bit floats, unless `narrow_sums`."""
+        return self._step("keep_in_registers", narrow_sums=narrow_sums)
+
+    def promote_to_shared(self) -> Self:
+        """Passes A and B through a ring of swizzled tiles in shared memory."""
+        return self._step("promote_to_shared")
+
+    def copy_with_tma(self) -> Self:
+        return self._step("copy_with_tma")
+
+    def copy_with_cp_async(self) -> Self:
+        return self._step("copy_with_cp_async")
+
+    def pipeline_ring(self, stages: int) -> Self:
+        """Gives the ring `stages` slots, and fills them ahead of their use."""
+        return self._step("pipeline_ring", stages=stages)
+
+    def specialize_warps(self, *, budget_registers: bool = False) -> Self:
+        """Adds a warpgroup that fills the ring, and may give its registers to the others."""
+        return self._step("specialize_warps", budget_registers=budget_registers)
+
+    def use_mma_sync(self, *, shape: Sequence[int] | None = None, tf32: bool = False) -> Self:
+        """`shape` is the instruction's M, N and K. f32 runs as tf32x3, unless `tf32`."""
+        return self._step("use_mma_sync", arch=self.target.arch, shape=shape, tf32=tf32)
+
+    def use_wgmma(self, *, tf32: bool = False) -> Self:
+        """f32 runs as tf32x3, unless `tf32`."""
+        return self._step("use_wgmma", tf32=tf32)
+
+
+class Payload(Handle):
+    """The module that a script schedules."""
+
+    def __init__(self, value: ir.Value, target: Target, preview: Preview) -> None:
+        super().__init__(value, target)
+        self._preview = preview
+
+    def bufferize(self) -> Self:
+        """Turns tensors into memrefs, which the steps on contractions need."""
+        self._add("nvgpu.bufferize", 0)
+        return self
+
+    def match_contractions(self) -> list[Contraction]:
+        """The contractions that the payload has after the steps so far, in their order."""
+        found = Handle(self._add("nvgpu.match_contractions", 1).result, self.target)
+        problems = [read_problem(op) for op in self._preview(found.value)]
+        values = [found.value]
+        if len(problems) > 1:
+            values = found._add("split_handle", len(problems)).results
+        pairs = zip(values, problems, strict=False)
+        return [Contraction(value, self.target, problem) for value, problem in pairs]
+
+    def offload(self) -> Self:
+        """Gives each linalg op that is still on the host a plain kernel."""
+        self._add("nvgpu.offload", 0)
+        return self
+
+
+def _attribute(name: str, value: Any) -> ir.Attribute:
+    if isinstance(value, ir.Attribute):
+        return value
+    if value is True:
+        return ir.UnitAttr.get()
+    if isinstance(value, str):
+        return ir.StringAttr.get(value)
+    try:
+        if isinstance(value, Sequence):
+            return ir.DenseI64ArrayAttr.get([operator.index(each) for each in value])
+        return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), operator.index(value))
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}, but a step takes whole numbers") from None

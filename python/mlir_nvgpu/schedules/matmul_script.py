@@ -1,0 +1,39 @@
+"""The default schedule of a matmul. A script of your own can start as a copy of it."""
+
+from mlir_nvgpu.schedules.handles import Payload
+from mlir_nvgpu.schedules.recipes import choose_recipe
+from mlir_nvgpu.schedules.script import Script
+
+
+def matmul(
+    *,
+    tile: tuple[int, int, int] | None = None,
+    warps: int | None = None,
+    stages: int | None = None,
+    band: int = 8,
+    tf32: bool = False,
+) -> Script:
+    """A script that gives each contraction, and the elementwise ops next to it, one kernel.
+
+    `tile` is the M, N and K that a block multiplies at once, with `warps` warps, while a ring of
+    `stages` slots is filled. Each is chosen from the target and the payload if it is None.
+    Blocks go down `band` rows of tiles before they move right. f32 runs as tf32x3, unless `tf32`.
+    """
+
+    def script(payload: Payload) -> None:
+        for product in payload.bufferize().match_contractions():
+            recipe = choose_recipe(payload.target, product.problem, tile, warps, stages, tf32)
+            product.tile_result(recipe.m, recipe.n).fuse_elementwise().tile_reduction(recipe.k)
+            product.map_to_blocks(recipe.warps, band=band).keep_in_registers().promote_to_shared()
+            if recipe.unit == "wgmma":
+                product.copy_with_tma().pipeline_ring(recipe.stages)
+                product.specialize_warps(budget_registers=recipe.warps > 4).use_wgmma(tf32=tf32)
+                continue
+            if payload.target.capability >= 80:
+                product.copy_with_cp_async()
+            product.pipeline_ring(recipe.stages)
+            if recipe.unit == "mma_sync":
+                product.use_mma_sync(tf32=tf32)
+        payload.offload()
+
+    return script

@@ -1,0 +1,80 @@
+"""What a script can learn before it picks its steps: the target, and what is multiplied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from mlir_nvgpu import ir
+from mlir_nvgpu._mlir_libs import _mlirDialectsLinalg, _nvgpu
+from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.program.interface import static
+
+Axis = Literal["m", "n", "k"]
+
+
+@dataclass(frozen=True)
+class Target:
+    arch: str
+
+    @property
+    def capability(self) -> int:
+        """90 for "sm_90" and "sm_90a"."""
+        return capability(self.arch)
+
+    @property
+    def shared_bytes(self) -> int:
+        """The most that a block can have."""
+        return int(_nvgpu.targets()[self.arch])
+
+
+@dataclass(frozen=True)
+class Operand:
+    element: str  # as MLIR spells it
+    bits: int
+    # The axis along which elements are neighbours in memory, if the type tells of one.
+    contiguous: Axis | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """C += A B, for an MxK A and a KxN B. A size is None if it is dynamic."""
+
+    a: Operand
+    b: Operand
+    c: Operand
+    m: int | None
+    n: int | None
+    k: int | None
+    batch: tuple[int | None, ...]  # the sizes of all other loops over the result
+
+
+def read_problem(op: ir.Operation) -> Problem:
+    dimensions = _mlirDialectsLinalg.infer_contraction_dimensions(op)
+    maps = [each.value for each in _mlirDialectsLinalg.get_indexing_maps(op)]
+    loops = [[_loop(result) for result in each.results] for each in maps]
+    sizes = {
+        loop: size
+        for operand, used in zip(op.operands, loops, strict=True)
+        for loop, size in zip(used, operand.type.shape, strict=True)
+        if static(size) is not None
+    }
+    candidates: dict[Axis, list[int]] = {"m": dimensions.m, "n": dimensions.n, "k": dimensions.k}
+    axes = {found[-1]: axis for axis, found in candidates.items() if found}
+    a, b, c = (
+        _operand(operand.type, [axes.get(loop) for loop in used])
+        for operand, used in zip(op.operands, loops, strict=True)
+    )
+    m, n, k = (sizes.get(found[-1]) if found else 1 for found in candidates.values())
+    batch = tuple(sizes.get(loop) for loop in loops[2] if loop not in axes)
+    return Problem(a, b, c, m, n, k, batch)
+
+
+def _loop(expression: ir.AffineExpr) -> int:
+    return int(ir.AffineDimExpr(expression).position)
+
+
+def _operand(shaped: ir.ShapedType, axes: Sequence[Axis | None]) -> Operand:
+    if isinstance(shaped, ir.MemRefType) and isinstance(shaped.layout, ir.StridedLayoutAttr):
+        axes = [axis for axis, step in zip(axes, shaped.layout.strides, strict=True) if step == 1]
+    element = shaped.element_type
+    return Operand(str(element), getattr(element, "width", 64), axes[-1] if axes else None)

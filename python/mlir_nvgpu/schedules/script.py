@@ -1,0 +1,102 @@
+"""Turns a script, which is a Python function, into a transform sequence."""
+
+import linecache
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from mlir_nvgpu import ir
+from mlir_nvgpu.compiler.diagnostics import position_of
+from mlir_nvgpu.compiler.pipeline import (
+    DEFAULT_ARCH,
+    Scheduler,
+    apply_sequence,
+    descendants,
+    print_sequence,
+)
+from mlir_nvgpu.compiler.source import AnySource, read_source
+from mlir_nvgpu.schedules import handles
+from mlir_nvgpu.schedules.handles import Payload
+from mlir_nvgpu.schedules.problem import Target
+
+Script = Callable[[Payload], object]
+
+_EMPTY_SEQUENCE = """
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%payload: !transform.any_op) {
+    transform.yield
+  }
+}"""
+_MARK = "nvgpu.previewed"
+# The frames that lie between a script's line and the op that it makes.
+_BUILDERS = (handles.__file__, str(Path(ir.__file__).with_name("dialects")))
+# Whether ops are located at Python frames is a setting of the whole process.
+_TRACEBACKS = threading.RLock()
+
+
+def transform_ir(script: Script, source: AnySource, arch: str = DEFAULT_ARCH) -> str:
+    """The transform sequence that `script` makes for this payload and target."""
+    return print_sequence(read_source(source), arch, partial(_build_sequence, script))
+
+
+def as_scheduler(script: Script | None) -> Scheduler | None:
+    return None if script is None else partial(_build_sequence, script)
+
+
+def _build_sequence(script: Script, payload: ir.Module, arch: str) -> ir.Module:
+    if not callable(script):
+        raise TypeError(f"a schedule is a function that takes the payload, not {script!r}")
+    sequence = ir.Module.parse(_EMPTY_SEQUENCE)
+    body = _body(sequence)
+    handle = Payload(body.arguments[0], Target(arch), partial(_preview, payload, sequence))
+    with (
+        _TRACEBACKS,
+        ir.loc_tracebacks(max_depth=16),
+        ir.Location.unknown(),
+        ir.InsertionPoint.at_block_terminator(body),
+    ):
+        script(handle)
+    _finish(sequence)
+    return sequence
+
+
+def _body(sequence: ir.Module) -> ir.Block:
+    return sequence.body.operations[0].regions[0].blocks[0]
+
+
+def _preview(payload: ir.Module, sequence: ir.Module, handle: ir.Value) -> list[ir.Operation]:
+    mark = ir.Operation.create(
+        "transform.annotate", [], [handle], {"name": ir.StringAttr.get(_MARK)}
+    )
+    _finish(sequence)
+    quiet = sequence.operation.clone(ip=False)
+    mark.erase()
+    for op in [op for op in descendants(quiet) if op.name == "transform.print"]:
+        op.erase()
+    result = apply_sequence(quiet, payload)
+    return [op for op in descendants(result.operation) if _MARK in op.attributes]
+
+
+def _finish(sequence: ir.Module) -> None:
+    """Locates each op at the script's line, and verifies them."""
+    main = sequence.body.operations[0]
+    for op in descendants(main):
+        frames = filter(None, map(position_of, _frames(op.location)))
+        frame = next((each for each in frames if not each.file.startswith(_BUILDERS)), None)
+        if frame and not op.location.is_a_file():
+            # A chain of calls starts at one column, so look for the step's own name.
+            text = linecache.getline(frame.file, frame.line).encode()
+            dot = text.find(f".{op.name.rpartition('.')[2]}(".encode(), max(frame.column - 1, 0))
+            column = frame.column if dot < 0 else dot + 1
+            op.location = ir.Location.file(frame.file, frame.line, column + 1)
+    main.verify()
+
+
+def _frames(location: ir.Location) -> Iterator[ir.Location]:
+    """The innermost first."""
+    if location.is_a_callsite():
+        yield from _frames(location.callee)
+        yield from _frames(location.caller)
+    else:
+        yield location
