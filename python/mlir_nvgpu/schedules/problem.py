@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _mlirDialectsLinalg, _nvgpu
@@ -58,7 +58,7 @@ def read_problem(op: ir.Operation) -> Problem:
         for loop, size in zip(used, operand.type.shape, strict=True)
         if static(size) is not None
     }
-    candidates: dict[Axis, list[int]] = {"m": dimensions.m, "n": dimensions.n, "k": dimensions.k}
+    candidates = {axis: list(getattr(dimensions, axis)) for axis in get_args(Axis)}
     axes = {found[-1]: axis for axis, found in candidates.items() if found}
     a, b, c = (
         _operand(operand.type, [axes.get(loop) for loop in used])
