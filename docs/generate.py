@@ -12,6 +12,8 @@ from mlir_nvgpu.dialects.nvgpu_hardware import MmaInstruction, mma_instructions,
 
 Operand = Literal["a", "b", "c"]
 DOCS = Path(__file__).parent
+# Python makes these by parsing their text.
+TEXT_ONLY = ("LayoutAttr", "RingType", "SharedTileType")
 NOTICE = "<!-- Written by docs/generate.py. Change its sources, and run it again. -->\n\n"
 
 
@@ -52,7 +54,7 @@ def _op(name: str, python_class: str, summary: str, prose: str, tables: str) -> 
 
 
 def _type(python_class: str, prose: str, tables: str) -> str:
-    mnemonic = re.search(r"!nvgpu\.[\w.]+", prose)
+    mnemonic = re.search(r"[!#]nvgpu\.[\w.]+", prose)
     # TableGen gives no syntax for a type that has its own parser.
     name = (
         mnemonic[0]
@@ -61,6 +63,8 @@ def _type(python_class: str, prose: str, tables: str) -> str:
     )
     fields = ", ".join(f"{field} = ..." for field in re.findall(r"^\| (\w+) \| `", tables, re.M))
     prose = re.sub(r"Syntax:(\n\n```.*?```| `.*?`)\n\n", "", prose, count=1, flags=re.S)
+    if python_class in TEXT_ONLY:
+        return f"### `{name}`\n\n{prose.strip()}"
     syntax = f"{name}<{fields}>" if fields else name
     return f"### `{name}`\n\n`{syntax}`, or `{python_class}` in Python.\n\n{prose.strip()}"
 
@@ -75,6 +79,11 @@ def dialect_page(reference: str) -> str:
         contents.append((f"[`{name}`](#nvgpu{name.replace('.', '')})", summary))
         ops.append(_op(f"nvgpu.{name}", python_class, summary, prose, tables))
     types = [_type(title, prose, tables) for title, _, prose, tables in _entries(sections["Types"])]
+    types += [
+        _type(title, prose, tables)
+        for title, _, prose, tables in _entries(sections["Attributes"])
+        if title in TEXT_ONLY
+    ]
     enums = [
         (f"`{title}`", summary, ", ".join(re.findall(r"` \| (\w+) \|", tables)))
         for title, summary, _, tables in _entries(sections["Enums"])

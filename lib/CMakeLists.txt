@@ -2,8 +2,8 @@ add_subdirectory(Emulator)
 
 # One shared library holds MLIR, LLVM and the compiler, for both Python and nvgpu-opt.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-  Analysis/*.cpp CAPI/*.cpp Conversion/*.cpp Dialect/*.cpp Hardware/*.cpp Pipelines/*.cpp TransformOps/*.cpp
-  Transforms/*.cpp)
+  Analysis/*.cpp CAPI/*.cpp Conversion/*.cpp Dialect/*.cpp Hardware/*.cpp Pipelines/*.cpp
+  Schedule/*.cpp Tiles/*.cpp TransformOps/*.cpp Transforms/*.cpp)
 add_library(NVGPUCompiler SHARED ${sources})
 add_dependencies(NVGPUCompiler NVGPUGen)
 llvm_update_compile_flags(NVGPUCompiler)

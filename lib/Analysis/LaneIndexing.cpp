@@ -350,10 +350,10 @@ LaneFacts LaneIndexing::get(OpFoldResult value) const {
                  : LaneFacts();
 }
 
-bool LaneIndexing::hasUniformControl(Operation *op) const {
+bool LaneIndexing::hasUniformControl(Operation *op, int64_t threads) const {
   auto control = getControl(op);
   return control && llvm::all_of(*control, [&](Value value) {
-           return get(value).isUniform();
+           return get(value).constancy >= threads;
          });
 }
 

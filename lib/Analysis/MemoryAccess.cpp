@@ -101,6 +101,15 @@ SmallVector<IndexedOperand, 2> nv::getIndexedOperands(Operation *op) {
               access.getVectorType().getShape(),
               isa<vector::TransferWriteOp>(op));
       })
+      .Case<LoadOp, StoreOp>([&](auto access) {
+        VectorType run = access.getValue().getType();
+        int64_t elements = llvm::divideCeil(
+            getStorageBits(run),
+            getStorageBits(access.getMemref().getType().getElementType()));
+        if (access.getMemref().getType().isLastDimUnitStride())
+          add(access.getMemrefMutable(), access.getIndicesMutable(), elements,
+              isa<StoreOp>(op));
+      })
       .Case([&](LdMatrixOp load) {
         add(load.getSrcMemrefMutable(), load.getIndicesMutable(),
             getChunk(load.getSrcMemref()), false);

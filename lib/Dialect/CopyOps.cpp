@@ -38,6 +38,29 @@ LogicalResult StMatrixOp::verify() {
                           getTranspose());
 }
 
+template <typename Op>
+static LogicalResult verifyPlainAccess(Op op) {
+  MemRefType type = op.getMemref().getType();
+  if (!type.isStrided() || !getStorageBits(type.getElementType()) ||
+      !(isSharedSpace(type.getMemorySpace()) ||
+        isGlobalSpace(type.getMemorySpace())))
+    return op.emitOpError() << "takes a strided memref of plain data in global "
+                            << "or shared memory, not " << type;
+  if (int64_t(op.getIndices().size()) != type.getRank())
+    return op.emitOpError()
+           << "the memref has rank " << type.getRank() << ", but gets "
+           << op.getIndices().size() << " indices";
+  int64_t bits = getStorageBits(op.getValue().getType());
+  if (bits < 8 || bits > kChunkBytes * 8)
+    return op.emitOpError() << "moves 1, 2, 4, 8 or 16 bytes, which "
+                            << op.getValue().getType() << " is not";
+  return success();
+}
+
+LogicalResult LoadOp::verify() { return verifyPlainAccess(*this); }
+
+LogicalResult StoreOp::verify() { return verifyPlainAccess(*this); }
+
 LogicalResult DeviceAsyncCopyOp::verify() {
   Buffer source{*this, "the source", getSrc()};
   Buffer destination{*this, "the destination", getDst()};

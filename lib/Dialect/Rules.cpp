@@ -227,11 +227,6 @@ std::string nv::listChoices(ArrayRef<std::string> choices) {
   return llvm::join(choices.drop_back(), ", ") + " or " + choices.back();
 }
 
-bool nv::takesInputs(const MmaTypes &types, Type a, Type b) {
-  return llvm::is_contained(types.inputs, getInputScalar(a)) &&
-         llvm::is_contained(types.inputs, getInputScalar(b));
-}
-
 LogicalResult nv::verifyAccumulatorType(Operation *op, const MmaTypes &types,
                                         Type input, Type accumulator) {
   if (llvm::is_contained(types.accumulators, getScalar(accumulator)))

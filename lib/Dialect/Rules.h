@@ -42,13 +42,14 @@ struct Buffer {
 LogicalResult verifyCopiedElements(Operation *op, MemRefType source,
                                    MemRefType destination);
 
+/// A place that a register tile or a shared tile can move to and from.
+LogicalResult verifyWindow(Operation *op, const Window &window, Type tile);
+
 /// "a", "a or b", "a, b or c".
 std::string listChoices(ArrayRef<std::string> choices);
 /// Checks an accumulator's type against those that go with the inputs.
 LogicalResult verifyAccumulatorType(Operation *op, const MmaTypes &types,
                                     Type input, Type accumulator);
-/// Whether A and B both belong to this family of instructions.
-bool takesInputs(const MmaTypes &types, Type a, Type b);
 
 } // namespace mlir::nv
 

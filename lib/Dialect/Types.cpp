@@ -64,6 +64,11 @@ std::optional<Scalar> nv::getInputScalar(Type element) {
   return element.isF32() ? Scalar::TF32 : getScalar(element);
 }
 
+bool nv::takesInputs(const MmaTypes &types, Type a, Type b) {
+  return llvm::is_contained(types.inputs, getInputScalar(a)) &&
+         llvm::is_contained(types.inputs, getInputScalar(b));
+}
+
 std::optional<int> nv::getTensorMapDataType(Type element) {
   enum { U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16 };
   if (!element.isIntOrIndexOrFloat())

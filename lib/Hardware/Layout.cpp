@@ -39,11 +39,11 @@ Layout Layout::rowFragment(int64_t rows, int64_t columns, int run) {
   return Layout(elements, threads).repeatedTo(rows, columns);
 }
 
-Layout Layout::swizzle(int width) {
+Layout Layout::swizzle(int width, int unit) {
   Bases bytes;
   for (int offset = 1; offset < width * kSwizzleRows; offset *= 2) {
     // Address bits 7 and up flip the bits that pick a chunk in the row.
-    int flipped = offset / 128 * kChunkBytes;
+    int flipped = offset / 128 * unit % width;
     bytes.push_back({offset / width, offset % width ^ flipped});
   }
   return Layout(bytes, {});
@@ -88,8 +88,7 @@ Position Layout::locate(int64_t element, int thread) const {
 llvm::SmallVector<int64_t> Layout::getRowMajorElements() const {
   auto elements = llvm::to_vector(llvm::seq(getElementsPerThread()));
   llvm::sort(elements, [&](int64_t left, int64_t right) {
-    Position a = locate(left), b = locate(right);
-    return std::tie(a.row, a.column) < std::tie(b.row, b.column);
+    return locate(left) < locate(right);
   });
   return elements;
 }

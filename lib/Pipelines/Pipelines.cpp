@@ -24,6 +24,7 @@ struct KernelOptions : PassPipelineOptions<KernelOptions> {
 static void addOutlining(OpPassManager &passes) {
   // Folding first lets computed constants sink into the kernels too.
   passes.addPass(createCanonicalizerPass());
+  passes.addPass(createLowerTiles());
   passes.addPass(createGatherDeviceCode());
   passes.addPass(createCanonicalizerPass());
 }

@@ -1,21 +1,23 @@
 #include "mlir-nvgpu/TransformOps/TransformOps.h"
 
+#include "Ops.h"
 #include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
 #include "mlir-nvgpu/Dialect/Types.h"
 #include "mlir-nvgpu/Transforms/Transforms.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/TransformOps/MemRefTransformOps.h"
-#include "mlir/Dialect/Transform/IR/TransformAttrs.h"
-#include "mlir/Dialect/Transform/IR/TransformDialect.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-#define GET_OP_CLASSES
-#include "mlir-nvgpu/TransformOps/TransformOps.h.inc"
 #define GET_OP_CLASSES
 #include "mlir-nvgpu/TransformOps/TransformOps.cpp.inc"
 
@@ -107,6 +109,11 @@ struct Extension : transform::TransformDialectExtension<Extension> {
 
   void init() {
     declareGeneratedDialect<affine::AffineDialect>();
+    declareGeneratedDialect<bufferization::BufferizationDialect>();
+    declareGeneratedDialect<linalg::LinalgDialect>();
+    declareGeneratedDialect<math::MathDialect>();
+    declareGeneratedDialect<tensor::TensorDialect>();
+    declareGeneratedDialect<ub::UBDialect>();
     declareGeneratedDialect<cf::ControlFlowDialect>();
     declareGeneratedDialect<gpu::GPUDialect>();
     declareGeneratedDialect<scf::SCFDialect>();

@@ -42,7 +42,8 @@ static int getGroupSize(Operation *op) {
           WarpgroupAccumulatorToVectorOp, SetMaxRegistersOp>(op))
     return kWarpgroupSize;
   if (isa<MmaSyncOp, MmaSparseSyncOp, LdMatrixOp, StMatrixOp, ElectOp,
-          NamedBarrierSyncOp, NamedBarrierArriveOp, gpu::SubgroupReduceOp>(op))
+          NamedBarrierSyncOp, NamedBarrierArriveOp, WarpBarrierOp,
+          gpu::SubgroupReduceOp>(op))
     return kWarpSize;
   return 1;
 }

@@ -8,6 +8,7 @@
 
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/Tf32.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -20,10 +21,10 @@ namespace mlir::nv {
 using namespace mlir;
 using namespace mlir::nv;
 
-static Value splat(ImplicitLocOpBuilder &builder, Type vector,
+static Value splat(ImplicitLocOpBuilder &builder, Type shaped,
                    Attribute element) {
   return arith::ConstantOp::create(
-      builder, DenseElementsAttr::get(cast<VectorType>(vector), element));
+      builder, DenseElementsAttr::get(cast<ShapedType>(shaped), element));
 }
 
 static Value isBelow(ImplicitLocOpBuilder &builder, Value x, float bound) {
@@ -32,9 +33,10 @@ static Value isBelow(ImplicitLocOpBuilder &builder, Value x, float bound) {
       splat(builder, x.getType(), builder.getF32FloatAttr(bound)));
 }
 
-static std::pair<Value, Value> split(ImplicitLocOpBuilder &builder, Value x) {
+Tf32Parts nv::splitForTf32(ImplicitLocOpBuilder &builder, Value x) {
   constexpr int32_t kLastPlace = 1 << 13;
-  auto words = cast<VectorType>(x.getType()).clone(builder.getI32Type());
+  auto words = cast<ShapedType>(x.getType())
+                   .cloneWith(std::nullopt, builder.getI32Type());
   auto constant = [&](int32_t value) {
     return splat(builder, words, builder.getI32IntegerAttr(value));
   };
@@ -53,6 +55,17 @@ static std::pair<Value, Value> split(ImplicitLocOpBuilder &builder, Value x) {
   return {big, arith::SubFOp::create(builder, x, big)};
 }
 
+Value nv::multiplyInThree(ImplicitLocOpBuilder &builder, Tf32Parts a,
+                          Tf32Parts b, Value c,
+                          function_ref<Value(Value, Value, Value)> multiply) {
+  Value zero = splat(builder, c.getType(), builder.getF32FloatAttr(0));
+  Value correction = multiply(a.big, b.small, multiply(a.small, b.big, zero));
+  // An infinite operand makes the correction NaN, though the product is not.
+  correction = arith::SelectOp::create(
+      builder, isBelow(builder, correction, INFINITY), correction, zero);
+  return arith::AddFOp::create(builder, c, multiply(a.big, b.big, correction));
+}
+
 static void splitInThree(Operation *mma) {
   ImplicitLocOpBuilder builder(mma->getLoc(), mma);
   auto multiply = [&](Value a, Value b, Value c) -> Value {
@@ -60,17 +73,10 @@ static void splitInThree(Operation *mma) {
     product->setOperands(0, 3, {a, b, c});
     return product->getResult(0);
   };
-  auto [bigA, smallA] = split(builder, mma->getOperand(0));
-  auto [bigB, smallB] = split(builder, mma->getOperand(1));
-  Value accumulator = mma->getOperand(2);
-  Value zero =
-      splat(builder, accumulator.getType(), builder.getF32FloatAttr(0));
-  Value correction = multiply(bigA, smallB, multiply(smallA, bigB, zero));
-  // An infinite operand makes the correction NaN, though the product is not.
-  correction = arith::SelectOp::create(
-      builder, isBelow(builder, correction, INFINITY), correction, zero);
-  mma->replaceAllUsesWith(arith::AddFOp::create(
-      builder, accumulator, multiply(bigA, bigB, correction)));
+  Tf32Parts a = splitForTf32(builder, mma->getOperand(0));
+  Tf32Parts b = splitForTf32(builder, mma->getOperand(1));
+  mma->getResult(0).replaceAllUsesWith(
+      multiplyInThree(builder, a, b, mma->getOperand(2), multiply));
   mma->erase();
 }
 

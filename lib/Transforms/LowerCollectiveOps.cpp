@@ -6,6 +6,7 @@
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
 #include "mlir-nvgpu/Dialect/Types.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/Loops.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -25,16 +26,15 @@ static bool writesOwnBuffers(linalg::LinalgOp op) {
   });
 }
 
-/// Thread t takes iterations t, t + threads, ... of loops that count from zero.
-static void distribute(RewriterBase &rewriter, scf::ParallelOp loops) {
+/// Worker w takes iterations w, w + workers, ... of loops that count from zero.
+static void distribute(RewriterBase &rewriter, scf::ParallelOp loops,
+                       Value worker, Value workers) {
   Location loc = loops.getLoc();
   rewriter.setInsertionPoint(loops);
   Value total = arith::ConstantIndexOp::create(rewriter, loc, 1);
   for (Value size : loops.getUpperBound())
     total = rewriter.createOrFold<arith::MulIOp>(loc, total, size);
-  Value thread = createThreadNumber(rewriter, loc);
-  auto shared = scf::ForOp::create(rewriter, loc, thread, total,
-                                   createThreadCount(rewriter, loc));
+  auto shared = scf::ForOp::create(rewriter, loc, worker, total, workers);
   rewriter.setInsertionPointToStart(shared.getBody());
   SmallVector<Value> indices(loops.getUpperBound());
   Value rest = shared.getInductionVar();
@@ -49,22 +49,16 @@ static void distribute(RewriterBase &rewriter, scf::ParallelOp loops) {
   rewriter.eraseOp(loops);
 }
 
-static LogicalResult lower(RewriterBase &rewriter, linalg::LinalgOp op,
-                           bool isCollective) {
+LogicalResult nv::lowerToLoops(RewriterBase &rewriter, Operation *structured,
+                               Value worker, Value workers) {
+  auto op = cast<linalg::LinalgOp>(structured);
   Location loc = op.getLoc();
   rewriter.setInsertionPoint(op);
   bool isParallel = op.getNumLoops() &&
                     linalg::isParallelIterator(op.getIteratorTypesArray()[0]);
-  if (isCollective) {
-    gpu::BarrierOp::create(rewriter, loc);
-    rewriter.setInsertionPointAfter(op);
-    gpu::BarrierOp::create(rewriter, loc);
-    rewriter.setInsertionPoint(op);
-  }
-  if (isCollective && !isParallel) {
-    Value thread = createThreadNumber(rewriter, loc);
+  if (worker && !isParallel) {
     Value isFirst =
-        arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::eq, thread,
+        arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::eq, worker,
                               arith::ConstantIndexOp::create(rewriter, loc, 0));
     op->moveBefore(scf::IfOp::create(rewriter, loc, isFirst).thenYield());
     rewriter.setInsertionPoint(op);
@@ -74,9 +68,22 @@ static LogicalResult lower(RewriterBase &rewriter, linalg::LinalgOp op,
   if (failed(loops))
     return failure();
   rewriter.eraseOp(op);
-  if (isCollective && isParallel)
-    distribute(rewriter, cast<scf::ParallelOp>(loops->front()));
+  if (worker && isParallel)
+    distribute(rewriter, cast<scf::ParallelOp>(loops->front()), worker,
+               workers);
   return success();
+}
+
+static LogicalResult lower(RewriterBase &rewriter, linalg::LinalgOp op) {
+  if (writesOwnBuffers(op))
+    return lowerToLoops(rewriter, op, {}, {});
+  Location loc = op.getLoc();
+  rewriter.setInsertionPointAfter(op);
+  gpu::BarrierOp::create(rewriter, loc);
+  rewriter.setInsertionPoint(op);
+  gpu::BarrierOp::create(rewriter, loc);
+  Value thread = createThreadNumber(rewriter, loc);
+  return lowerToLoops(rewriter, op, thread, createThreadCount(rewriter, loc));
 }
 
 namespace {
@@ -101,7 +108,7 @@ struct LowerCollectiveOps
       }
     IRRewriter rewriter(&getContext());
     for (linalg::LinalgOp op : ops)
-      if (failed(lower(rewriter, op, !writesOwnBuffers(op))))
+      if (failed(lower(rewriter, op)))
         return signalPassFailure();
   }
 };

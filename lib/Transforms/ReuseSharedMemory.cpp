@@ -4,6 +4,7 @@
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/Arena.h"
 #include "mlir-nvgpu/Transforms/Barriers.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -129,8 +130,8 @@ static void drain(const Buffer &buffer) {
                                uint64_t(0));
 }
 
-static Value createArena(OpBuilder &builder, Operation *kernel, int64_t bytes,
-                         int64_t alignment) {
+Value nv::createArena(OpBuilder &builder, Operation *kernel, int64_t bytes,
+                      int64_t alignment) {
   Location loc = kernel->getLoc();
   auto getType = [&](int64_t size) {
     return MemRefType::get(

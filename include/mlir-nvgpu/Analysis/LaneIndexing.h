@@ -20,8 +20,8 @@ public:
   /// Nothing is known of a value that was made after the analysis.
   LaneFacts get(OpFoldResult value) const;
 
-  /// Whether all threads of a block take the same way through `op`'s regions.
-  bool hasUniformControl(Operation *op) const;
+  /// Whether each group of `threads` takes the same way through `op`'s regions.
+  bool hasUniformControl(Operation *op, int64_t threads = 1024) const;
   /// Whether either all threads of a block reach `op`, or none.
   bool isReachedTogether(Operation *op) const;
   /// Whether they also all give it the same operands.

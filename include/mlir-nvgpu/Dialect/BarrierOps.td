@@ -242,6 +242,21 @@ def NVGPU_NamedBarrierArriveOp : NVGPU_NamedBarrierOp<"arrive"> {
   }];
 }
 
+def NVGPU_WarpBarrierOp : NVGPU_DeviceOp<"warp_barrier", "70"> {
+  let summary = "Waits until all lanes of the warp have arrived";
+  let details = [{
+    Each lane then sees the earlier writes of the others.
+
+    ```mlir
+    func.func @example() {
+      nvgpu.warp_barrier
+      return
+    }
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 def NVGPU_ClusterArriveOp : NVGPU_DeviceOp<"cluster.arrive", "90"> {
   let summary = "Arrives on the cluster's barrier";
   let details = [{

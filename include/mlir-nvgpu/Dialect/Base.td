@@ -16,6 +16,10 @@ def NVGPU_Dialect : Dialect {
     An op acts for one thread unless its description says that a warp or a warpgroup (four
     warps, starting at a multiple of 128 threads) runs it together. Shared memory is spelled
     `3` or `#gpu.address_space<workgroup>`. For a lane `l` of a warp, `g = l / 4` and `t = l % 4`.
+
+    The `tile` and `ring` ops are a level above the others. A *team* runs each of them together,
+    with the same operands: the block, the warps of a `role`, or one warp in an `each_warp`.
+    [Tiles](tiles.md) describes that level.
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;

@@ -48,6 +48,50 @@ def NVGPU_StMatrixOp : NVGPU_DeviceOp<"stmatrix", "90"> {
   let hasVerifier = 1;
 }
 
+def NVGPU_LoadOp : NVGPU_DeviceOp<"load", "70", [AttrSizedOperandSegments]> {
+  let summary = "Loads 1 to 16 bytes with one instruction";
+  let details = [{
+    The bytes lie side by side from `indices` on, whatever the memref's strides and element type,
+    in global or shared memory, at a multiple of their number. A false predicate gives zeros.
+
+    ```mlir
+    func.func @example(%src: memref<?xf16>, %i: index, %inside: i1) {
+      %run = nvgpu.load %src[%i], predicate = %inside : memref<?xf16> -> vector<8xf16>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$memref, Variadic<Index>:$indices,
+                       Optional<I1>:$predicate);
+  let results = (outs FixedVectorOfRank<[1]>:$value);
+  let assemblyFormat = [{
+    $memref `[` $indices `]` (`,` `predicate` `=` $predicate^)? attr-dict
+    `:` type($memref) `->` type($value)
+  }];
+  let hasVerifier = 1;
+}
+
+def NVGPU_StoreOp : NVGPU_DeviceOp<"store", "70", [AttrSizedOperandSegments]> {
+  let summary = "Stores 1 to 16 bytes with one instruction";
+  let details = [{
+    The reverse of `load`.
+
+    ```mlir
+    func.func @example(%run: vector<8xf16>, %dst: memref<?xf16>, %i: index, %inside: i1) {
+      nvgpu.store %run, %dst[%i], predicate = %inside : vector<8xf16> to memref<?xf16>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins FixedVectorOfRank<[1]>:$value, Arg<AnyMemRef, "", [MemWrite]>:$memref,
+                       Variadic<Index>:$indices, Optional<I1>:$predicate);
+  let assemblyFormat = [{
+    $value `,` $memref `[` $indices `]` (`,` `predicate` `=` $predicate^)? attr-dict
+    `:` type($value) `to` type($memref)
+  }];
+  let hasVerifier = 1;
+}
+
 def NVGPU_DeviceAsyncCopyOp : NVGPU_DeviceOp<"device_async_copy", "80", [AttrSizedOperandSegments]> {
   let summary = "Starts a small copy from global to shared memory";
   let details = [{

@@ -1,7 +1,7 @@
 #ifndef MLIR_NVGPU_INTERFACES_TD
 #define MLIR_NVGPU_INTERFACES_TD
 
-include "mlir/IR/Interfaces.td"
+include "mlir/IR/OpBase.td"
 
 def DeviceOpInterface : OpInterface<"DeviceOpInterface"> {
   let cppNamespace = "::mlir::nv";
@@ -10,6 +10,10 @@ def DeviceOpInterface : OpInterface<"DeviceOpInterface"> {
     InterfaceMethod<"The oldest chip and PTX version that can run this op.",
                     "::mlir::nv::Requirement", "getRequirement">
   ];
+}
+
+def TileLevel : NativeOpTrait<"TileLevel"> {
+  let cppNamespace = "::mlir::nv";
 }
 
 #endif

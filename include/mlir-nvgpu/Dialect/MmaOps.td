@@ -24,9 +24,9 @@ def NVGPU_MmaSyncOp : NVGPU_MmaOp<"mma.sync"> {
     lane's fragment, one row of the vector per register: `vector<4x2xf16>` is four registers of
     two halves. A row of C always has two elements.
 
-    `i8` and `i4` are signed, `ui8` and `ui4` unsigned, and integer sums saturate. A and B may
-    differ in signedness or in the kind of fp8. `f32` inputs are read as tf32, which drops their
-    low 13 bits, and compile only if `tf32Enabled` agrees to that.
+    `i8` and `i4` are signed, `ui8` and `ui4` unsigned, and integer sums saturate unless they
+    `wrap`. A and B may differ in signedness or in the kind of fp8. `f32` inputs are read as tf32,
+    which drops their low 13 bits, and compile only if `tf32Enabled` agrees to that.
     [Instructions](instructions.md) lists the shapes, their targets and the fragments.
 
     ```mlir
@@ -39,7 +39,7 @@ def NVGPU_MmaSyncOp : NVGPU_MmaOp<"mma.sync"> {
   }];
   let arguments = (ins AnyFixedVectorOfNonZeroRank:$matrixA, AnyFixedVectorOfNonZeroRank:$matrixB,
                        AnyFixedVectorOfNonZeroRank:$matrixC, I64ArrayAttr:$mmaShape,
-                       UnitAttr:$tf32Enabled);
+                       UnitAttr:$tf32Enabled, UnitAttr:$wrap);
   let assemblyFormat = [{
     `(` $matrixA `,` $matrixB `,` $matrixC `)` attr-dict
     `:` `(` type($matrixA) `,` type($matrixB) `,` type($matrixC) `)` `->` type($res)

@@ -4,6 +4,7 @@
 include "mlir-nvgpu/Dialect/BarrierOps.td"
 include "mlir-nvgpu/Dialect/CopyOps.td"
 include "mlir-nvgpu/Dialect/MmaOps.td"
+include "mlir-nvgpu/Dialect/RingOps.td"
 include "mlir-nvgpu/Dialect/ThreadOps.td"
 include "mlir-nvgpu/Dialect/TmaOps.td"
 include "mlir-nvgpu/Dialect/WarpgroupOps.td"

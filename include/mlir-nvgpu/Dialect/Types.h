@@ -7,6 +7,7 @@
 #include "mlir-nvgpu/Hardware/Instructions.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
+#include "mlir/IR/TensorEncoding.h"
 
 #include "mlir-nvgpu/Dialect/Dialect.h.inc"
 #include "mlir-nvgpu/Dialect/Enums.h.inc"
@@ -31,6 +32,9 @@ int64_t getStorageBits(Type element);
 std::optional<Scalar> getInputScalar(Type element);
 std::optional<Scalar> getScalar(Type element);
 
+/// Whether A and B both belong to this family of instructions.
+bool takesInputs(const MmaTypes &types, Type a, Type b);
+
 /// The driver's CUtensorMapDataType that moves this element.
 std::optional<int> getTensorMapDataType(Type element);
 
@@ -38,6 +42,16 @@ std::optional<int> getTensorMapDataType(Type element);
 inline int getSwizzleWidth(TensorMapSwizzleKind swizzle) {
   return kChunkBytes << int(swizzle);
 }
+
+inline TensorMapSwizzleKind getSwizzleOfWidth(int64_t width) {
+  return TensorMapSwizzleKind(llvm::Log2_64(width / kChunkBytes));
+}
+
+/// Of a register tile or a shared tile.
+Position getTileShape(Type tile);
+Type getTileElementType(Type tile);
+/// Null until one is chosen.
+LayoutAttr getLayout(Type tile);
 
 /// How a shared tile is cut into panels (see the descriptor type).
 struct Panels {

@@ -51,6 +51,10 @@ struct MmaInstruction {
   /// Volta's f16 m8n8k4 computes four products at once. Their matrices are
   /// stacked: A and C along the rows, B along the columns.
   int getNumProducts() const;
+  /// The part of C that one instruction covers, with those four in a square.
+  Position getWarpShape() const {
+    return getNumProducts() > 1 ? Position{2 * m, 2 * n} : Position{m, n};
+  }
   /// A is MxK (MxK/2 if sparse), B is KxN and C is MxN.
   Layout getFragment(MmaOperand operand, Scalar accumulator) const;
   Requirement getRequirement(Scalar accumulator) const;

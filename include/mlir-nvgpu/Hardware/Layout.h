@@ -20,14 +20,46 @@
 
 namespace mlir::nv {
 
-constexpr int kWarpSize = 32;
+constexpr int kLaneBits = 5;
+constexpr int kWarpSize = 1 << kLaneBits;
 constexpr int kWarpgroupWarps = 4;
 constexpr int kWarpgroupSize = kWarpSize * kWarpgroupWarps;
 
+/// A place in a matrix, a step between places, or a shape.
 struct Position {
   int64_t row = 0;
   int64_t column = 0;
+
+  /// Axis 0 counts rows, and axis 1 columns.
+  static Position along(int axis, int64_t distance) {
+    return axis ? Position{0, distance} : Position{distance, 0};
+  }
+  int64_t &operator[](int axis) { return axis ? column : row; }
+  int64_t operator[](int axis) const { return axis ? column : row; }
+  int64_t getArea() const { return row * column; }
+  bool isZero() const { return !row && !column; }
+  Position transposedIf(bool flip) const {
+    return flip ? Position{column, row} : *this;
+  }
+  Position operator+(Position b) const {
+    return {row + b.row, column + b.column};
+  }
+  Position operator-(Position b) const {
+    return {row - b.row, column - b.column};
+  }
+  Position operator&(Position b) const {
+    return {row & b.row, column & b.column};
+  }
+  bool operator==(Position b) const { return (*this - b).isZero(); }
+  bool operator!=(Position b) const { return !(*this == b); }
+  bool operator<(Position b) const {
+    return std::pair(row, column) < std::pair(b.row, b.column);
+  }
 };
+
+inline llvm::hash_code hash_value(Position position) {
+  return llvm::hash_combine(position.row, position.column);
+}
 
 class Layout {
 public:
@@ -41,8 +73,8 @@ public:
   static Layout rowFragment(int64_t rows, int64_t columns, int run);
 
   /// Rows of `width` bytes under the swizzle of that width. The elements are
-  /// the bytes of memory in address order.
-  static Layout swizzle(int width);
+  /// the bytes of memory in address order. The hardware's `unit` is 16.
+  static Layout swizzle(int width, int unit = 16);
 
   Layout transposed() const;
 

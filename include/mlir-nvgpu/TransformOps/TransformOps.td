@@ -12,6 +12,9 @@ class NVGPU_TransformOp<string mnemonic>
          [FunctionalStyleTransformOpTrait, MemoryEffectsOpInterface,
           DeclareOpInterfaceMethods<TransformOpInterface>]>;
 
+defvar MmaSyncOptions = (ins OptionalAttr<StrAttr>:$arch, OptionalAttr<DenseI64ArrayAttr>:$shape,
+                             UnitAttr:$tf32);
+
 def ApplyNVGPUToNVVMConversionPatternsOp
     : Op<Transform_Dialect, "apply_conversion_patterns.nvgpu.nvgpu_to_nvvm",
          [DeclareOpInterfaceMethods<ConversionPatternDescriptorOpInterface,
@@ -74,5 +77,29 @@ def RewriteCopyAsTmaOp : NVGPU_TransformOp<"rewrite_copy_as_tma"> {
   let arguments = (ins TransformHandleTypeInterface:$target);
   let assemblyFormat = "$target attr-dict `:` functional-type(operands, results)";
 }
+
+def RewriteMatmulAsMmaSyncOp : NVGPU_TransformOp<"rewrite_matmul_as_mma_sync"> {
+  let summary = "Turns contractions in a kernel into `mma.sync` ops";
+  let description = [{
+    Takes any sizes, transposes and mixed types. The block's warps share the work; a contraction
+    that only some warps reach is run by each of those. Operands in shared memory are read with
+    `ldmatrix` where their alignment allows. `shape` picks an instruction; by default it is the
+    best that `arch` has. f32 runs as tf32x3, or as tf32 with `tf32`.
+  }];
+  let arguments = !con((ins TransformHandleTypeInterface:$target), MmaSyncOptions);
+  let assemblyFormat = "$target attr-dict `:` functional-type(operands, results)";
+}
+
+def RewriteMatmulAsWgmmaOp : NVGPU_TransformOp<"rewrite_matmul_as_wgmma"> {
+  let summary = "Turns contractions in a kernel into `warpgroup.mma` ops";
+  let description = [{
+    Like `rewrite_matmul_as_mma_sync`, for a block of whole warpgroups that runs each contraction
+    together. The operands pass through swizzled shared memory.
+  }];
+  let arguments = (ins TransformHandleTypeInterface:$target, UnitAttr:$tf32);
+  let assemblyFormat = "$target attr-dict `:` functional-type(operands, results)";
+}
+
+include "mlir-nvgpu/TransformOps/ScheduleOps.td"
 
 #endif

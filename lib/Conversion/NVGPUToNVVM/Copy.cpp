@@ -6,11 +6,11 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-static NVVM::MMALayout getLayout(bool transpose) {
+static NVVM::MMALayout getMatrixOrder(bool transpose) {
   return transpose ? NVVM::MMALayout::col : NVVM::MMALayout::row;
 }
 
-static NVVM::LdStMatrixShapeAttr getTileShape(Emitter &emitter) {
+static NVVM::LdStMatrixShapeAttr getMatrixShape(Emitter &emitter) {
   return NVVM::LdStMatrixShapeAttr::get(emitter.op->getContext(), 8, 8);
 }
 
@@ -19,8 +19,8 @@ void nv::storeMatrices(Emitter &emitter, Value address, ValueRange registers,
   auto words = llvm::map_to_vector(registers, [&](Value packed) {
     return emitter.bitcast(packed, emitter.intType(32));
   });
-  emitter.create<NVVM::StMatrixOp>(address, words, getLayout(transpose),
-                                   getTileShape(emitter),
+  emitter.create<NVVM::StMatrixOp>(address, words, getMatrixOrder(transpose),
+                                   getMatrixShape(emitter),
                                    NVVM::LdStMatrixEltType::B16);
 }
 
@@ -34,8 +34,8 @@ static LogicalResult lowerLdMatrix(LdMatrixOp op, LdMatrixOp::Adaptor adaptor,
   Value address = emitter.address(op.getSrcMemref().getType(),
                                   adaptor.getSrcMemref(), adaptor.getIndices());
   Value loaded = emitter.create<NVVM::LdMatrixOp>(
-      type, address, tiles, getLayout(op.getTranspose()), getTileShape(emitter),
-      NVVM::LdStMatrixEltType::B16);
+      type, address, tiles, getMatrixOrder(op.getTranspose()),
+      getMatrixShape(emitter), NVVM::LdStMatrixEltType::B16);
   return emitter.replaceWith(joinFragment(
       emitter, op.getType(),
       tiles > 1 ? emitter.unpack(loaded) : SmallVector<Value>{loaded}));

@@ -11,6 +11,7 @@ void addAccumulatorLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addAccumulatorStoreLowering(const LLVMTypeConverter &,
                                  RewritePatternSet &);
 void addBarrierLowerings(const LLVMTypeConverter &, RewritePatternSet &);
+void addAccessLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addCopyLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addMmaLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addThreadLowerings(const LLVMTypeConverter &, RewritePatternSet &);

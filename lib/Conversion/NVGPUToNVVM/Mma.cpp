@@ -45,7 +45,10 @@ static LogicalResult lowerMma(Op op, typename Op::Adaptor adaptor,
       ptx.inputs(splitFragment(emitter, adaptor.getMatrixA())),
       ptx.inputs(splitFragment(emitter, adaptor.getMatrixB())),
       ptx.inputs(addend)};
-  if constexpr (std::is_same_v<Op, MmaSparseSyncOp>) {
+  bool saturates = isInteger(c);
+  if constexpr (std::is_same_v<Op, MmaSyncOp>) {
+    saturates &= !op.getWrap();
+  } else {
     operands.push_back(ptx.input(
         emitter.bitcast(adaptor.getSparseMetadata(), emitter.intType(32))));
     operands.push_back(std::to_string(op.getSparsitySelector()));
@@ -53,7 +56,7 @@ static LogicalResult lowerMma(Op op, typename Op::Adaptor adaptor,
   const MmaInstruction &row = op.getInstruction();
   ptx.line("mma{0}.sync.aligned.m{1}n{2}k{3}.row.col{4}.{5}.{6}.{7}.{5} {8};",
            row.isSparse() ? ".sp" : "", row.m, row.n, row.k,
-           isInteger(c) ? ".satfinite" : "", getPtxName(c), getPtxName(a),
+           saturates ? ".satfinite" : "", getPtxName(c), getPtxName(a),
            getPtxName(b), llvm::join(operands, ", "));
   return emitter.replaceWith(
       joinFragment(emitter, op.getType(), ptx.emit(/*pure=*/true)));

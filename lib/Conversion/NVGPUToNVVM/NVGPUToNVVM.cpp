@@ -54,9 +54,9 @@ void nv::addNVGPUTypeConversions(LLVMTypeConverter &converter) {
 void nv::populateNVGPUToNVVMPatterns(const LLVMTypeConverter &converter,
                                      RewritePatternSet &patterns) {
   for (auto add : {addAccumulatorLowerings, addAccumulatorStoreLowering,
-                   addBarrierLowerings, addCopyLowerings, addMmaLowerings,
-                   addThreadLowerings, addTmaLowerings, addWgmmaLowerings,
-                   populateTensorMapCreationPattern})
+                   addBarrierLowerings, addAccessLowerings, addCopyLowerings,
+                   addMmaLowerings, addThreadLowerings, addTmaLowerings,
+                   addWgmmaLowerings, populateTensorMapCreationPattern})
     add(converter, patterns);
 }
 

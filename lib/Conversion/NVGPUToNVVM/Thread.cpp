@@ -1,4 +1,4 @@
-// Reciprocals, electing a thread, and register budgets.
+// Reciprocals, electing a thread, register budgets and the warp's barrier.
 
 #include "Families.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -36,7 +36,14 @@ static LogicalResult lowerSetMaxRegisters(SetMaxRegistersOp op,
   return emitter.replaceWith();
 }
 
+static LogicalResult lowerWarpBarrier(WarpBarrierOp, WarpBarrierOp::Adaptor,
+                                      Emitter &emitter) {
+  emitter.create<NVVM::SyncWarpOp>(emitter.i32(-1));
+  return emitter.replaceWith();
+}
+
 void nv::addThreadLowerings(const LLVMTypeConverter &converter,
                             RewritePatternSet &patterns) {
-  addLowerings(converter, patterns, lowerRcp, lowerElect, lowerSetMaxRegisters);
+  addLowerings(converter, patterns, lowerRcp, lowerElect, lowerSetMaxRegisters,
+               lowerWarpBarrier);
 }

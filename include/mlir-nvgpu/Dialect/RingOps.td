@@ -1,0 +1,142 @@
+#ifndef MLIR_NVGPU_RING_OPS_TD
+#define MLIR_NVGPU_RING_OPS_TD
+
+include "mlir-nvgpu/Dialect/TileOps.td"
+
+def NVGPU_RingCreateOp : NVGPU_TileLevelOp<"ring.create"> {
+  let summary = "Makes an empty ring";
+  let description = [{
+    The whole block runs it, at the top level of the kernel. One team fills the ring, and one
+    team, the same or another, waits for its slots and releases them, in the same order.
+
+    ```mlir
+    func.func @example() {
+      %ring = nvgpu.ring.create : <4, tma, [<128x64xf16>, <64x256xf16>]>
+      return
+    }
+    ```
+  }];
+  let results = (outs Res<NVGPU_Ring, "", [MemAlloc]>:$ring);
+  let assemblyFormat = "attr-dict `:` type($ring)";
+}
+
+def NVGPU_RingFillOp : NVGPU_TileLevelOp<"ring.fill", [AttrSizedOperandSegments]> {
+  let summary = "Starts to copy tiles from global memory into the next slot of a ring";
+  let description = [{
+    It waits until the slot is released. Each source is read as by `tile.load`, with two entries
+    of `dims` for each, and the kernel must not write it. With a false `if` nothing happens.
+
+    `cp_async` and `tma` read memrefs of the host, at indices that are a multiple of 16 bytes
+    into a row. One that they cannot read as it lies is repacked before the launch.
+
+    ```mlir
+    !ring = !nvgpu.ring<4, tma, [<128x64xf16>, <64x256xf16>]>
+    func.func @example(%ring: !ring, %a: memref<?x?xf16>, %b: memref<?x?xf16>, %i: index,
+                       %j: index, %k: index) {
+      nvgpu.ring.fill %ring from %a, %b at (%i, %k), (%j, %k) dims [0, 1, 1, 0]
+          : !ring from memref<?x?xf16>, memref<?x?xf16>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Ring:$ring, Variadic<AnyMemRef>:$sources,
+                       VariadicOfVariadic<Index, "ranks">:$indices, DenseI32ArrayAttr:$ranks,
+                       DenseI64ArrayAttr:$dims, Optional<I1>:$predicate);
+  let assemblyFormat = [{
+    $ring `from` $sources `at` $indices `dims` $dims (`if` $predicate^)? attr-dict
+    `:` type($ring) `from` type($sources)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    Window getWindow(unsigned tile) {
+      return {cast<TypedValue<MemRefType>>(getSources()[tile]), getIndices()[tile],
+              getDims().slice(2 * tile, 2)};
+    }
+  }];
+}
+
+def NVGPU_RingWaitOp : NVGPU_TileLevelOp<"ring.wait", [InferTypeOpAdaptor]> {
+  let summary = "Waits for the next slot of a ring, and gives its tiles";
+  let description = [{
+    The tiles are valid until the slot is released. `ahead` promises that at least this many
+    later `ring.fill` ops have run, those with a false `if` included; `cp_async` leaves their
+    copies running.
+
+    ```mlir
+    func.func @example(%ring: !nvgpu.ring<3, cp_async, [<128x32xf16>, <32x128xf16>]>) {
+      %a, %b = nvgpu.ring.wait %ring {ahead = 1} : <3, cp_async, [<128x32xf16>, <32x128xf16>]>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Ring:$ring,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<64>]>,
+                                         "0">:$ahead);
+  let results = (outs Variadic<NVGPU_SharedTile>:$tiles);
+  let assemblyFormat = "$ring attr-dict `:` type($ring)";
+}
+
+def NVGPU_RingReleaseOp : NVGPU_TileLevelOp<"ring.release"> {
+  let summary = "Gives the oldest slot of a ring back";
+  let description = [{
+    ```mlir
+    func.func @example(%ring: !nvgpu.ring<2, registers, [<64x64xf32>]>) {
+      nvgpu.ring.release %ring : <2, registers, [<64x64xf32>]>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Ring:$ring);
+  let assemblyFormat = "$ring attr-dict `:` type($ring)";
+}
+
+defvar TeamTraits = [RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">,
+                     NoRegionArguments];
+
+def NVGPU_RoleOp : NVGPU_TileLevelOp<"role", TeamTraits> {
+  let summary = "Runs a region on some of the block's warps";
+  let description = [{
+    Warps `first` to `first + warps - 1` are the team of the tile ops inside, and the others skip
+    it. With `registers`, the team is whole warpgroups, which move to that budget (sm_90a).
+
+    ```mlir
+    func.func @example() {
+      nvgpu.role first 0 warps 8 registers 232 {
+      }
+      nvgpu.role first 8 warps 4 registers 40 {
+      }
+      return
+    }
+    ```
+  }];
+  let arguments = (ins I64Attr:$first, I64Attr:$warps, OptionalAttr<I64Attr>:$registers);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    `first` $first `warps` $warps (`registers` $registers^)? attr-dict-with-keyword $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def NVGPU_EachWarpOp : NVGPU_TileLevelOp<"each_warp", TeamTraits> {
+  let summary = "Makes each warp a team of its own";
+  let description = [{
+    Each warp that reaches the op runs the tile ops inside on its own operands. They cannot use
+    shared tiles.
+
+    ```mlir
+    func.func @example(%c: memref<?x?xf32>, %own_row: index, %j: index) {
+      nvgpu.each_warp {
+        %zeros = arith.constant dense<0.0> : tensor<16x16xf32>
+        nvgpu.tile.store %zeros, %c[%own_row, %j] : tensor<16x16xf32> to memref<?x?xf32>
+      }
+      return
+    }
+    ```
+  }];
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "(`->` type($results)^)? attr-dict-with-keyword $region";
+  let hasRegionVerifier = 1;
+}
+
+#endif

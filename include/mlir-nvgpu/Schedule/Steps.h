@@ -1,0 +1,49 @@
+// The steps of a schedule, as ScheduleOps.td describes them. `op` is a
+// contraction, and follows it from a linalg op to a `tile.dot`.
+
+#ifndef MLIR_NVGPU_SCHEDULE_STEPS_H
+#define MLIR_NVGPU_SCHEDULE_STEPS_H
+
+#include "mlir-nvgpu/Dialect/Types.h"
+#include "mlir-nvgpu/Transforms/Transforms.h"
+
+namespace mlir::nv {
+
+/// Empty if the step was taken.
+using Verdict = std::optional<Refusal>;
+
+Verdict bufferizePayload(RewriterBase &rewriter, Operation *root);
+bool isContraction(Operation *op);
+
+Verdict tileResult(RewriterBase &rewriter, Operation *op, Position tile);
+Verdict tileReduction(RewriterBase &rewriter, Operation *op, int64_t k);
+Verdict fuseElementwise(RewriterBase &rewriter, Operation *op);
+Verdict mapToBlocks(RewriterBase &rewriter, Operation *op, int64_t warps,
+                    int64_t band);
+Verdict keepInRegisters(RewriterBase &rewriter, Operation *&op,
+                        bool narrowSums = false);
+
+Verdict promoteToShared(RewriterBase &rewriter, Operation *&op);
+Verdict copyWith(RewriterBase &rewriter, Operation *&op, CopyEngine engine);
+Verdict pipelineRing(RewriterBase &rewriter, Operation *&op, int64_t stages);
+Verdict specializeWarps(RewriterBase &rewriter, Operation *&op,
+                        bool budgetsRegisters);
+
+struct TensorCoreOptions {
+  DotUnit unit;
+  bool tf32;
+  std::optional<StringRef> arch = {};
+  std::optional<ArrayRef<int64_t>> shape = {};
+};
+
+Verdict useTensorCores(RewriterBase &rewriter, Operation *&op,
+                       const TensorCoreOptions &options);
+/// Replaces a contraction in any kernel with tile ops.
+Verdict rewriteAsDots(RewriterBase &rewriter, Operation *op,
+                      const TensorCoreOptions &options);
+
+Verdict offload(RewriterBase &rewriter, Operation *root);
+
+} // namespace mlir::nv
+
+#endif

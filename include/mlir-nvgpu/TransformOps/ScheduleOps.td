@@ -1,0 +1,112 @@
+// The steps of a schedule. The program runs, with the same results, after each of them.
+
+// A step on the whole payload, which keeps its handle.
+class NVGPU_PayloadStep<string mnemonic>
+    : Op<Transform_Dialect, "nvgpu." # mnemonic,
+         [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+          DeclareOpInterfaceMethods<TransformOpInterface>]> {
+  let arguments = (ins TransformHandleTypeInterface:$root);
+  let assemblyFormat = "$root attr-dict `:` type($root)";
+}
+
+// A step that takes contractions, as linalg ops or as `tile.dot` ops, and gives them back.
+class NVGPU_Step<string mnemonic, dag options = (ins)> : NVGPU_TransformOp<mnemonic> {
+  let arguments = !con((ins TransformHandleTypeInterface:$target), options);
+  let results = (outs TransformHandleTypeInterface:$result);
+  let assemblyFormat = "$target attr-dict `:` functional-type(operands, results)";
+}
+
+class CountUpTo<int most> : ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<most>]>;
+
+def BufferizePayloadOp : NVGPU_PayloadStep<"bufferize"> {
+  let summary = "Turns the tensors of a module into row-major memrefs";
+  let description = "Tensor arguments are not written, and each tensor result is a new buffer.";
+}
+
+def MatchContractionsOp
+    : Op<Transform_Dialect, "nvgpu.match_contractions",
+         [NavigationTransformOpTrait, MemoryEffectsOpInterface,
+          DeclareOpInterfaceMethods<TransformOpInterface>]> {
+  let summary = "Finds the linalg contractions in the target, in their order";
+  let arguments = (ins TransformHandleTypeInterface:$root);
+  let results = (outs TransformHandleTypeInterface:$result);
+  let assemblyFormat = "$root attr-dict `:` functional-type(operands, results)";
+}
+
+def TileResultOp : NVGPU_Step<"tile_result", (ins CountUpTo<1024>:$m, CountUpTo<1024>:$n)> {
+  let summary = "Cuts the result of a contraction into tiles of `m` by `n`";
+  let description = [{
+    The tiles are the iterations of an `scf.forall`. Batch dimensions are cut into ones. The host
+    first asserts that the sizes of the operands agree.
+  }];
+}
+
+def TileReductionOp : NVGPU_Step<"tile_reduction", (ins CountUpTo<1024>:$k)> {
+  let summary = "Sums a contraction in steps of `k`, in an `scf.for`";
+}
+
+def FuseElementwiseOp : NVGPU_Step<"fuse_elementwise"> {
+  let summary = "Moves the elementwise ops next to a tiled contraction into its tiles";
+  let description = [{
+    Takes the ops just before that write its result, such as a fill, and those just after that read
+    it, or what another of them wrote. Where that is right only if two buffers do not overlap, the
+    host asserts so.
+  }];
+}
+
+def MapToBlocksOp : NVGPU_Step<"map_to_blocks", (ins CountUpTo<32>:$warps,
+                                                     DefaultValuedAttr<CountUpTo<1024>, "1">:$band)> {
+  let summary = "Runs each tile of a contraction in a block of `warps` warps";
+  let description = [{
+    Blocks go down `band` rows of tiles before they move right, so that those that run together
+    share operands in L2. Buffers from `memref.alloc` that the kernel uses move to `gpu.alloc`.
+  }];
+}
+
+def KeepInRegistersOp : NVGPU_Step<"keep_in_registers", (ins UnitAttr:$narrow_sums)> {
+  let summary = "Turns the linalg ops of a contraction's kernel into tile ops";
+  let description = [{
+    The sums stay in registers across the loop over K and through the fused ops, and a temporary
+    buffer that nothing reads any more is dropped. Sums of 16-bit floats are kept in f32 unless
+    `narrow_sums`. The steps below take this one first, if the script has not.
+  }];
+}
+
+def PromoteToSharedOp : NVGPU_Step<"promote_to_shared"> {
+  let summary = "Passes the operands of a contraction through a ring in shared memory";
+  let description = "The ring has one stage. The steps on rings take this one first if need be.";
+}
+
+def CopyWithTmaOp : NVGPU_Step<"copy_with_tma"> {
+  let summary = "Fills the ring of a contraction with TMA";
+}
+
+def CopyWithCpAsyncOp : NVGPU_Step<"copy_with_cp_async"> {
+  let summary = "Fills the ring of a contraction with `cp.async`";
+}
+
+def PipelineRingOp : NVGPU_Step<"pipeline_ring", (ins CountUpTo<64>:$stages)> {
+  let summary = "Gives the ring of a contraction `stages` slots, and fills them ahead of their use";
+}
+
+def SpecializeWarpsOp : NVGPU_Step<"specialize_warps", (ins UnitAttr:$budget_registers)> {
+  let summary = "Leaves the filling of a kernel's rings to a warpgroup of its own";
+  let description = [{
+    The block grows by that warpgroup (sm_90). With `budget_registers` it gives its registers to the
+    others (sm_90a).
+  }];
+}
+
+def UseMmaSyncOp : NVGPU_Step<"use_mma_sync", MmaSyncOptions> {
+  let summary = "Multiplies with `mma.sync`";
+  let description = "The options are those of `rewrite_matmul_as_mma_sync`.";
+}
+
+def UseWgmmaOp : NVGPU_Step<"use_wgmma", (ins UnitAttr:$tf32)> {
+  let summary = "Multiplies with wgmma";
+  let description = "f32 runs as tf32x3, or as tf32 with `tf32`.";
+}
+
+def OffloadOp : NVGPU_PayloadStep<"offload"> {
+  let summary = "Gives each linalg op that is still on the host a plain kernel of its own";
+}

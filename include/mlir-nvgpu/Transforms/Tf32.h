@@ -1,0 +1,23 @@
+// tf32x3, on vectors or on tiles.
+
+#ifndef MLIR_NVGPU_TRANSFORMS_TF32_H
+#define MLIR_NVGPU_TRANSFORMS_TF32_H
+
+#include "mlir/IR/Builders.h"
+
+namespace mlir::nv {
+
+struct Tf32Parts {
+  Value big, small;
+};
+
+Tf32Parts splitForTf32(ImplicitLocOpBuilder &builder, Value x);
+
+/// `a * b + c`, from a `multiply` that computes the same in tf32.
+Value multiplyInThree(ImplicitLocOpBuilder &builder, Tf32Parts a, Tf32Parts b,
+                      Value c,
+                      function_ref<Value(Value, Value, Value)> multiply);
+
+} // namespace mlir::nv
+
+#endif

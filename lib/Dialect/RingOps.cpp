@@ -1,0 +1,63 @@
+#include "Rules.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+LogicalResult RingFillOp::verify() {
+  ArrayRef<SharedTileType> tiles = getRing().getType().getTiles();
+  if (getSources().size() != tiles.size() ||
+      getRanks().size() != tiles.size() || getDims().size() != 2 * tiles.size())
+    return emitOpError() << "each of the ring's " << tiles.size()
+                         << " tiles needs a source, its indices and two dims";
+  for (auto [number, tile] : llvm::enumerate(tiles)) {
+    Window window = getWindow(number);
+    if (failed(Buffer{*this, "a source", window.memref}.verifyGlobal()) ||
+        failed(verifyWindow(*this, window, tile)) ||
+        failed(verifyRange(*this, "an entry of dims",
+                           std::min(window.dims[0], window.dims[1]), 0,
+                           window.indices.size() - 1)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult RingWaitOp::inferReturnTypes(MLIRContext *,
+                                           std::optional<Location> loc,
+                                           Adaptor adaptor,
+                                           SmallVectorImpl<Type> &types) {
+  auto ring = dyn_cast<RingType>(adaptor.getRing().getType());
+  if (!ring)
+    return emitOptionalError(loc, "'nvgpu.ring.wait' op takes a ring");
+  llvm::append_range(types, ring.getTiles());
+  return success();
+}
+
+static LogicalResult verifyTeam(Operation *op) {
+  if (op->getRegion(0).front().back().getOperandTypes() != op->getResultTypes())
+    return op->emitOpError("must yield the types of its results");
+  return success();
+}
+
+LogicalResult RoleOp::verifyRegions() {
+  constexpr int kMaxWarps = kMaxBlockThreads / kWarpSize;
+  if ((*this)->getParentOfType<RoleOp>() ||
+      (*this)->getParentOfType<EachWarpOp>())
+    return emitOpError("cannot be inside another team");
+  if (failed(verifyRange(*this, "first", getFirst(), 0, kMaxWarps - 1)) ||
+      failed(
+          verifyRange(*this, "warps", getWarps(), 1, kMaxWarps - getFirst())))
+    return failure();
+  if (std::optional<uint64_t> registers = getRegisters()) {
+    if (getFirst() % kWarpgroupWarps || getWarps() % kWarpgroupWarps)
+      return emitOpError() << "only whole warpgroups have a budget, so 'first' "
+                           << "and 'warps' must be multiples of 4";
+    if (*registers % 8 || *registers < 24 || *registers > 256)
+      return emitOpError() << "the budget is " << int64_t(*registers)
+                           << ", but must be a multiple of 8 from 24 to 256";
+  }
+  return verifyTeam(*this);
+}
+
+LogicalResult EachWarpOp::verifyRegions() { return verifyTeam(*this); }
+
+void YieldOp::build(OpBuilder &, OperationState &) {}

@@ -1,0 +1,95 @@
+// What the steps need to know of linalg ops, and how they cut them.
+
+#ifndef MLIR_NVGPU_LIB_SCHEDULE_STRUCTURED_H
+#define MLIR_NVGPU_LIB_SCHEDULE_STRUCTURED_H
+
+#include "mlir-nvgpu/Dialect/NVGPU.h"
+#include "mlir-nvgpu/Schedule/Steps.h"
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+
+namespace mlir::nv {
+
+inline Refusal refuse(Operation *op, const Twine &reason) {
+  return {op->getLoc(), reason.str()};
+}
+
+/// `C += cast(A) * cast(B)` on memrefs.
+struct Contraction {
+  Verdict match(Operation *candidate);
+
+  /// The loops that the rows and the columns of an operand run along.
+  std::array<unsigned, 2> getLoops(MmaOperand operand) const;
+  /// What the dot multiplies, with its signedness.
+  Type getInputType(MmaOperand operand) const;
+  /// C's type, or f32 or i32 if that is wider.
+  Type getWideSumType() const;
+  Type getResultType() const;
+  /// An fma on tiles as they were loaded, into sums of any width.
+  TileDotOp createDot(ImplicitLocOpBuilder &builder, Value a, Value b,
+                      Value sums) const;
+
+  linalg::LinalgOp op;
+  unsigned m, n, k;
+  /// The parallel loops and the reductions besides those three.
+  SmallVector<unsigned> batches, otherReductions;
+
+private:
+  struct Input {
+    /// Those that the dot cannot do itself, in their order.
+    SmallVector<Operation *> casts;
+    Type type;
+  };
+  std::array<Input, 2> inputs;
+};
+
+/// Extends or truncates the elements of a tile.
+Value resizeElements(ImplicitLocOpBuilder &builder, Value tile, Type element);
+/// A copy of a scalar op that works on tiles of one shape.
+Operation *cloneOnTiles(ImplicitLocOpBuilder &builder, Operation *op,
+                        ValueRange tiles);
+
+/// Whether `op` is a linalg op on memrefs that tile ops can do element by
+/// element.
+bool isElementwiseOnTiles(Operation *op);
+
+/// The size of each loop, made at the builder.
+SmallVector<OpFoldResult> getLoopSizes(OpBuilder &builder, linalg::LinalgOp op);
+/// Moves `op` to the builder, where it runs only the given part of each loop.
+void restrictLoops(RewriterBase &rewriter, linalg::LinalgOp op,
+                   ArrayRef<OpFoldResult> offsets,
+                   ArrayRef<OpFoldResult> sizes);
+
+/// A memref as a part of the one behind its subviews.
+struct Slice {
+  /// Looks through the subviews in `container` that keep rank and strides.
+  Slice(OpBuilder &builder, Value memref, Operation *container);
+
+  Value base;
+  /// A size is null where no subview gives it and the type does not.
+  SmallVector<OpFoldResult> offsets, sizes;
+};
+
+/// The `gpu.launch`, or else the `scf.forall`, that runs the tiles of `op`.
+Operation *getContainer(Operation *op);
+inline bool isOutside(Value value, Operation *container) {
+  return !container->isAncestor(value.getParentBlock()->getParentOp());
+}
+
+/// On a container whose buffers the host has checked for overlap.
+constexpr StringLiteral kCheckedAttr = "nvgpu.disjoint_buffers";
+
+void assertSizesAgree(OpBuilder &builder, linalg::LinalgOp op);
+/// Asserts that the two share no byte, or if `mayBeSame` that they are one.
+void assertDisjoint(OpBuilder &builder, Location loc, Value written,
+                    Value other, bool mayBeSame);
+
+/// Takes the sums of a kernel's loops, and what it stores and loads again, out
+/// of memory.
+void keepTilesInRegisters(RewriterBase &rewriter, Operation *kernel);
+
+/// The ops that use a buffer or a view of it, the views among them, last first.
+SmallVector<Operation *> getAllUsers(Value buffer);
+
+} // namespace mlir::nv
+
+#endif

@@ -1,0 +1,195 @@
+#include "Layouts.h"
+
+#include "mlir-nvgpu/Tiles/Tiles.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+constexpr int kSectorBits = 32 * 8;
+constexpr int kWarpgroupBits = 7;
+
+int64_t nv::getRegisterBits(Type element) {
+  return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
+}
+
+static int64_t getChunkElements(Type element) {
+  return std::max<int64_t>(1, kChunkBytes * 8 /
+                                  llvm::PowerOf2Ceil(std::max<int64_t>(
+                                      getRegisterBits(element), 8)));
+}
+
+int64_t nv::getRun(LayoutAttr layout, Position shape, Type element, int axis) {
+  return getEvenPart(layout.getMask()[axis] | shape[axis] |
+                     getChunkElements(element));
+}
+
+LayoutAttr nv::getCoalescedLayout(Type tile, int axis, const Team &team,
+                                  int64_t shortestRun) {
+  Position shape = getTileShape(tile);
+  int64_t share = getEvenPart(shape.getArea()) >> team.getBits();
+  int64_t run = getEvenPart(shape[axis] | std::max(share, shortestRun) |
+                            getChunkElements(getTileElementType(tile)));
+  SmallVector<Position> steps;
+  for (auto [along, step] : {std::pair(axis, run), {!axis, 1}})
+    for (; shape[along] % (2 * step) == 0; step *= 2)
+      steps.push_back(Position::along(along, step));
+  steps.resize(team.getBits());
+  return LayoutAttr::getShortest(tile.getContext(), steps);
+}
+
+/// How many neighbours along `axis` a thread holds with the lanes next to it.
+static int64_t getSpan(LayoutAttr layout, Position shape, int axis) {
+  int64_t span = getEvenPart(layout.getMask()[axis] | shape[axis]);
+  while (llvm::is_contained(layout.getSteps().take_front(kLaneBits),
+                            Position::along(axis, span)))
+    span *= 2;
+  return span;
+}
+
+LayoutAttr nv::getStoreLayout(LayoutAttr layout, Type tile, int axis,
+                              const Team &team) {
+  Position shape = getTileShape(tile);
+  Type element = getTileElementType(tile);
+  LayoutAttr coalesced = getCoalescedLayout(tile, axis, team);
+  auto isGood = [&](LayoutAttr candidate) {
+    return getSpan(candidate, shape, axis) >=
+           std::min(kSectorBits / getRegisterBits(element),
+                    getSpan(coalesced, shape, axis));
+  };
+  if (isGood(layout))
+    return layout;
+  // Spreading the lanes out takes only shuffles.
+  for (int64_t factor =
+           getChunkElements(element) / getRun(layout, shape, element, axis);
+       factor > 1; factor /= 2) {
+    SmallVector<Position> steps(layout.getSteps());
+    Position used;
+    bool collides = false;
+    for (auto [bit, step] : llvm::enumerate(steps)) {
+      step[axis] *= bit < kLaneBits ? factor : 1;
+      collides |= !(used & step).isZero() ||
+                  (step[axis] && shape[axis] % (2 * step[axis]));
+      used = used + step;
+    }
+    if (collides)
+      continue;
+    if (auto spread = LayoutAttr::getShortest(tile.getContext(), steps);
+        isGood(spread))
+      return spread;
+  }
+  return coalesced;
+}
+
+Fragment::Fragment(TileDotOp dot, MmaOperand operand) {
+  const MmaInstruction &instruction = *dot.getMmaInstruction();
+  Layout layout = instruction.getFragment(
+      operand, *getScalar(dot.getType().getElementType()));
+  steps.assign(layout.getThreadBases());
+  for (int64_t element = 0; element < layout.getElementsPerThread(); ++element)
+    elements.push_back(layout.locate(element));
+  if (instruction.getNumProducts() > 1) {
+    steps[2] = {operand == MmaOperand::B ? 0 : instruction.m, 0};
+    steps[3] = {0, operand == MmaOperand::A ? 0 : instruction.n};
+  }
+}
+
+/// Each warpgroup gets a part in one piece, which one descriptor can name.
+static SmallVector<Position> getWgmmaSteps(TileDotOp dot) {
+  Position part = getTileShape(dot.getType());
+  SmallVector<Position> steps(getWgmmaAccumulator(kWgmmaM, 8).getThreadBases());
+  for (int bit = kWarpgroupBits; bit < Team::of(dot).getBits(); ++bit) {
+    int axis = !llvm::isPowerOf2_64(part.row) || part.row == kWgmmaM;
+    if (!llvm::isPowerOf2_64(part[axis]) || part[axis] <= 16)
+      break;
+    steps.push_back(Position::along(axis, part[axis] /= 2));
+  }
+  return steps;
+}
+
+LayoutAttr nv::getSumLayout(TileDotOp dot, bool keepsRows) {
+  Team team = Team::of(dot);
+  if (dot.getUnit() == DotUnit::FMA)
+    return getCoalescedLayout(dot.getType(), 1, team);
+  if (dot.getUnit() == DotUnit::WGMMA)
+    return LayoutAttr::getShortest(dot.getContext(), getWgmmaSteps(dot));
+
+  // Warps take turns along the rows, so that a strip of rows has all of them,
+  // and lie far apart along the columns, so that stores can spread the lanes.
+  SmallVector<Position> steps = Fragment(dot, MmaOperand::C).steps;
+  Position shape = getTileShape(dot.getType()), part = shape,
+           unit = dot.getMmaInstruction()->getWarpShape();
+  int64_t down = unit.row, across = getEvenPart(shape.column) / 2;
+  while (int(steps.size()) < team.getBits()) {
+    bool hasRows = shape.row % (2 * down) == 0,
+         hasColumns = across >= unit.column;
+    if (hasRows && (keepsRows || !hasColumns || part.row >= part.column)) {
+      steps.push_back({std::exchange(down, down * 2), 0});
+      part.row /= 2;
+    } else if (hasColumns) {
+      steps.push_back({0, std::exchange(across, across / 2)});
+      part.column /= 2;
+    } else {
+      break;
+    }
+  }
+  return LayoutAttr::getShortest(dot.getContext(), steps);
+}
+
+bool nv::isSumLayout(TileDotOp dot, LayoutAttr layout) {
+  if (dot.getUnit() != DotUnit::MMA_SYNC)
+    return dot.getUnit() == DotUnit::FMA || layout == getSumLayout(dot, false);
+  Position unit = dot.getMmaInstruction()->getWarpShape(), inside;
+  for (auto [bit, step] : llvm::enumerate(Fragment(dot, MmaOperand::C).steps)) {
+    if (layout.getStep(bit) != step)
+      return false;
+    inside = inside + step;
+  }
+  return (layout.getMask() & (unit - Position{1, 1})) == inside;
+}
+
+LayoutAttr nv::getOperandLayout(TileDotOp dot, MmaOperand operand,
+                                LayoutAttr sums) {
+  LayoutAttr own = sums.without(operand == MmaOperand::A);
+  if (dot.getUnit() == DotUnit::FMA)
+    return own;
+  SmallVector<Position> steps;
+  if (dot.getUnit() == DotUnit::WGMMA)
+    steps.assign(getWgmmaOperandA(kWgmmaM, dot.getK(),
+                                  *getInputScalar(dot.getInputType(operand)))
+                     .getThreadBases());
+  else
+    steps = Fragment(dot, operand).steps;
+  while (steps.size() < own.getSteps().size())
+    steps.push_back(own.getStep(steps.size()));
+  return LayoutAttr::getShortest(dot.getContext(), steps);
+}
+
+Position nv::getWarpgroupPart(TileDotOp dot, MmaOperand operand) {
+  Position part = getTileShape(dot.getType());
+  SmallVector<Position> steps = getWgmmaSteps(dot);
+  for (Position step : ArrayRef(steps).drop_front(kWarpgroupBits))
+    part = part - step;
+  part[operand == MmaOperand::A] = dot.getK();
+  return part;
+}
+
+const MmaInstruction *nv::chooseMmaInstruction(Type a, Type b, Type c,
+                                               std::optional<Sm> newest,
+                                               Position shape, int64_t k) {
+  auto getCost = [&](const MmaInstruction &row) {
+    Position unit = row.getWarpShape();
+    return std::tuple(
+        row.requirement.sm > newest.value_or(Sm::Sm80), row.getNumProducts(),
+        llvm::alignTo(shape.row, unit.row) *
+            llvm::alignTo(shape.column, unit.column) * llvm::alignTo(k, row.k),
+        -row.m * row.k);
+  };
+  const MmaInstruction *best = nullptr;
+  for (const MmaInstruction &row : getMmaInstructions())
+    if (!row.isSparse() && takesInputs(row.types, a, b) &&
+        llvm::is_contained(row.types.accumulators, getScalar(c)) &&
+        row.requirement.sm <= newest.value_or(Sm::Sm90a) &&
+        (!best || getCost(row) < getCost(*best)))
+      best = &row;
+  return best;
+}

@@ -1,0 +1,313 @@
+// Each bit of an element's position is held by a lane bit, by a warp bit, or
+// in the thread's registers. A conversion changes who holds which bits.
+
+#include "Lowerings.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+/// In accesses to shared memory, which cost as much as a shuffle.
+constexpr int64_t kBarriersCost = 16;
+constexpr int64_t kBankBytes = 128, kScratchBytes = 16384;
+
+using Steps = SmallVector<Position>;
+
+namespace {
+struct Move {
+  enum Kind {
+    /// A bit that made copies now picks one of two registers.
+    Select,
+    /// A lane bit and a register bit change places.
+    Swap,
+    /// Bits move from lanes to any other holder.
+    Shuffle
+  } kind;
+  LayoutAttr result;
+  int bit = 0;
+};
+
+/// A conversion within each warp.
+struct Route {
+  SmallVector<Move> moves;
+  int64_t selects = 0, shuffles = 0;
+};
+} // namespace
+
+static Steps getSteps(LayoutAttr layout) {
+  Steps steps(layout.getSteps());
+  steps.resize(llvm::Log2_32(kMaxBlockThreads));
+  return steps;
+}
+
+static int64_t countWords(LayoutAttr layout, Position shape, int64_t bits) {
+  return llvm::divideCeil(layout.getHeldShape(shape).getArea() * bits, 32);
+}
+
+/// Empty if shared memory is needed, or is cheaper.
+static std::optional<Route> findRoute(LayoutAttr from, LayoutAttr to,
+                                      Position shape, int64_t bits,
+                                      const Team &team) {
+  Steps now = getSteps(from), goal = getSteps(to);
+  for (size_t bit = kLaneBits; bit < now.size(); ++bit)
+    if (!now[bit].isZero() && now[bit] != goal[bit])
+      return std::nullopt;
+  Route route;
+  auto take = [&](Move::Kind kind, int bit) {
+    auto layout = LayoutAttr::getShortest(from.getContext(), now);
+    route.moves.push_back({kind, layout, bit});
+    int64_t words = countWords(layout, shape, bits), half = (words + 1) / 2;
+    route.selects += kind == Move::Select ? words
+                     : kind == Move::Swap ? 3 * half
+                                          : 0;
+    route.shuffles += kind == Move::Shuffle ? words
+                      : kind == Move::Swap  ? half
+                                            : 0;
+  };
+  auto isInRegisters = [&](Position step) {
+    return !step.isZero() && !llvm::is_contained(now, step);
+  };
+  auto selectWhereFree = [&] {
+    for (size_t bit = 0; bit < now.size(); ++bit)
+      if (now[bit].isZero() && isInRegisters(goal[bit])) {
+        now[bit] = goal[bit];
+        take(Move::Select, bit);
+      }
+  };
+  selectWhereFree();
+  for (int bit = 0; bit < kLaneBits; ++bit) {
+    auto entering = isInRegisters(goal[bit])
+                        ? &goal[bit]
+                        : llvm::find_if(goal, isInRegisters);
+    if (now[bit].isZero() || llvm::is_contained(goal, now[bit]) ||
+        entering == goal.end())
+      continue;
+    now[bit] = *entering;
+    take(Move::Swap, bit);
+  }
+  Steps shuffled = llvm::map_to_vector(goal, [&](Position step) {
+    return isInRegisters(step) ? Position() : step;
+  });
+  if (std::exchange(now, shuffled) != shuffled)
+    take(Move::Shuffle, 0);
+  selectWhereFree();
+  if (!team.isEachWarp && route.shuffles > countWords(from, shape, bits) +
+                                               countWords(to, shape, bits) +
+                                               kBarriersCost)
+    return std::nullopt;
+  return route;
+}
+
+static SmallVector<Value> selectAll(TeamBuilder &builder, Value condition,
+                                    ArrayRef<Value> ifSet,
+                                    ArrayRef<Value> ifClear) {
+  SmallVector<Value> words = builder.toWords(ifSet),
+                     others = builder.toWords(ifClear);
+  for (auto [word, other] : llvm::zip(words, others))
+    word = builder.select(condition, word, other);
+  return builder.fromWords(words, ifSet.front().getType(), ifSet.size());
+}
+
+static Registers shuffleLanes(TeamBuilder &builder, const Registers &tile,
+                              LayoutAttr layout) {
+  auto findLane = [&](Position bits) {
+    int64_t lane = 0;
+    for (int bit = 0; bit < kLaneBits; ++bit)
+      lane |= int64_t(!(tile.layout.getStep(bit) & bits).isZero()) << bit;
+    return lane;
+  };
+  Value own = builder.weigh(builder.getThread(),
+                            llvm::map_to_vector(layout.getSteps(), findLane));
+  Registers result = Registers::of(tile.shape, layout);
+  std::map<Position, SmallVector<Position>> byLane;
+  for (Position place : result.getPositions()) {
+    Position fromLanes = place & tile.layout.getMask();
+    byLane[fromLanes].push_back(place - fromLanes);
+  }
+  for (auto &[fromLanes, places] : byLane)
+    result.scatter(fromLanes, places,
+                   builder.shuffle(tile.gather({}, places),
+                                   builder.add(own, findLane(fromLanes)),
+                                   /*byXor=*/false));
+  return result;
+}
+
+static Registers makeMove(TeamBuilder &builder, const Registers &tile,
+                          Move move) {
+  if (move.kind == Move::Shuffle)
+    return shuffleLanes(builder, tile, move.result);
+  Registers result = Registers::of(tile.shape, move.result);
+  Position leaving = tile.layout.getStep(move.bit),
+           entering = move.result.getStep(move.bit);
+  auto places =
+      llvm::filter_to_vector(result.getPositions(), [&](Position place) {
+        return (place & leaving).isZero();
+      });
+  SmallVector<Value> low = tile.gather({}, places),
+                     high = tile.gather(entering, places);
+  Value isSet = builder.isSet(move.bit);
+  if (move.kind == Move::Select) {
+    result.scatter({}, places, selectAll(builder, isSet, high, low));
+    return result;
+  }
+  SmallVector<Value> sent = selectAll(builder, isSet, low, high);
+  SmallVector<Value> received =
+      builder.shuffle(sent, builder.i32(1 << move.bit), /*byXor=*/true);
+  result.scatter({}, places, selectAll(builder, isSet, received, low));
+  result.scatter(leaving, places, selectAll(builder, isSet, high, received));
+  return result;
+}
+
+namespace {
+/// Where a tile lies while it passes through shared memory. From the lowest,
+/// the bits of an address are
+///
+///   run:     position bits that both layouts hold in registers
+///   banks:   the lane bits that write together
+///   further: the rest; each lane bit that reads together also flips a bank
+///
+/// The bits that are left over are in registers too, and count rounds.
+struct Staging {
+  Staging(LayoutAttr from, LayoutAttr to, Position shape, int64_t elementBytes);
+
+  void place(Position bit, int64_t flips = 0) {
+    offsets[bit] = std::exchange(bytes, bytes * 2) | flips;
+    mask = mask + bit;
+  }
+  int64_t getOffset(Position element) const {
+    int64_t offset = 0;
+    for (auto [bit, own] : offsets)
+      offset ^= (element & bit).isZero() ? 0 : own;
+    return offset;
+  }
+
+  Steps run;
+  std::map<Position, int64_t> offsets;
+  Position mask;
+  int64_t bytes;
+};
+} // namespace
+
+Staging::Staging(LayoutAttr from, LayoutAttr to, Position shape,
+                 int64_t elementBytes)
+    : bytes(elementBytes) {
+  Steps held, spread;
+  for (int axis : {1, 0})
+    for (int64_t step = 1; shape[axis] % (2 * step) == 0; step *= 2)
+      ((from.getMask()[axis] | to.getMask()[axis]) & step ? spread : held)
+          .push_back(Position::along(axis, step));
+  for (Position bit : held)
+    if (bytes < kChunkBytes)
+      place(run.emplace_back(bit));
+
+  // Lanes are served in groups of up to 128 bytes.
+  size_t together =
+      std::min<size_t>(llvm::Log2_64(kBankBytes / bytes), kLaneBits);
+  Steps writers(ArrayRef(getSteps(from)).take_front(together)),
+      readers(ArrayRef(getSteps(to)).take_front(together));
+  auto isFree = [&](Position bit) {
+    return !bit.isZero() && !offsets.count(bit);
+  };
+  auto fillTo = [&](int64_t size) {
+    for (Position bit : llvm::concat<Position>(spread, held))
+      if (bytes < size && isFree(bit) && !llvm::is_contained(writers, bit) &&
+          !llvm::is_contained(readers, bit))
+        place(bit);
+  };
+  fillTo(4);
+  SmallVector<int64_t> sharedBanks;
+  for (Position bit : llvm::make_filter_range(writers, isFree)) {
+    if (!llvm::is_contained(readers, bit))
+      sharedBanks.push_back(bytes);
+    place(bit);
+  }
+  for (Position bit : llvm::make_filter_range(readers, isFree))
+    place(bit, bytes < kBankBytes ? 0 : sharedBanks.pop_back_val());
+  for (Position bit : llvm::make_filter_range(spread, isFree))
+    place(bit);
+}
+
+static Registers passThroughShared(TeamBuilder &builder, const Registers &tile,
+                                   LayoutAttr layout) {
+  Type element = tile.values.front().getType();
+  Staging staging(tile.layout, layout, tile.shape, getStorageBits(element) / 8);
+  SmallVector<Position> run = getSums(staging.run);
+  Registers result = Registers::of(tile.shape, layout);
+  auto getParts = [&](const Registers &side) {
+    std::map<Position, SmallVector<Position>> parts;
+    for (Position place : side.getPositions())
+      if ((place & run.back()).isZero())
+        parts[place - (place & staging.mask)].push_back(place);
+    return llvm::to_vector(llvm::make_second_range(parts));
+  };
+  auto written = getParts(tile), read = getParts(result);
+  size_t perRound =
+      std::clamp<size_t>(kScratchBytes / staging.bytes, 1, read.size());
+  Value start = builder.i32(builder.getScratch(perRound * staging.bytes));
+  Value view = builder.arena.getView(element);
+  auto access = [&](LayoutAttr side, ArrayRef<SmallVector<Position>> parts,
+                    function_ref<void(Position, Value)> move) {
+    LinearAddress address(builder, start, staging.bytes, element);
+    address.add(builder.getThread(),
+                llvm::map_to_vector(side.getSteps(), [&](Position step) {
+                  return staging.getOffset(step);
+                }));
+    for (auto [number, part] : llvm::enumerate(parts.take_front(perRound)))
+      for (Position place : part)
+        move(place,
+             address.at(number * staging.bytes + staging.getOffset(place)));
+  };
+  for (size_t first = 0; first < read.size(); first += perRound) {
+    builder.sync();
+    builder.when(builder.isOwner(tile.layout), [&] {
+      access(tile.layout, ArrayRef(written).drop_front(first),
+             [&](Position place, Value index) {
+               StoreOp::create(builder, builder.pack(tile.gather(place, run)),
+                               view, index, Value());
+             });
+    });
+    builder.sync();
+    access(layout, ArrayRef(read).drop_front(first),
+           [&](Position place, Value index) {
+             result.scatter(place, run,
+                            builder.unpack(LoadOp::create(
+                                builder, VectorType::get(run.size(), element),
+                                view, index, Value())));
+           });
+  }
+  return result;
+}
+
+static int64_t getMovedBits(Type element) {
+  return llvm::PowerOf2Ceil(std::max<int64_t>(getRegisterBits(element), 8));
+}
+
+Registers nv::convertLayout(TeamBuilder &builder, Registers tile,
+                            LayoutAttr layout) {
+  Type element = tile.values.front().getType();
+  std::optional<Route> route = findRoute(tile.layout, layout, tile.shape,
+                                         getMovedBits(element), builder.team);
+  for (Value &value : tile.values)
+    value = builder.toBytes(value);
+  if (!route)
+    tile = passThroughShared(builder, tile, layout);
+  else
+    for (Move move : route->moves)
+      tile = makeMove(builder, tile, move);
+  for (Value &value : tile.values)
+    value = builder.fromBytes(value, element);
+  return tile;
+}
+
+std::string nv::describeConversion(TileConvertLayoutOp op) {
+  LayoutAttr from = getLayout(op.getSource().getType()),
+             to = getLayout(op.getType());
+  Position shape = getTileShape(op.getType());
+  int64_t bits = getMovedBits(op.getType().getElementType());
+  if (auto route = findRoute(from, to, shape, bits, Team::of(op)))
+    return llvm::formatv("{0} shuffles and {1} selects", route->shuffles,
+                         route->selects);
+  return llvm::formatv(
+      "{0} words to shared memory and {1} back, between barriers",
+      countWords(from, shape, bits), countWords(to, shape, bits));
+}

@@ -1,0 +1,122 @@
+// Moves between registers and swizzled shared memory.
+
+#include "Lowerings.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+std::optional<MatrixLoad> MatrixLoad::find(LayoutAttr layout, Position shape,
+                                           Type element, int axis) {
+  int64_t bits = getStorageBits(element);
+  if (!element.isIntOrFloat() || !bits || bits > 32)
+    return std::nullopt;
+  auto hasSteps = [&](int first, int along, int64_t step, int count) {
+    return llvm::all_of(llvm::seq(count), [&](int bit) {
+      return layout.getStep(first + bit) == Position::along(along, step << bit);
+    });
+  };
+  int64_t packing = 32 / bits;
+  MatrixLoad load{layout, shape, false, {}, {}, 1};
+  if (hasSteps(0, axis, packing, 2)) {
+    for (int64_t step = 1; step < packing; step *= 2)
+      load.bases.push_back(Position::along(axis, step));
+    load.steps = {layout.getStep(2), layout.getStep(3), layout.getStep(4)};
+  } else if (bits == 16 && hasSteps(0, !axis, 2, 2) &&
+             hasSteps(2, axis, 1, 3)) {
+    load.transposes = true;
+    load.bases = {Position::along(!axis, 1)};
+    load.steps = {load.bases[0], layout.getStep(0), layout.getStep(1)};
+  } else {
+    return std::nullopt;
+  }
+  Position taken = layout.getMask();
+  for (Position basis : load.bases) {
+    if (!(taken & basis).isZero())
+      return std::nullopt;
+    taken = taken + basis;
+  }
+  // Down first and then across, as mma.sync wants its registers side by side.
+  for (int along : {0, 1, 0, 1}) {
+    Position next = Position::along(along, getEvenPart(~taken[along]));
+    if (load.matrices == 4 || shape[along] % (2 * next[along]))
+      continue;
+    load.matrices *= 2;
+    load.bases.push_back(next);
+    load.steps.push_back(next);
+    taken = taken + next;
+  }
+  load.steps.resize(kLaneBits);
+  while (load.steps.size() < layout.getSteps().size())
+    load.steps.push_back(layout.getStep(load.steps.size()));
+  return load;
+}
+
+Registers
+MatrixLoad::emit(TeamBuilder &builder, Value memref,
+                 function_ref<SmallVector<Value>(Position)> getIndices) const {
+  Registers tile = Registers::of(shape, layout);
+  SmallVector<Position> elements = getSums(bases);
+  auto type =
+      VectorType::get({matrices, int64_t(elements.size()) / matrices},
+                      cast<MemRefType>(memref.getType()).getElementType());
+  for (Position corner : tile.getPositions())
+    if ((corner & elements.back()).isZero())
+      tile.scatter(corner, elements,
+                   builder.unpack(LdMatrixOp::create(builder, type, memref,
+                                                     getIndices(corner),
+                                                     transposes, matrices)));
+  return tile;
+}
+
+SmallVector<int64_t> SharedTile::getOffsets(ArrayRef<Position> steps) const {
+  return llvm::map_to_vector(
+      steps, [&](Position step) { return type.getOffset(step); });
+}
+
+LinearAddress SharedTile::getAddress(TeamBuilder &builder,
+                                     ArrayRef<Position> steps) const {
+  LinearAddress address(builder, start, type.getSwizzle() * kSwizzleRows,
+                        type.getElementType());
+  address.add(builder.getThread(), getOffsets(steps));
+  return address;
+}
+
+Registers SharedTile::read(TeamBuilder &builder, LayoutAttr layout,
+                           Position shape, Position corner) const {
+  Type element = type.getElementType();
+  int axis = !type.getColumnMajor();
+  Value view = builder.arena.getView(element);
+  auto load = MatrixLoad::find(layout, shape, element, axis);
+  LinearAddress address =
+      getAddress(builder, load ? ArrayRef(load->steps) : layout.getSteps());
+  auto getIndices = [&](Position place) {
+    return SmallVector<Value>{address.at(type.getOffset(corner + place))};
+  };
+  if (load)
+    return load->emit(builder, view, getIndices);
+  Registers tile = Registers::of(shape, layout);
+  int64_t run = getRun(layout, shape, element, axis);
+  for (Position place : tile.getPositions())
+    if (place[axis] % run == 0)
+      tile.scatter(
+          place, getLine(axis, run),
+          builder.unpack(LoadOp::create(builder, VectorType::get(run, element),
+                                        view, getIndices(place), Value())));
+  return tile;
+}
+
+void SharedTile::write(TeamBuilder &builder, const Registers &tile) const {
+  int axis = !type.getColumnMajor();
+  int64_t run = getRun(tile.layout, tile.shape, type.getElementType(), axis);
+  builder.when(builder.isOwner(tile.layout), [&] {
+    LinearAddress address = getAddress(builder, tile.layout.getSteps());
+    for (Position place : tile.getPositions()) {
+      if (place[axis] % run)
+        continue;
+      Value value = builder.pack(tile.gather(place, getLine(axis, run)));
+      StoreOp::create(builder, value,
+                      builder.arena.getView(type.getElementType()),
+                      address.at(type.getOffset(place)), Value());
+    }
+  });
+}

@@ -1,0 +1,127 @@
+// The lowering of each family of tile ops.
+
+#ifndef MLIR_NVGPU_LIB_TILES_LOWERINGS_H
+#define MLIR_NVGPU_LIB_TILES_LOWERINGS_H
+
+#include "TeamBuilder.h"
+
+namespace mlir::nv {
+
+class AlignmentAnalysis;
+class LaneIndexing;
+
+/// The thread's elements of a window, with the tests that keep them inside.
+class Cursor {
+public:
+  /// Thread 0 is at the window's corner, and each bit adds its step.
+  Cursor(TeamBuilder &builder, const Window &window, Position shape,
+         ArrayRef<Position> steps, Value predicate = {});
+
+  SmallVector<Value> getIndices(Position element);
+  /// Null if it is known to be.
+  Value isInside(Position element);
+  /// How many of `run` elements from here on along `axis` are inside; null if
+  /// all.
+  Value countInside(Position element, int axis, int64_t run);
+
+private:
+  struct Place {
+    Value index, isInside;
+  };
+  Place getPlace(int axis, int64_t distance);
+
+  TeamBuilder &builder;
+  Window window;
+  Value predicate;
+  /// Null along an axis that needs no test.
+  std::array<Value, 2> sizes;
+  std::map<std::pair<int, int64_t>, Place> places;
+};
+
+Registers loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
+                   const Window &window, Type tile);
+void storeTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
+               const Window &window, const Registers &tile);
+
+/// A shared tile, at a byte of the arena that is an i32.
+struct SharedTile {
+  SharedTile(SharedTileType type, Value start) : type(type), start(start) {}
+  SharedTile(TeamBuilder &builder, Value tile)
+      : type(cast<SharedTileType>(tile.getType())),
+        start(builder.castTo(builder.getI32Type(), tile)) {}
+
+  SmallVector<int64_t> getOffsets(ArrayRef<Position> steps) const;
+  /// The address of the thread's first element.
+  LinearAddress getAddress(TeamBuilder &builder,
+                           ArrayRef<Position> steps) const;
+  /// Reads the part of `shape` at `corner`.
+  Registers read(TeamBuilder &builder, LayoutAttr layout, Position shape,
+                 Position corner = {}) const;
+  void write(TeamBuilder &builder, const Registers &tile) const;
+
+  SharedTileType type;
+  Value start;
+};
+
+/// How `ldmatrix` can fill a layout from rows that run along an axis.
+struct MatrixLoad {
+  static std::optional<MatrixLoad> find(LayoutAttr layout, Position shape,
+                                        Type element, int axis);
+
+  /// `getIndices` finds a row's start, given the thread's by `steps`.
+  Registers emit(TeamBuilder &builder, Value memref,
+                 function_ref<SmallVector<Value>(Position)> getIndices) const;
+
+  LayoutAttr layout;
+  Position shape;
+  bool transposes;
+  /// From thread to thread, for the rows whose addresses they give.
+  SmallVector<Position> steps;
+  /// The elements that one instruction gives a thread, as bits.
+  SmallVector<Position> bases;
+  int matrices;
+};
+
+Registers convertLayout(TeamBuilder &builder, Registers tile,
+                        LayoutAttr layout);
+/// What that costs each thread.
+std::string describeConversion(TileConvertLayoutOp op);
+
+void lowerReduce(TeamBuilder &builder, TileReduceOp op);
+
+/// Whether a wgmma reads `tile`, which then needs a proxy fence.
+bool isReadByWgmma(Value tile);
+void lowerDot(TeamBuilder &builder, TileDotOp op, bool isOverlapped);
+
+class RingLowering {
+public:
+  RingLowering(TeamBuilder &builder, RingCreateOp op);
+
+  void fill(TeamBuilder &builder, AlignmentAnalysis &alignment, RingFillOp op);
+  void wait(TeamBuilder &builder, RingWaitOp op);
+  void release(TeamBuilder &builder);
+
+private:
+  /// A slot's number, and whether it is on an odd lap, in local variables.
+  struct Counter {
+    Value slot, isOdd;
+  };
+  std::pair<Value, Value> advance(TeamBuilder &builder, const Counter &counter);
+  SharedTile getTile(TeamBuilder &builder, Value slot, unsigned number);
+  Value getTensorMap(Value source, SharedTileType tile);
+  void copyWithTma(TeamBuilder &builder, RingFillOp op, Value slot);
+
+  RingCreateOp ring;
+  RingType type;
+  bool feedsWgmma = false;
+  int64_t start, slotBytes = 0;
+  SmallVector<int64_t> offsets;
+  Counter filled, awaited, released;
+  /// Null if team barriers hand the slots over.
+  Value full, empty;
+  DenseMap<std::pair<Value, Type>, Value> tensorMaps;
+};
+
+} // namespace mlir::nv
+
+#endif

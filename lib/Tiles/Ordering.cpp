@@ -1,0 +1,161 @@
+// Where a team must wait for itself, and where a wgmma need not be waited for.
+
+#include "Stages.h"
+#include "mlir-nvgpu/Analysis/MemoryAccess.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+bool nv::usesMBarriers(Value ring) {
+  return cast<RingType>(ring.getType()).getEngine() == CopyEngine::TMA ||
+         !llvm::all_equal(llvm::map_range(ring.getUsers(), [](Operation *user) {
+           return Team::of(user).op;
+         }));
+}
+
+/// Turns `wait, fill, dot, release` into `wait, dot, release the slot before,
+/// fill`, so that the tensor cores never run dry.
+static TileDotOp overlap(scf::ForOp loop) {
+  SmallVector<Operation *> steps;
+  for (Operation &op : *loop.getBody())
+    if (!isMemoryEffectFree(&op))
+      steps.push_back(&op);
+  if (steps.size() < 3)
+    return {};
+  auto wait = dyn_cast<RingWaitOp>(steps.front());
+  auto dot = dyn_cast<TileDotOp>(steps.end()[-2]);
+  auto release = dyn_cast<RingReleaseOp>(steps.back());
+  auto fills = ArrayRef(steps).drop_front().drop_back(2);
+  if (!wait || !dot || !release || dot.getUnit() != DotUnit::WGMMA)
+    return {};
+  TypedValue<RingType> ring = wait.getRing();
+  auto sums = dyn_cast<BlockArgument>(dot.getC());
+  if (release.getRing() != ring || ring.getType().getStages() < 2 ||
+      !usesMBarriers(ring) || dot.getA().getDefiningOp() != wait ||
+      dot.getB().getDefiningOp() != wait || !sums ||
+      sums.getOwner() != loop.getBody() || !sums.hasOneUse() ||
+      !dot->hasOneUse() || loop.getTiedLoopYieldedValue(sums)->get() != dot ||
+      !llvm::all_of(fills, [&](Operation *op) {
+        return isa<RingFillOp>(op) && op->getOperand(0) == ring;
+      }))
+    return {};
+
+  ImplicitLocOpBuilder builder(release.getLoc(), release);
+  auto releaseIf = [&](arith::CmpIPredicate predicate, Value bound) {
+    Value holds =
+        arith::CmpIOp::create(builder, predicate, loop.getLowerBound(), bound);
+    OpBuilder(scf::IfOp::create(builder, holds).thenYield()).clone(*release);
+  };
+  releaseIf(arith::CmpIPredicate::ne, loop.getInductionVar());
+  for (Operation *fill : fills)
+    fill->moveBefore(release);
+  builder.setInsertionPointAfter(loop);
+  releaseIf(loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                  : arith::CmpIPredicate::slt,
+            loop.getUpperBound());
+  release.erase();
+  return dot;
+}
+
+DenseSet<Operation *> nv::overlapDots(Operation *kernel) {
+  DenseSet<Operation *> dots;
+  kernel->walk([&](scf::ForOp loop) {
+    if (TileDotOp dot = overlap(loop))
+      dots.insert(dot);
+  });
+  return dots;
+}
+
+/// Whether a slot may have been released since the team's last `ring.wait`,
+/// which is a barrier.
+static bool followsRelease(RingFillOp fill) {
+  auto releases = [&](Operation *op) {
+    return llvm::any_of(fill.getRing().getUsers(), [&](Operation *user) {
+      return isa<RingReleaseOp>(user) && op->isAncestor(user);
+    });
+  };
+  Operation *team = Team::of(fill).op;
+  for (Operation *inner = fill; inner != team; inner = inner->getParentOp()) {
+    for (Operation *op = inner; (op = op->getPrevNode());) {
+      if (releases(op))
+        return true;
+      if (isa<RingWaitOp>(op) && op->getOperand(0) == fill.getRing())
+        return false;
+    }
+    Operation *outer = inner->getParentOp();
+    if (outer != team && isa<LoopLikeOpInterface>(outer) && releases(outer))
+      return true;
+  }
+  return false;
+}
+
+namespace {
+struct Access {
+  Operation *op;
+  Window window;
+  Type tile;
+};
+} // namespace
+
+static std::pair<Value, int64_t> splitConstant(Value index) {
+  if (std::optional<int64_t> constant = getConstantIntValue(index))
+    return {Value(), *constant};
+  if (auto sum = index.getDefiningOp<arith::AddIOp>())
+    if (std::optional<int64_t> constant = getConstantIntValue(sum.getRhs()))
+      return {sum.getLhs(), *constant};
+  return {index, 0};
+}
+
+/// Whether no element goes to different threads in the two.
+static bool needNoOrder(const Access &a, const Access &b, const Team &team) {
+  if (a.window.memref != b.window.memref || a.window.dims != b.window.dims)
+    return false;
+  Position shape = getTileShape(a.tile), other = getTileShape(b.tile);
+  for (int axis : {0, 1}) {
+    int64_t dim = a.window.dims[axis];
+    if (dim < 0)
+      continue;
+    auto [baseOfA, first] = splitConstant(a.window.indices[dim]);
+    auto [baseOfB, second] = splitConstant(b.window.indices[dim]);
+    if (baseOfA == baseOfB &&
+        (first + shape[axis] <= second || second + other[axis] <= first))
+      return true;
+  }
+  return a.window == b.window && a.tile == b.tile &&
+         getLayout(a.tile).getHeldShape(shape).getArea() * team.getThreads() ==
+             shape.getArea();
+}
+
+static bool shareLoop(Operation *a, Operation *b, const Team &team) {
+  while ((a = a->getParentOp()) != team.op)
+    if (isa<LoopLikeOpInterface>(a) && a->isAncestor(b))
+      return true;
+  return false;
+}
+
+DenseSet<Operation *> nv::findOrderedAccesses(Operation *kernel) {
+  DenseSet<Operation *> ordered;
+  SmallVector<Access> accesses;
+  kernel->walk([&](Operation *op) {
+    if (auto load = dyn_cast<TileLoadOp>(op))
+      accesses.push_back({op, load.getWindow(), load.getType()});
+    if (auto store = dyn_cast<TileStoreOp>(op))
+      accesses.push_back({op, store.getWindow(), store.getTile().getType()});
+    if (auto fill = dyn_cast<RingFillOp>(op);
+        fill && !usesMBarriers(fill.getRing()) && followsRelease(fill))
+      ordered.insert(op);
+  });
+  for (const Access &access : accesses) {
+    Team team = Team::of(access.op);
+    for (const Access &other : accesses)
+      if ((isa<TileStoreOp>(access.op) || isa<TileStoreOp>(other.op)) &&
+          getRoot(access.window.memref) == getRoot(other.window.memref) &&
+          Team::of(other.op).op == team.op &&
+          (shareLoop(access.op, other.op, team) ||
+           (&other < &access && !needNoOrder(access, other, team))))
+        ordered.insert(access.op);
+  }
+  return ordered;
+}

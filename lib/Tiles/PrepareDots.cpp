@@ -1,0 +1,85 @@
+#include "Stages.h"
+#include "mlir-nvgpu/Transforms/Tf32.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+static Value share(ImplicitLocOpBuilder &builder, Value tile) {
+  if (!isTile(tile))
+    return tile;
+  return TileShareOp::create(
+      builder, SharedTileType::get(cast<ShapedType>(tile.getType())), tile);
+}
+
+static Value read(ImplicitLocOpBuilder &builder, Value tile) {
+  auto type = dyn_cast<SharedTileType>(tile.getType());
+  if (!type)
+    return tile;
+  return TileReadOp::create(
+      builder,
+      RankedTensorType::get({type.getRows(), type.getColumns()},
+                            type.getElementType()),
+      tile);
+}
+
+/// The reference unit loops over K, so it needs operands that it can index.
+static void prepareFma(ImplicitLocOpBuilder &builder, TileDotOp dot) {
+  for (auto [operand, isUnsigned] :
+       {std::pair(&dot.getAMutable(), dot.getUnsignedA()),
+        {&dot.getBMutable(), dot.getUnsignedB()}}) {
+    Value tile = operand->get();
+    if (Type element = getTileElementType(tile.getType());
+        !getTensorMapDataType(element)) {
+      Type wide = cast<TensorType>(tile.getType())
+                      .cloneWith(std::nullopt, dot.getType().getElementType());
+      if (element.isFloat())
+        tile = arith::ExtFOp::create(builder, wide, tile);
+      else if (isUnsigned)
+        tile = arith::ExtUIOp::create(builder, wide, tile);
+      else
+        tile = arith::ExtSIOp::create(builder, wide, tile);
+    }
+    operand->set(share(builder, tile));
+  }
+}
+
+static void prepareWgmma(ImplicitLocOpBuilder &builder, TileDotOp dot) {
+  if (dot.getTf32Enabled() || !dot.getInputType(MmaOperand::A).isF32())
+    return dot.getBMutable().set(share(builder, dot.getB()));
+  dot.setTf32Enabled(true);
+  Tf32Parts a = splitForTf32(builder, read(builder, dot.getA()));
+  Tf32Parts b = splitForTf32(builder, read(builder, dot.getB()));
+  b = {share(builder, b.big), share(builder, b.small)};
+  dot.getD().replaceAllUsesWith(multiplyInThree(
+      builder, a, b, dot.getC(), [&](Value left, Value right, Value sums) {
+        Operation *product = builder.clone(*dot);
+        product->setOperands({left, right, sums});
+        return product->getResult(0);
+      }));
+  dot.erase();
+}
+
+LogicalResult nv::prepareDots(Operation *kernel) {
+  WalkResult result = kernel->walk([](TileDotOp dot) -> WalkResult {
+    Team team = Team::of(dot);
+    ImplicitLocOpBuilder builder(dot.getLoc(), dot);
+    if (dot.getUnit() == DotUnit::MMA_SYNC)
+      return success();
+    if (team.isEachWarp)
+      return dot.emitOpError()
+             << "runs in each warp on its own only as mma_sync";
+    if (dot.getUnit() == DotUnit::FMA) {
+      prepareFma(builder, dot);
+      return success();
+    }
+    if (team.first % kWarpgroupWarps || team.warps % kWarpgroupWarps)
+      return dot.emitOpError()
+             << "wgmma needs whole warpgroups of 4 warps, but the team is "
+                "warps "
+             << team.first << " to " << team.first + team.warps - 1;
+    prepareWgmma(builder, dot);
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}

@@ -1,0 +1,244 @@
+// TMA and cp.async read rows that are contiguous and start on 16 bytes. Whether
+// an operand has them is decided at launch, without a branch:
+//
+//   copy   = gpu.alloc(suitable ? 0 : size)
+//   launch   (suitable ? 0 : tiles) blocks that fill it
+//   source = suitable ? operand : copy
+
+#include "Stages.h"
+#include "mlir-nvgpu/Analysis/Alignment.h"
+#include "mlir-nvgpu/Analysis/MemoryAccess.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include <map>
+
+using namespace mlir;
+using namespace mlir::nv;
+
+constexpr int64_t kCopiedExtent = 64, kCopyThreads = 256;
+
+namespace {
+/// A source's dimensions as the ring needs them: the contiguous one last.
+using Order = SmallVector<int64_t>;
+
+class Repacker : ImplicitLocOpBuilder {
+public:
+  Repacker(Location loc, Operation *launch, TypedValue<MemRefType> source,
+           const Order &order)
+      : ImplicitLocOpBuilder(loc, launch), launch(launch), source(source),
+        order(order), element(source.getType().getElementType()),
+        chunk(kChunkBytes * 8 / getStorageBits(element)) {}
+
+  Value run(SmallVectorImpl<Operation *> &added);
+
+private:
+  Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
+  Value get(OpFoldResult value) {
+    return getValueOrCreateConstantIndexOp(*this, getLoc(), value);
+  }
+  template <typename Op>
+  Value apply(Value a, Value b) {
+    return createOrFold<Op>(a, b);
+  }
+  Value equals(Value a, int64_t b) {
+    return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, a, index(b));
+  }
+  Value select(Value condition, Value a, Value b) {
+    return createOrFold<arith::SelectOp>(condition, a, b);
+  }
+  Value view(Value base, Value offset, ArrayRef<Value> sizes,
+             ArrayRef<Value> strides);
+  Operation *launchCopy(Value isSuitable, Value destination,
+                        ArrayRef<Value> sizes);
+
+  Operation *launch;
+  TypedValue<MemRefType> source;
+  const Order &order;
+  Type element;
+  int64_t chunk;
+};
+} // namespace
+
+static bool isKnownSuitable(MemRefType type, const Order &order) {
+  auto [strides, offset] = type.getStridesAndOffset();
+  int64_t chunk = kChunkBytes * 8 / getStorageBits(type.getElementType());
+  return llvm::is_sorted(order) && type.hasStaticShape() &&
+         type.getNumElements() && strides.pop_back_val() == 1 && offset >= 0 &&
+         offset % chunk == 0 && llvm::all_of(strides, [&](int64_t stride) {
+           return stride > 0 && stride % chunk == 0;
+         });
+}
+
+Value Repacker::view(Value base, Value offset, ArrayRef<Value> sizes,
+                     ArrayRef<Value> strides) {
+  SmallVector<int64_t> dynamic(sizes.size(), ShapedType::kDynamic),
+      steps = dynamic;
+  SmallVector<OpFoldResult> mixed(strides);
+  mixed.back() = getIndexAttr(steps.back() = 1);
+  return create<memref::ReinterpretCastOp>(
+      MemRefType::get(dynamic, element,
+                      getAttr<StridedLayoutAttr>(ShapedType::kDynamic, steps),
+                      source.getType().getMemorySpace()),
+      base, OpFoldResult(offset), SmallVector<OpFoldResult>(sizes), mixed);
+}
+
+Operation *Repacker::launchCopy(Value isSuitable, Value destination,
+                                ArrayRef<Value> sizes) {
+  size_t rank = sizes.size();
+  auto getExtent = [&](size_t dim) {
+    return index(dim + 2 < rank ? 1 : kCopiedExtent);
+  };
+  SmallVector<Value> counts;
+  Value one = index(1), blocks = one;
+  for (auto [dim, size] : llvm::enumerate(sizes)) {
+    counts.push_back(apply<arith::CeilDivUIOp>(size, getExtent(dim)));
+    blocks = apply<arith::MulIOp>(blocks, counts.back());
+  }
+  blocks = select(isSuitable, index(0), blocks);
+  auto copy =
+      create<gpu::LaunchOp>(blocks, one, one, index(kCopyThreads), one, one);
+  copy.setFunction("repack");
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&copy.getBody().front());
+  SmallVector<Value> from(rank), to(rank);
+  Value rest = copy.getBlockIds().x;
+  for (size_t dim = rank; dim--;) {
+    Value place = apply<arith::RemUIOp>(rest, counts[dim]);
+    from[order[dim]] = to[dim] = apply<arith::MulIOp>(place, getExtent(dim));
+    rest = apply<arith::DivUIOp>(rest, counts[dim]);
+  }
+  Value tile = create<TileLoadOp>(
+      RankedTensorType::get({kCopiedExtent, kCopiedExtent}, element), source,
+      from, getDenseI64ArrayAttr(ArrayRef(order).take_back(2)));
+  create<TileStoreOp>(tile, destination, to, DenseI64ArrayAttr());
+  create<gpu::TerminatorOp>();
+  return copy;
+}
+
+Value Repacker::run(SmallVectorImpl<Operation *> &added) {
+  auto parts = create<memref::ExtractStridedMetadataOp>(source);
+  Value offset = parts.getOffset();
+  Value start = create<memref::ExtractAlignedPointerAsIndexOp>(source);
+  Value excess = apply<arith::AddIOp>(
+      start, apply<arith::MulIOp>(offset, index(kChunkBytes / chunk)));
+  Value isSuitable =
+      equals(apply<arith::AndIOp>(excess, index(kChunkBytes - 1)), 0);
+  auto require = [&](Value condition) {
+    isSuitable = apply<arith::AndIOp>(isSuitable, condition);
+  };
+  auto isPositive = [&](Value value) {
+    return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sgt, value,
+                                       index(0));
+  };
+
+  // An empty operand becomes zeros, as a tensor map cannot be empty.
+  size_t rank = order.size();
+  SmallVector<Value> sizes(rank), padded(rank), strides(rank), packed(rank);
+  Value count = index(1);
+  for (size_t dim = rank; dim--;) {
+    Value size = get(parts.getConstifiedMixedSizes()[order[dim]]),
+          stride = get(parts.getConstifiedMixedStrides()[order[dim]]);
+    require(isPositive(size));
+    padded[dim] = sizes[dim] = apply<arith::MaxSIOp>(size, index(1));
+    packed[dim] = count;
+    // The stride of a single row means nothing.
+    strides[dim] = stride = select(equals(size, 1), count, stride);
+    if (dim + 1 == rank) {
+      require(equals(stride, 1));
+      padded[dim] = apply<arith::AndIOp>(
+          apply<arith::AddIOp>(sizes[dim], index(chunk - 1)), index(-chunk));
+    } else {
+      require(isPositive(stride));
+      require(equals(apply<arith::AndIOp>(stride, index(chunk - 1)), 0));
+    }
+    count = apply<arith::MulIOp>(count, padded[dim]);
+  }
+  Value copy = create<gpu::AllocOp>(
+                   MemRefType::get(ShapedType::kDynamic, element, AffineMap(),
+                                   source.getType().getMemorySpace()),
+                   Type(), ValueRange(), select(isSuitable, index(0), count),
+                   ValueRange())
+                   .getMemref();
+  added.push_back(
+      launchCopy(isSuitable, view(copy, index(0), padded, packed), padded));
+  Value own = view(parts.getBaseBuffer(), offset, sizes, strides);
+  Value chosen = select(isSuitable, own, view(copy, index(0), sizes, packed));
+  setInsertionPointAfter(launch);
+  create<gpu::DeallocOp>(Type(), ValueRange(), copy);
+  return chosen;
+}
+
+static LogicalResult checkUnwritten(RingFillOp fill, Operation *kernel) {
+  WalkResult result = kernel->walk([&](Operation *op) -> WalkResult {
+    for (Value operand : op->getOperands())
+      if (isa<MemRefType>(operand.getType()) && !isa<RingFillOp>(op) &&
+          hasEffect<MemoryEffects::Write>(op, operand) &&
+          llvm::is_contained(llvm::map_range(fill.getSources(), getRoot),
+                             getRoot(operand)))
+        return op->emitOpError(
+            "writes a buffer that a ring of its kernel reads");
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+LogicalResult nv::repackSources(Operation *kernel,
+                                SmallVectorImpl<Operation *> &added) {
+  SmallVector<RingFillOp> fills;
+  kernel->walk([&](RingFillOp fill) { fills.push_back(fill); });
+  if (fills.empty())
+    return success();
+  LaneIndexing lanes(kernel);
+  auto launch = dyn_cast<gpu::LaunchOp>(kernel);
+  std::map<std::pair<void *, Order>, Value> repacked;
+  for (RingFillOp fill : fills) {
+    if (failed(checkUnwritten(fill, kernel)))
+      return failure();
+    RingType ring = fill.getRing().getType();
+    SmallVector<int64_t> dims(fill.getDims());
+    for (auto [number, tile] : llvm::enumerate(ring.getTiles())) {
+      Window window = fill.getWindow(number);
+      int minorAxis = !tile.getColumnMajor();
+      int64_t rank = window.indices.size(), minor = window.dims[minorAxis];
+      const char *problem = nullptr;
+      if (!launch || launch.getAsyncToken() ||
+          kernel->isAncestor(window.memref.getParentBlock()->getParentOp()))
+        problem =
+            "reads only memrefs from outside a gpu.launch that is not async";
+      else if (lanes.get(window.indices[minor]).getDivisor() *
+                   tile.getElementBytes() <
+               kChunkBytes)
+        problem = "starts only at a multiple of 16 bytes into a row, which one "
+                  "of the indices is not known to be";
+      else if (ring.getEngine() == CopyEngine::TMA && rank > kMaxTmaRank)
+        problem = "reads memrefs of rank 5 at most";
+      if (problem && ring.getEngine() != CopyEngine::REGISTERS)
+        return fill.emitOpError()
+               << stringifyEnum(ring.getEngine()) << " " << problem
+               << "; fill the ring from registers";
+      if (problem)
+        continue;
+
+      Order order;
+      for (int64_t dim = 0; dim < rank; ++dim)
+        if (!llvm::is_contained(window.dims, dim))
+          order.push_back(dim);
+      order.append({window.dims[!minorAxis], minor});
+      if (isKnownSuitable(window.memref.getType(), order))
+        continue;
+      Value &source = repacked[{window.memref.getAsOpaquePointer(), order}];
+      if (!source)
+        source =
+            Repacker(fill.getLoc(), kernel, window.memref, order).run(added);
+      fill.getSourcesMutable()[number].set(source);
+      for (auto [dim, from] : llvm::enumerate(order))
+        fill.getIndicesMutable()[number][dim].set(window.indices[from]);
+      dims[2 * number + minorAxis] = rank - 1;
+      dims[2 * number + !minorAxis] = rank - 2;
+    }
+    fill.setDims(dims);
+  }
+  return success();
+}

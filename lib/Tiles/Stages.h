@@ -1,0 +1,39 @@
+// The stages that tile ops go through before they are lowered, in their order.
+
+#ifndef MLIR_NVGPU_LIB_TILES_STAGES_H
+#define MLIR_NVGPU_LIB_TILES_STAGES_H
+
+#include "Layouts.h"
+
+namespace mlir::nv {
+
+/// Moves operands to where their unit reads them, and spells out wgmma's
+/// tf32x3.
+LogicalResult prepareDots(Operation *kernel);
+
+/// Gives each register tile a layout, with conversions where users differ.
+LogicalResult assignLayouts(Operation *kernel);
+
+/// Cuts a store into strips if its loads would not fit beside the sums.
+void splitEpilogues(Operation *kernel);
+
+/// Gives each shared tile its order and swizzle.
+LogicalResult arrangeSharedTiles(Operation *kernel);
+
+/// Makes each source of a ring one that its engine can read. Adds the kernels
+/// that repack them to `added`.
+LogicalResult repackSources(Operation *kernel,
+                            SmallVectorImpl<Operation *> &added);
+
+/// Lets a loop's wgmma run on into the next iteration. Returns those dots.
+DenseSet<Operation *> overlapDots(Operation *kernel);
+
+/// The loads, stores and fills that must wait for the rest of their team.
+DenseSet<Operation *> findOrderedAccesses(Operation *kernel);
+
+/// Whether a ring hands its slots over with mbarriers, and not team barriers.
+bool usesMBarriers(Value ring);
+
+} // namespace mlir::nv
+
+#endif

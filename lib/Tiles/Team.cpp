@@ -1,0 +1,193 @@
+#include "Team.h"
+
+#include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir-nvgpu/Analysis/LaneIndexing.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+static int64_t countThreads(Operation *kernel) {
+  auto size = getBlockSize(kernel);
+  return size ? llvm::product_of(*size) : 0;
+}
+
+Team Team::of(Block *block) {
+  Operation *op = block->getParentOp();
+  while (op->getParentOp() &&
+         !isa<RoleOp, EachWarpOp, gpu::LaunchOp, FunctionOpInterface>(op))
+    op = op->getParentOp();
+  if (auto role = dyn_cast<RoleOp>(op))
+    return {op, int64_t(role.getFirst()), int64_t(role.getWarps())};
+  if (isa<EachWarpOp>(op) || op->hasAttr(kPerWarpAttr))
+    return {op, 0, 1, /*isEachWarp=*/true};
+  int64_t threads = countThreads(op);
+  return {op, 0, threads % kWarpSize ? 0 : threads / kWarpSize};
+}
+
+static bool isTileLevel(Type type) {
+  return isa<TensorType, SharedTileType, RingType>(type);
+}
+
+SmallVector<Operation *> nv::findTileOps(Operation *kernel) {
+  SmallVector<Operation *> ops;
+  kernel->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op->hasTrait<TileLevel>() ||
+        llvm::any_of(op->getOperandTypes(), isTileLevel) ||
+        llvm::any_of(op->getResultTypes(), isTileLevel))
+      ops.push_back(op);
+  });
+  return ops;
+}
+
+Value nv::getCarried(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    return value;
+  Operation *owner = argument.getOwner()->getParentOp();
+  if (auto loop = dyn_cast<scf::ForOp>(owner))
+    return loop.getTiedLoopResult(argument);
+  if (auto loop = dyn_cast<scf::WhileOp>(owner);
+      loop && argument.getOwner() == loop.getAfterBody())
+    return loop.getResult(argument.getArgNumber());
+  return value;
+}
+
+Value nv::getReceiver(OpOperand &operand) {
+  Operation *op = operand.getOwner(), *parent = op->getParentOp();
+  unsigned number = operand.getOperandNumber();
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return loop.getTiedLoopResult(&operand);
+  if (auto loop = dyn_cast<scf::WhileOp>(isa<scf::YieldOp>(op) ? parent : op))
+    return loop.getBeforeArguments()[number];
+  if (isa<scf::ConditionOp>(op))
+    return number ? parent->getResult(number - 1) : Value();
+  return isa<scf::YieldOp>(op) ? parent->getResult(number) : Value();
+}
+
+static LogicalResult checkValue(Operation *op, Value value) {
+  if (isa<RingType, SharedTileType>(value.getType()) &&
+      !op->hasTrait<TileLevel>())
+    return op->emitOpError() << "cannot pass on " << value.getType()
+                             << "; use it where it is made";
+  if (isa<SharedTileType>(value.getType()) && Team::of(op).isEachWarp)
+    return op->emitOpError("cannot use a shared tile in each warp on its own");
+  if (isa<RingType, SharedTileType>(value.getType()) && !value.getDefiningOp())
+    return op->emitOpError() << "gets " << value.getType()
+                             << " as an argument; make it in the kernel";
+  if (!isTile(value))
+    return success();
+  auto type = cast<TensorType>(value.getType());
+  Type element = type.getElementType();
+  if (!type.hasStaticShape() || type.getRank() != 2 || !type.getNumElements() ||
+      !(element.isIndex() ||
+        (element.isIntOrFloat() && element.getIntOrFloatBitWidth() <= 64)) ||
+      (cast<RankedTensorType>(type).getEncoding() && !getLayout(type)))
+    return op->emitOpError() << "uses " << type << ", but a register tile is a "
+                             << "static matrix of scalars that is not empty";
+  LayoutAttr layout = getLayout(type);
+  for (size_t bit = Team::of(op).getBits();
+       layout && bit < layout.getSteps().size(); ++bit)
+    if (!layout.getStep(bit).isZero())
+      return op->emitOpError()
+             << "uses " << layout << ", which needs " << (2 << bit)
+             << " threads, but its team has " << Team::of(op).getThreads();
+  return success();
+}
+
+static bool canTakeTiles(Operation *op) {
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return isa<SplatElementsAttr>(constant.getValue());
+  return (op->hasTrait<TileLevel>() && !isa<EachWarpOp>(op)) ||
+         (op->hasTrait<OpTrait::Elementwise>() &&
+          op->hasTrait<OpTrait::Vectorizable>()) ||
+         isa<tensor::SplatOp, scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp,
+             scf::ConditionOp, scf::IndexSwitchOp>(op) ||
+         (isa<EachWarpOp>(op) && llvm::none_of(op->getResults(), isTile));
+}
+
+/// Each thread counts the slots that it has filled, awaited or released.
+static LogicalResult checkRingUser(Operation *op) {
+  Team team = Team::of(op);
+  if (team.isEachWarp)
+    return op->emitOpError("cannot use a ring in each warp on its own");
+  for (Operation *user : op->getOperand(0).getUsers())
+    if (Team other = Team::of(user);
+        isa<RingFillOp>(user) == isa<RingFillOp>(op) &&
+        (other.first != team.first || other.warps != team.warps))
+      return op->emitOpError(
+          "uses a ring that one team must fill, and one must "
+          "wait for and release");
+  return success();
+}
+
+static LogicalResult checkTogether(Operation *op, const Team &team,
+                                   const LaneIndexing &lanes) {
+  int64_t group = 1;
+  while (team.first * kWarpSize / group !=
+         (team.first * kWarpSize + team.getThreads() - 1) / group)
+    group *= 2;
+  for (Operation *inner = op; inner != team.op; inner = inner->getParentOp()) {
+    Operation *outer = inner->getParentOp();
+    if (inner->getBlock()->isEntryBlock() &&
+        (outer == team.op || lanes.hasUniformControl(outer, group)))
+      continue;
+    InFlightDiagnostic error = op->emitOpError();
+    error << "is run by " << team.getThreads()
+          << " threads together, but some of them may not reach it";
+    error.attachNote(outer->getLoc())
+        << "they may take different ways here; nvgpu.role and nvgpu.each_warp "
+           "make smaller teams";
+    return error;
+  }
+  for (Value operand : op->getOperands())
+    if (!isTileLevel(operand.getType()) && lanes.get(operand).constancy < group)
+      return op->emitOpError()
+             << "is run by " << team.getThreads() << " threads together, but "
+             << "its " << operand.getType() << " may differ between them";
+  return success();
+}
+
+LogicalResult nv::checkTeams(Operation *kernel) {
+  std::optional<LaneIndexing> lanes;
+  if (isKernel(kernel) && !kernel->hasAttr(kPerWarpAttr))
+    lanes.emplace(kernel);
+  int64_t threads = countThreads(kernel);
+  for (Operation *op : findTileOps(kernel)) {
+    Team team = Team::of(op);
+    bool makesTeam = isa<RoleOp, EachWarpOp>(op);
+    if (threads % kWarpSize || (!team.warps && !makesTeam))
+      return op->emitOpError("needs a kernel whose block size is a constant "
+                             "multiple of 32");
+    if (!canTakeTiles(op))
+      return op->emitOpError("has no lowering on register tiles, which take "
+                             "nvgpu.tile ops, splats, arith, math and scf");
+    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+      if (failed(checkValue(op, value)))
+        return failure();
+    if (auto role = dyn_cast<RoleOp>(op);
+        role && threads &&
+        int64_t(role.getFirst() + role.getWarps()) * kWarpSize > threads)
+      return op->emitOpError()
+             << "ends with warp " << role.getFirst() + role.getWarps() - 1
+             << ", but the block has " << threads / kWarpSize;
+    if (isa<RingCreateOp>(op) &&
+        (op->getParentOp() != kernel || team.isEachWarp))
+      return op->emitOpError("must be at the top level of its kernel");
+    if (isa<RingFillOp, RingWaitOp, RingReleaseOp>(op) &&
+        failed(checkRingUser(op)))
+      return failure();
+    if (!lanes || !(op->hasTrait<TileLevel>() || isa<tensor::SplatOp>(op)))
+      continue;
+    if (auto role = dyn_cast<RoleOp>(op))
+      team = {kernel, int64_t(role.getFirst()), int64_t(role.getWarps())};
+    if (isa<EachWarpOp>(op))
+      team = {team.op};
+    if (failed(checkTogether(op, team, *lanes)))
+      return failure();
+  }
+  return success();
+}

@@ -1,0 +1,342 @@
+#include "TeamBuilder.h"
+
+#include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir-nvgpu/Transforms/Arena.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+SmallVector<Value> Registers::gather(Position corner,
+                                     ArrayRef<Position> steps) const {
+  return llvm::map_to_vector(steps,
+                             [&](Position step) { return at(corner + step); });
+}
+
+void Registers::scatter(Position corner, ArrayRef<Position> steps,
+                        ValueRange run) {
+  for (auto [step, value] : llvm::zip_equal(steps, run))
+    at(corner + step) = value;
+}
+
+SmallVector<Position> nv::getSums(ArrayRef<Position> bases) {
+  SmallVector<Position> sums(1);
+  for (Position basis : bases)
+    for (size_t i = 0, count = sums.size(); i < count; ++i)
+      sums.push_back(sums[i] + basis);
+  return sums;
+}
+
+SmallVector<Position> nv::getLine(int axis, int64_t run) {
+  return llvm::map_to_vector(llvm::seq(run), [&](int64_t distance) {
+    return Position::along(axis, distance);
+  });
+}
+
+VectorType nv::getThreadVectorType(Type tile) {
+  auto [rows, columns] = getLayout(tile).getHeldShape(getTileShape(tile));
+  return VectorType::get({rows, columns}, getTileElementType(tile));
+}
+
+static MemRefType getSharedRow(Type element) {
+  return MemRefType::get(
+      ShapedType::kDynamic, element, AffineMap(),
+      gpu::AddressSpaceAttr::get(element.getContext(),
+                                 gpu::AddressSpace::Workgroup));
+}
+
+Arena::Arena(Operation *kernel) : kernel(kernel) {
+  OpBuilder builder(kernel->getRegion(0));
+  placeholder = UnrealizedConversionCastOp::create(
+      builder, kernel->getLoc(), getSharedRow(builder.getI8Type()),
+      ValueRange());
+}
+
+int64_t Arena::allocate(int64_t bytes) {
+  size = llvm::alignTo(size, kMaxSwizzlePeriod) + bytes;
+  return size - bytes;
+}
+
+Value Arena::getView(Type element) {
+  Value &view = views[element];
+  if (!view) {
+    ImplicitLocOpBuilder builder(kernel->getLoc(), placeholder->getNextNode());
+    Value zero = arith::ConstantIndexOp::create(builder, 0);
+    view = memref::ViewOp::create(builder, getSharedRow(element), getBytes(),
+                                  zero, zero);
+  }
+  return view;
+}
+
+void Arena::finish() {
+  ImplicitLocOpBuilder builder(kernel->getLoc(), placeholder);
+  for (auto [element, view] : views)
+    view.getDefiningOp<memref::ViewOp>().getSizesMutable().assign(
+        arith::ConstantIndexOp::create(builder,
+                                       size * 8 / getStorageBits(element)));
+  if (size)
+    getBytes().replaceAllUsesWith(builder.createOrFold<memref::CastOp>(
+        getBytes().getType(),
+        createArena(builder, kernel, std::min<int64_t>(size, INT32_MAX),
+                    kMaxSwizzlePeriod)));
+  placeholder->erase();
+}
+
+Value TeamBuilder::like(Value model, int64_t value) {
+  return create<arith::ConstantOp>(getIntegerAttr(model.getType(), value));
+}
+
+Value TeamBuilder::i32(int64_t value) {
+  return create<arith::ConstantIntOp>(value, 32);
+}
+
+Value TeamBuilder::index(int64_t value) {
+  return create<arith::ConstantIndexOp>(value);
+}
+
+Value TeamBuilder::toIndex(Value number) {
+  return createOrFold<arith::IndexCastUIOp>(getIndexType(), number);
+}
+
+Value TeamBuilder::add(Value a, Value b) { return apply<arith::AddIOp>(a, b); }
+
+Value TeamBuilder::add(Value a, int64_t b) {
+  return b ? apply<arith::AddIOp>(a, b) : a;
+}
+
+Value TeamBuilder::compare(arith::CmpIPredicate predicate, Value a, Value b) {
+  return createOrFold<arith::CmpIOp>(predicate, a, b);
+}
+
+Value TeamBuilder::equals(Value a, int64_t b) {
+  return compare(arith::CmpIPredicate::eq, a, like(a, b));
+}
+
+Value TeamBuilder::select(Value condition, Value a, Value b) {
+  return condition ? createOrFold<arith::SelectOp>(condition, a, b) : a;
+}
+
+Value TeamBuilder::both(Value a, Value b) {
+  return a && b ? apply<arith::AndIOp>(a, b) : a ? a : b;
+}
+
+void TeamBuilder::when(Value condition, function_ref<void()> body) {
+  InsertionGuard guard(*this);
+  if (condition)
+    setInsertionPoint(create<scf::IfOp>(condition).thenYield());
+  body();
+}
+
+Value TeamBuilder::weigh(Value bits, ArrayRef<int64_t> weights, bool byXor) {
+  Value sum = i32(0);
+  // Bits whose weights keep doubling, without a carry, are weighed together.
+  for (size_t first = 0, end; first < weights.size(); first = end) {
+    int64_t used = weights[first];
+    for (end = first + 1; end < weights.size() &&
+                          weights[end] == 2 * weights[end - 1] &&
+                          !(used & weights[end]);)
+      used |= weights[end++];
+    if (!used)
+      continue;
+    Value field = apply<arith::AndIOp>(apply<arith::ShRUIOp>(bits, first),
+                                       (1 << (end - first)) - 1);
+    Value term = apply<arith::MulIOp>(field, weights[first]);
+    sum = byXor ? apply<arith::XOrIOp>(term, sum) : add(term, sum);
+  }
+  return sum;
+}
+
+Value TeamBuilder::getThread() {
+  if (state.thread)
+    return state.thread;
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&team.op->getRegion(0).front());
+  Value number = team.isEachWarp
+                     ? create<gpu::LaneIdOp>(getIndexAttr(kWarpSize))
+                     : createThreadNumber(*this, getLoc());
+  return state.thread = add(create<arith::IndexCastUIOp>(getI32Type(), number),
+                            -team.first * kWarpSize);
+}
+
+Value TeamBuilder::getWarp() {
+  if (state.warp)
+    return state.warp;
+  InsertionGuard guard(*this);
+  setInsertionPointAfterValue(getThread());
+  return state.warp = shuffle(apply<arith::ShRUIOp>(getThread(), kLaneBits),
+                              i32(0), /*byXor=*/false)[0];
+}
+
+Value TeamBuilder::isLeader() {
+  if (state.leader)
+    return state.leader;
+  InsertionGuard guard(*this);
+  setInsertionPointAfterValue(getWarp());
+  Value elected = create<ElectOp>();
+  return state.leader = both(equals(getWarp(), 0), elected);
+}
+
+Value TeamBuilder::isSet(int bit) {
+  return equals(apply<arith::AndIOp>(getThread(), 1 << bit), 1 << bit);
+}
+
+Value TeamBuilder::getDistance(ArrayRef<Position> steps, int axis) {
+  return toIndex(weigh(
+      getThread(),
+      llvm::map_to_vector(steps, [&](Position step) { return step[axis]; })));
+}
+
+Value TeamBuilder::isOwner(LayoutAttr layout) {
+  int64_t copies = llvm::PowerOf2Ceil(team.getThreads()) - 1;
+  for (auto [bit, step] : llvm::enumerate(layout.getSteps()))
+    copies -= step.isZero() ? 0 : 1 << bit;
+  return copies ? equals(apply<arith::AndIOp>(getThread(), copies), 0)
+                : Value();
+}
+
+void TeamBuilder::sync() {
+  if (team.warps == 1) {
+    create<WarpBarrierOp>();
+  } else if (isa<RoleOp>(team.op)) {
+    Value barrier = index(state.barrier);
+    create<NamedBarrierSyncOp>(barrier, index(team.getThreads()));
+  } else {
+    create<gpu::BarrierOp>();
+  }
+}
+
+int64_t TeamBuilder::getScratch(int64_t bytes) {
+  if (bytes > state.scratchBytes)
+    state.scratch = arena.allocate(state.scratchBytes = bytes);
+  return state.scratch;
+}
+
+Value TeamBuilder::pack(ValueRange scalars, ArrayRef<int64_t> shape) {
+  int64_t count = scalars.size();
+  return create<vector::FromElementsOp>(
+      VectorType::get(shape.empty() ? ArrayRef(count) : shape,
+                      scalars.front().getType()),
+      scalars);
+}
+
+SmallVector<Value> TeamBuilder::unpack(Value vector) {
+  if (auto packed = vector.getDefiningOp<vector::FromElementsOp>())
+    return packed.getElements();
+  return create<vector::ToElementsOp>(vector).getElements();
+}
+
+SmallVector<Value> TeamBuilder::toWords(ArrayRef<Value> scalars) {
+  Type element = scalars.front().getType();
+  if (element == getI32Type())
+    return SmallVector<Value>(scalars);
+  int64_t bits = getStorageBits(element);
+  size_t packing = llvm::divideCeil(32, bits);
+  SmallVector<Value> words;
+  for (size_t first = 0; first < scalars.size(); first += packing) {
+    SmallVector<Value> group(scalars.drop_front(first).take_front(packing));
+    group.resize(packing, scalars[first]);
+    words.append(unpack(create<vector::BitCastOp>(
+        VectorType::get(llvm::divideCeil(bits, 32), getI32Type()),
+        pack(group))));
+  }
+  return words;
+}
+
+SmallVector<Value> TeamBuilder::fromWords(ArrayRef<Value> words, Type element,
+                                          size_t count) {
+  if (element == getI32Type())
+    return SmallVector<Value>(words);
+  int64_t bits = getStorageBits(element);
+  size_t size = llvm::divideCeil(bits, 32);
+  SmallVector<Value> scalars;
+  for (; !words.empty(); words = words.drop_front(size))
+    scalars.append(unpack(create<vector::BitCastOp>(
+        VectorType::get(llvm::divideCeil(32, bits), element),
+        pack(words.take_front(size)))));
+  scalars.truncate(count);
+  return scalars;
+}
+
+Value TeamBuilder::toBytes(Value scalar) {
+  Type type = scalar.getType();
+  if (type.isIndex())
+    return create<arith::IndexCastOp>(getI64Type(), scalar);
+  if (getTensorMapDataType(type))
+    return scalar;
+  unsigned bits = type.getIntOrFloatBitWidth();
+  return create<arith::ExtUIOp>(
+      getIntegerType(llvm::PowerOf2Ceil(std::max(bits, 8u))),
+      createOrFold<arith::BitcastOp>(getIntegerType(bits), scalar));
+}
+
+Value TeamBuilder::fromBytes(Value scalar, Type element) {
+  if (scalar.getType() == element)
+    return scalar;
+  if (element.isIndex())
+    return create<arith::IndexCastOp>(element, scalar);
+  return createOrFold<arith::BitcastOp>(
+      element, create<arith::TruncIOp>(
+                   getIntegerType(element.getIntOrFloatBitWidth()), scalar));
+}
+
+SmallVector<Value> TeamBuilder::shuffle(ArrayRef<Value> scalars, Value lane,
+                                        bool byXor) {
+  SmallVector<Value> words = toWords(scalars);
+  Value width = i32(kWarpSize);
+  for (Value &word : words)
+    word = create<gpu::ShuffleOp>(word, lane, width,
+                                  byXor ? gpu::ShuffleMode::XOR
+                                        : gpu::ShuffleMode::IDX)
+               .getShuffleResult();
+  return fromWords(words, scalars.front().getType(), scalars.size());
+}
+
+Value TeamBuilder::castTo(Type type, Value value) {
+  auto cast = value.getDefiningOp<UnrealizedConversionCastOp>();
+  if (cast && cast->getOperandTypes() == TypeRange(type))
+    return cast.getOperand(0);
+  return create<UnrealizedConversionCastOp>(type, value).getResult(0);
+}
+
+Registers TeamBuilder::read(Value tile) {
+  Type type = tile.getType();
+  return {getTileShape(type), getLayout(type),
+          unpack(castTo(getThreadVectorType(type), tile))};
+}
+
+void TeamBuilder::replace(Value tile, const Registers &registers) {
+  Type type = tile.getType();
+  tile.replaceAllUsesWith(castTo(
+      type, pack(registers.values, getThreadVectorType(type).getShape())));
+}
+
+LinearAddress::LinearAddress(TeamBuilder &builder, Value start, int64_t period,
+                             Type element)
+    : builder(builder), period(period),
+      elementBytes(getStorageBits(element) / 8),
+      high(builder.apply<arith::DivUIOp>(start, elementBytes)),
+      low(builder.i32(0)) {}
+
+void LinearAddress::add(Value bits, ArrayRef<int64_t> offsets) {
+  SmallVector<int64_t> within, beyond;
+  for (int64_t offset : offsets) {
+    within.push_back(offset % period / elementBytes);
+    beyond.push_back(offset / elementBytes - within.back());
+    lowBits |= within.back();
+  }
+  low = builder.apply<arith::XOrIOp>(builder.weigh(bits, within, true), low);
+  high = builder.add(high, builder.weigh(bits, beyond));
+}
+
+Value LinearAddress::at(int64_t offset) {
+  // What the exclusive or cannot touch becomes the instruction's constant.
+  int64_t flipped = offset % period / elementBytes & lowBits;
+  Value &variant = variants[flipped];
+  if (!variant)
+    variant = builder.toIndex(
+        builder.add(high, builder.apply<arith::XOrIOp>(low, flipped)));
+  return builder.add(variant, offset / elementBytes - flipped);
+}

@@ -1,0 +1,164 @@
+// Short ways to emit one thread's part of a tile op.
+
+#ifndef MLIR_NVGPU_LIB_TILES_TEAMBUILDER_H
+#define MLIR_NVGPU_LIB_TILES_TEAMBUILDER_H
+
+#include "Layouts.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include <map>
+
+namespace mlir::nv {
+
+/// One thread's share of a tile, row by row.
+struct Registers {
+  /// With no values yet.
+  static Registers of(Type tile) {
+    return of(getTileShape(tile), getLayout(tile));
+  }
+  static Registers of(Position shape, LayoutAttr layout) {
+    return {shape, layout,
+            SmallVector<Value>(layout.getHeldShape(shape).getArea())};
+  }
+
+  SmallVector<Position> getPositions() const {
+    return layout.getHeldPositions(shape);
+  }
+  Value &at(Position element) {
+    return values[layout.getRegister(shape, element)];
+  }
+  Value at(Position element) const {
+    return values[layout.getRegister(shape, element)];
+  }
+  /// The values at `corner` plus each of `steps`.
+  SmallVector<Value> gather(Position corner, ArrayRef<Position> steps) const;
+  void scatter(Position corner, ArrayRef<Position> steps, ValueRange run);
+
+  Position shape;
+  LayoutAttr layout;
+  SmallVector<Value> values;
+};
+
+/// The sums of all subsets of `bases`, in the order of a binary count.
+SmallVector<Position> getSums(ArrayRef<Position> bases);
+/// The first `run` positions along `axis`.
+SmallVector<Position> getLine(int axis, int64_t run);
+
+VectorType getThreadVectorType(Type tile);
+
+/// The shared memory that a kernel's tiles need.
+class Arena {
+public:
+  explicit Arena(Operation *kernel);
+
+  int64_t allocate(int64_t bytes);
+  /// All of it, as bytes or as elements.
+  Value getBytes() { return placeholder->getResult(0); }
+  Value getView(Type element);
+  /// Gives the kernel the memory, now that its size is known.
+  void finish();
+
+private:
+  Operation *kernel, *placeholder;
+  int64_t size = 0;
+  llvm::MapVector<Type, Value> views;
+};
+
+/// What the ops of one team share, each made when it is first needed.
+struct TeamState {
+  Value thread, warp, leader;
+  int64_t barrier = 0;
+  int64_t scratch = 0, scratchBytes = 0;
+};
+
+class TeamBuilder : public ImplicitLocOpBuilder {
+public:
+  TeamBuilder(Operation *op, const Team &team, TeamState &state, Arena &arena)
+      : ImplicitLocOpBuilder(op->getLoc(), op), team(team), arena(arena),
+        state(state) {}
+
+  Value i32(int64_t value);
+  Value index(int64_t value);
+  Value toIndex(Value number);
+  /// Folds where it can. A number takes the type of the value beside it.
+  template <typename Op>
+  Value apply(Value a, Value b) {
+    return createOrFold<Op>(a, b);
+  }
+  template <typename Op>
+  Value apply(Value a, int64_t b) {
+    return apply<Op>(a, like(a, b));
+  }
+  Value add(Value a, Value b);
+  Value add(Value a, int64_t b);
+  Value compare(arith::CmpIPredicate predicate, Value a, Value b);
+  Value equals(Value a, int64_t b);
+  Value select(Value condition, Value a, Value b);
+  /// A null condition is true.
+  Value both(Value a, Value b);
+  void when(Value condition, function_ref<void()> body);
+  /// The sum, or the exclusive or, of `weights[i]` over the set bits `i`.
+  Value weigh(Value bits, ArrayRef<int64_t> weights, bool byXor = false);
+
+  /// The thread's number in its team, as an i32.
+  Value getThread();
+  /// Its warp's number, which ptxas knows to be the same in all lanes.
+  Value getWarp();
+  /// True in one thread of the team (sm_90).
+  Value isLeader();
+  Value isSet(int bit);
+  /// How far along `axis` the thread is from thread 0, as an index.
+  Value getDistance(ArrayRef<Position> steps, int axis);
+  /// True in one of the threads that hold the same elements; null if all are.
+  Value isOwner(LayoutAttr layout);
+  void sync();
+  /// The start of bytes that the team may use from a barrier to the next but
+  /// one.
+  int64_t getScratch(int64_t bytes);
+
+  Value pack(ValueRange scalars, ArrayRef<int64_t> shape = {});
+  SmallVector<Value> unpack(Value vector);
+  /// Reinterprets scalars of 1 to 8 bytes as i32, and back.
+  SmallVector<Value> toWords(ArrayRef<Value> scalars);
+  SmallVector<Value> fromWords(ArrayRef<Value> words, Type element,
+                               size_t count);
+  /// Extends a scalar to 1, 2, 4 or 8 bytes, and back.
+  Value toBytes(Value scalar);
+  Value fromBytes(Value scalar, Type element);
+  SmallVector<Value> shuffle(ArrayRef<Value> scalars, Value lane, bool byXor);
+
+  /// Until all ops are lowered, casts join them to the values that they
+  /// replace.
+  Value castTo(Type type, Value value);
+  Registers read(Value tile);
+  void replace(Value tile, const Registers &registers);
+
+  const Team team;
+  Arena &arena;
+
+private:
+  Value like(Value model, int64_t value);
+
+  TeamState &state;
+};
+
+/// A byte offset into the arena that is linear in the bits of some numbers: by
+/// exclusive or within `period`, and by sums beyond it.
+class LinearAddress {
+public:
+  LinearAddress(TeamBuilder &builder, Value start, int64_t period,
+                Type element);
+
+  void add(Value bits, ArrayRef<int64_t> offsets);
+  /// The index into the view of the element type, `offset` further on.
+  Value at(int64_t offset);
+
+private:
+  TeamBuilder &builder;
+  int64_t period, elementBytes, lowBits = 0;
+  Value high, low;
+  std::map<int64_t, Value> variants;
+};
+
+} // namespace mlir::nv
+
+#endif

@@ -1,0 +1,144 @@
+#include "Ops.h"
+#include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir-nvgpu/Schedule/Steps.h"
+#include "mlir-nvgpu/Tiles/Tiles.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+using namespace mlir::transform;
+
+static DiagnosedSilenceableFailure report(Operation *step, OperationName target,
+                                          const Refusal &refusal) {
+  auto failure = emitSilenceableFailure(refusal.loc)
+                 << step->getName().stripDialect().drop_front(strlen("nvgpu."))
+                 << " cannot take '" << target << "': " << refusal.reason;
+  failure.attachNote(step->getLoc()) << "in this step of the script";
+  return failure;
+}
+
+/// Takes a step on each target, up to the first that refuses. The step's result
+/// gets the ops that the targets have become.
+static DiagnosedSilenceableFailure
+take(Operation *step, TransformResults &results, TransformState &state,
+     function_ref<Verdict(Operation *&)> apply) {
+  auto targets = llvm::to_vector(state.getPayloadOps(step->getOperand(0)));
+  auto outcome = DiagnosedSilenceableFailure::success();
+  if (DenseSet<Operation *>(llvm::from_range, targets).size() != targets.size())
+    return emitDefiniteFailure(step, "the handle lists an op twice");
+  for (Operation *&target : targets) {
+    OperationName name = target->getName();
+    if (Verdict verdict = apply(target)) {
+      outcome = report(step, name, *verdict);
+      break;
+    }
+  }
+  llvm::erase(targets, nullptr);
+  if (step->getNumResults())
+    results.set(step->getOpResult(0), targets);
+  return outcome;
+}
+
+#define STEP(Op, call)                                                         \
+  DiagnosedSilenceableFailure Op::apply(TransformRewriter &rewriter,           \
+                                        TransformResults &results,             \
+                                        TransformState &state) {               \
+    return take(*this, results, state, [&](Operation *&op) { return call; });  \
+  }
+
+STEP(TileResultOp, tileResult(rewriter, op, {int64_t(getM()), int64_t(getN())}))
+STEP(TileReductionOp, tileReduction(rewriter, op, getK()))
+STEP(FuseElementwiseOp, fuseElementwise(rewriter, op))
+STEP(MapToBlocksOp, mapToBlocks(rewriter, op, getWarps(), getBand()))
+STEP(KeepInRegistersOp, keepInRegisters(rewriter, op, getNarrowSums()))
+STEP(PromoteToSharedOp, promoteToShared(rewriter, op))
+STEP(CopyWithTmaOp, copyWith(rewriter, op, CopyEngine::TMA))
+STEP(CopyWithCpAsyncOp, copyWith(rewriter, op, CopyEngine::CP_ASYNC))
+STEP(PipelineRingOp, pipelineRing(rewriter, op, getStages()))
+STEP(SpecializeWarpsOp, specializeWarps(rewriter, op, getBudgetRegisters()))
+STEP(UseMmaSyncOp,
+     useTensorCores(rewriter, op,
+                    {DotUnit::MMA_SYNC, getTf32(), getArch(), getShape()}))
+STEP(UseWgmmaOp, useTensorCores(rewriter, op, {DotUnit::WGMMA, getTf32()}))
+STEP(OffloadOp, offload(rewriter, op))
+
+void OffloadOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  onlyReadsHandle(getRootMutable(), effects);
+  modifiesPayload(effects);
+}
+
+void BufferizePayloadOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  onlyReadsHandle(getRootMutable(), effects);
+  modifiesPayload(effects);
+}
+
+DiagnosedSilenceableFailure
+BufferizePayloadOp::apply(TransformRewriter &rewriter,
+                          TransformResults &results, TransformState &state) {
+  return take(*this, results, state, [&](Operation *root) {
+    // Bufferization does not say which ops it replaces.
+    Verdict verdict;
+    root->walk([&](Operation *op) {
+      SmallVector<Value> handles;
+      if (succeeded(state.getHandlesForPayloadOp(op, handles,
+                                                 /*includeOutOfScope=*/true)) &&
+          llvm::any_of(
+              llvm::concat<Value>(op->getOperands(), op->getResults()),
+              [](Value value) { return isa<TensorType>(value.getType()); }))
+        verdict = {op->getLoc(),
+                   "the script has a handle to this op on tensors; "
+                   "bufferize before matching"};
+    });
+    return verdict ? verdict : bufferizePayload(rewriter, root);
+  });
+}
+
+DiagnosedSilenceableFailure
+MatchContractionsOp::apply(TransformRewriter &, TransformResults &results,
+                           TransformState &state) {
+  SetVector<Operation *> found;
+  for (Operation *root : state.getPayloadOps(getRoot()))
+    root->walk([&](Operation *op) {
+      if (isContraction(op))
+        found.insert(op);
+    });
+  results.set(cast<OpResult>(getResult()), found);
+  return DiagnosedSilenceableFailure::success();
+}
+
+static DiagnosedSilenceableFailure
+rewriteAndLower(Operation *step, TransformRewriter &rewriter,
+                TransformResults &results, TransformState &state,
+                const TensorCoreOptions &options) {
+  SetVector<Operation *> kernels;
+  auto outcome = take(step, results, state, [&](Operation *op) {
+    Operation *kernel = getEnclosingKernel(op);
+    Verdict verdict = rewriteAsDots(rewriter, op, options);
+    if (!verdict)
+      kernels.insert(kernel);
+    return verdict;
+  });
+  if (llvm::all_of(kernels, [](Operation *kernel) {
+        return succeeded(lowerTiles(kernel));
+      }))
+    return outcome;
+  (void)outcome.silence();
+  return DiagnosedSilenceableFailure::definiteFailure();
+}
+
+DiagnosedSilenceableFailure
+RewriteMatmulAsMmaSyncOp::apply(TransformRewriter &rewriter,
+                                TransformResults &results,
+                                TransformState &state) {
+  return rewriteAndLower(*this, rewriter, results, state,
+                         {DotUnit::MMA_SYNC, getTf32(), getArch(), getShape()});
+}
+
+DiagnosedSilenceableFailure
+RewriteMatmulAsWgmmaOp::apply(TransformRewriter &rewriter,
+                              TransformResults &results,
+                              TransformState &state) {
+  return rewriteAndLower(*this, rewriter, results, state,
+                         {DotUnit::WGMMA, getTf32()});
+}
