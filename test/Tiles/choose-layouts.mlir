@@ -1,4 +1,4 @@
-// RUN: nvgpu-opt %s --nvgpu-choose-layouts=report --verify-diagnostics --mlir-print-local-scope | FileCheck %s
+// RUN: nvgpu-opt %s --nvgpu-choose-layouts=report --verify-diagnostics --mlir-print-local-scope | filecheck %s
 // RUN: nvgpu-opt %s --nvgpu-choose-layouts -o %t.once
 // RUN: nvgpu-opt %t.once --nvgpu-choose-layouts | diff - %t.once
 
