@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from mlir_nvgpu import ir
-from mlir_nvgpu.schedules.problem import Problem, Target, read_problem
+from mlir_nvgpu.schedules.problem import Problem, Target
 
-# Runs the sequence so far on a copy of the payload, and gives the ops that a handle then has.
-Preview = Callable[[ir.Value], list[ir.Operation]]
+# Runs the sequence so far on a copy of the payload, and reads the contractions of a handle.
+Preview = Callable[[ir.Value], list[Problem]]
 Option = int | bool | str | Sequence[int] | None
 
 
@@ -151,7 +151,7 @@ class Payload(Handle):
     def match_contractions(self) -> list[Contraction]:
         """The contractions that the payload has after the steps so far, in their order."""
         found = Handle(self._add("nvgpu.match_contractions", 1).result, self.target)
-        problems = [read_problem(op) for op in self._preview(found.value)]
+        problems = self._preview(found.value)
         values = [found.value]
         if len(problems) > 1:
             values = found._add("split_handle", len(problems)).results

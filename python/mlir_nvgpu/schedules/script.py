@@ -18,7 +18,7 @@ from mlir_nvgpu.compiler.pipeline import (
 from mlir_nvgpu.compiler.source import AnySource, read_source
 from mlir_nvgpu.schedules import handles
 from mlir_nvgpu.schedules.handles import Payload
-from mlir_nvgpu.schedules.problem import Target
+from mlir_nvgpu.schedules.problem import Problem, Target, read_problem
 
 Script = Callable[[Payload], object]
 
@@ -65,7 +65,7 @@ def _body(sequence: ir.Module) -> ir.Block:
     return sequence.body.operations[0].regions[0].blocks[0]
 
 
-def _preview(payload: ir.Module, sequence: ir.Module, handle: ir.Value) -> list[ir.Operation]:
+def _preview(payload: ir.Module, sequence: ir.Module, handle: ir.Value) -> list[Problem]:
     mark = ir.Operation.create(
         "transform.annotate", [], [handle], {"name": ir.StringAttr.get(_MARK)}
     )
@@ -75,7 +75,7 @@ def _preview(payload: ir.Module, sequence: ir.Module, handle: ir.Value) -> list[
     for op in [op for op in descendants(quiet) if op.name == "transform.print"]:
         op.erase()
     result = apply_sequence(quiet, payload)
-    return [op for op in descendants(result.operation) if _MARK in op.attributes]
+    return [read_problem(op) for op in descendants(result.operation) if _MARK in op.attributes]
 
 
 def _finish(sequence: ir.Module) -> None:
