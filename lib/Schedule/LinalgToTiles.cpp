@@ -115,10 +115,14 @@ OpFoldResult Converter::getLimit(const Slice &slice, unsigned dim,
     AffineExpr left = map.getResult(isa<AffineConstantExpr>(map.getResult(0)));
     SmallVector<OpFoldResult> operands = getAsOpFoldResult(least.getOperands());
     operands.push_back(slice.offsets[dim]);
+    // A value cancels out only if it is a dimension on both sides.
+    auto dims = llvm::map_to_vector(
+        llvm::seq<unsigned>(map.getNumDims(), operands.size()),
+        [&](unsigned dim) { return getAffineDimExpr(dim); });
     limit = affine::makeComposedFoldedAffineApply(
         *this, getLoc(),
-        AffineMap::get(map.getNumDims(), map.getNumSymbols() + 1,
-                       left + getAffineSymbolExpr(map.getNumSymbols())),
+        AffineMap::get(operands.size(), 0,
+                       left.replaceSymbols(dims) + dims.back()),
         operands);
   }
   if (std::optional<int64_t> constant = getConstantIntValue(limit))

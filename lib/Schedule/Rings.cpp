@@ -113,7 +113,8 @@ static Value recompute(OpBuilder &builder, Value value, Operation *scope,
   if (mapping.contains(value) || isOutside(value, scope))
     return mapping.lookupOrDefault(value);
   Operation *op = value.getDefiningOp();
-  if (!op || !isPure(op) || op->getNumRegions() || op->hasTrait<TileLevel>())
+  if (!op || !isMemoryEffectFree(op) || op->getNumRegions() ||
+      op->hasTrait<TileLevel>())
     return {};
   for (Value operand : op->getOperands())
     if (!recompute(builder, operand, scope, mapping))
@@ -186,6 +187,9 @@ Verdict nv::pipelineRing(RewriterBase &rewriter, Operation *&op,
 static bool copyFills(OpBuilder &builder, Block &block, Operation *scope,
                       IRMapping mapping) {
   for (Operation &op : block) {
+    // Scalars stay outside the loops that they are outside of.
+    if (op.getNumResults() == 1 && !isa<TensorType>(op.getResultTypes()[0]))
+      recompute(builder, op.getResult(0), scope, mapping);
     if (!op.walk([](RingFillOp) {
              return WalkResult::interrupt();
            }).wasInterrupted())
