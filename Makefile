@@ -14,7 +14,7 @@ export MLIR_NVGPU_CACHE_DIR := $(CURDIR)/build/cache
 setup: $(VENV)/installed
 
 demo: setup
-	python examples/hopper_gemm.py
+	python examples/bias_relu.py
 
 test: lint suite
 

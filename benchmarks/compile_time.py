@@ -30,7 +30,7 @@ def compile_once(example: str) -> dict[str, float]:
     module = importlib.import_module(example)
     source = module.source()
     built = time.perf_counter()
-    program = compile(source, arch=module.ARCH)
+    program = compile(source, module.ARCH, schedule=getattr(module, "schedule", None))
     compiled = time.perf_counter()
     assert program.cubin
     assembled = time.perf_counter()
@@ -55,7 +55,8 @@ def call_microseconds(example: str) -> float:
     from mlir_nvgpu import compile
 
     module = importlib.import_module(example)
-    gemm = compile(module.source(), arch=module.ARCH, device="emulator")["gemm"]
+    schedule = getattr(module, "schedule", None)
+    gemm = compile(module.source(), module.ARCH, schedule=schedule, device="emulator")["gemm"]
     a, b, c = (np.zeros(shape, np.float16) for shape in ((0, 64), (64, 256), (0, 256)))
     return 1e3 * statistics.median(timeit.repeat(lambda: gemm(a, b, c), number=1000))
 

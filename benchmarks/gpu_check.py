@@ -58,7 +58,8 @@ def time_gemm(example: str, size: int) -> Record:
     import torch
 
     module = load_example(Path(example))
-    program = nv.compile(module.source(), arch=module.ARCH, device="cuda")
+    schedule = getattr(module, "schedule", None)
+    program = nv.compile(module.source(), module.ARCH, schedule=schedule, device="cuda")
     gemm = program["gemm"]
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     a, b = (torch.randn(size, size, dtype=torch.float16, device="cuda") for _ in range(2))

@@ -27,5 +27,5 @@ def report(title: str, program: nv.Program, error: float) -> None:
     print(f"{title}, compiled for {program.arch}")
     print(f"  device:  {program.device}")
     print(f"  error:   at most {error:.3g} from NumPy's float64 answer")
-    for resources in program.resources.values():
-        print(f"  kernel:  {resources}")
+    for name, resources in program.resources.items():
+        print(f"  kernel:  {name}: {resources}")

@@ -32,14 +32,23 @@ def check_gemm(program: nv.Program, size: Size) -> float:
 
 
 def gemm_cases(
-    source: Callable[[], str | Path], arch: str, sizes: Iterable[Size]
+    source: Callable[[], str | Path],
+    arch: str,
+    sizes: Iterable[Size],
+    schedule: nv.schedules.Script | None = None,
 ) -> dict[str, Case]:
     def run(size: Size, device: str) -> float:
-        return check_gemm(nv.compile(source(), arch=arch, device=device), size)
+        return check_gemm(nv.compile(source(), arch, schedule=schedule, device=device), size)
 
     return {str(size): partial(run, size) for size in sizes}
 
 
-def show_gemm(title: str, source: str | Path, arch: str, size: Size) -> None:
-    program = nv.compile(source, arch=arch)
+def show_gemm(
+    title: str,
+    source: str | Path,
+    arch: str,
+    size: Size,
+    schedule: nv.schedules.Script | None = None,
+) -> None:
+    program = nv.compile(source, arch, schedule=schedule)
     report(f"{title} {size}", program, check_gemm(program, size))

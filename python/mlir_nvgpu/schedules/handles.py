@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from mlir_nvgpu import ir
+from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.schedules.locations import locate_in_script
 from mlir_nvgpu.schedules.problem import Problem, Target
 
 # Runs the sequence so far on a copy of the payload, and reads the contractions of a handle.
@@ -56,6 +58,7 @@ class Handle:
         return self._step("pipeline_shared_memory_copies", depth=depth, **options)
 
     def rewrite_copy_as_tma(self) -> None:
+        self._require("sm_90", "rewrite_copy_as_tma", "use create_async_groups")
         self._add("nvgpu.rewrite_copy_as_tma", 0)
 
     def rewrite_matmul_as_mma_sync(
@@ -65,7 +68,15 @@ class Handle:
         self._add("nvgpu.rewrite_matmul_as_mma_sync", 0, arch=arch, shape=shape, tf32=tf32)
 
     def rewrite_matmul_as_wgmma(self, *, tf32: bool = False) -> None:
+        self._require("sm_90a", "rewrite_matmul_as_wgmma", "use rewrite_matmul_as_mma_sync")
         self._add("nvgpu.rewrite_matmul_as_wgmma", 0, tf32=tf32)
+
+    def _require(self, arch: str, step: str, way_out: str) -> None:
+        """Lowering would refuse the result too, but could no longer name the script's line."""
+        if not self.target.supports(arch):
+            message = f"{step} needs {arch}, but the target is {self.target.arch}; {way_out}"
+            locate_in_script(self._add("print", 0), step).emit_error(message)
+            raise CompileError(message)
 
     def _step(self, name: str, /, **options: Option | ir.Attribute) -> Self:
         self.value = self._add(f"nvgpu.{name}", 1, **options).result
@@ -114,9 +125,11 @@ class Contraction(Handle):
         return self._step("promote_to_shared")
 
     def copy_with_tma(self) -> Self:
+        self._require("sm_90", "copy_with_tma", "use copy_with_cp_async")
         return self._step("copy_with_tma")
 
     def copy_with_cp_async(self) -> Self:
+        self._require("sm_80", "copy_with_cp_async", "leave it out, and registers fill the ring")
         return self._step("copy_with_cp_async")
 
     def pipeline_ring(self, stages: int) -> Self:
@@ -125,6 +138,9 @@ class Contraction(Handle):
 
     def specialize_warps(self, *, budget_registers: bool = False) -> Self:
         """Adds a warpgroup that fills the ring, and may give its registers to the others."""
+        self._require("sm_90", "specialize_warps", "leave it out")
+        if budget_registers:
+            self._require("sm_90a", "specialize_warps", "leave budget_registers out")
         return self._step("specialize_warps", budget_registers=budget_registers)
 
     def use_mma_sync(self, *, shape: Sequence[int] | None = None, tf32: bool = False) -> Self:
@@ -133,6 +149,7 @@ class Contraction(Handle):
 
     def use_wgmma(self, *, tf32: bool = False) -> Self:
         """f32 runs as tf32x3, unless `tf32`."""
+        self._require("sm_90a", "use_wgmma", "take use_mma_sync")
         return self._step("use_wgmma", tf32=tf32)
 
 

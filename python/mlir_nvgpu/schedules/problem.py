@@ -21,6 +21,10 @@ class Target:
         """90 for "sm_90" and "sm_90a"."""
         return capability(self.arch)
 
+    def supports(self, arch: str) -> bool:
+        """Whether it has the instructions that came with `arch`."""
+        return self.arch == arch if arch.endswith("a") else self.capability >= capability(arch)
+
     @property
     def shared_bytes(self) -> int:
         """The most that a block can have."""
@@ -58,13 +62,16 @@ def read_problem(op: ir.Operation) -> Problem:
         for loop, size in zip(used, operand.type.shape, strict=True)
         if static(size) is not None
     }
-    candidates = {axis: list(getattr(dimensions, axis)) for axis in get_args(Axis)}
-    axes = {found[-1]: axis for axis, found in candidates.items() if found}
+    # Of several loops of a kind, tiles run along the one that is innermost in C, or else in A.
+    axes: dict[int, Axis] = {
+        max(getattr(dimensions, axis), key=loops[0 if axis == "k" else 2].index): axis
+        for axis in get_args(Axis)
+    }
     a, b, c = (
         _operand(operand.type, [axes.get(loop) for loop in used])
         for operand, used in zip(op.operands, loops, strict=True)
     )
-    m, n, k = (sizes.get(found[-1]) if found else 1 for found in candidates.values())
+    m, n, k = map(sizes.get, axes)
     batch = tuple(sizes.get(loop) for loop in loops[2] if loop not in axes)
     return Problem(a, b, c, m, n, k, batch)
 

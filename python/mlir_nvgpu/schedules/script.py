@@ -1,13 +1,9 @@
 """Turns a script, which is a Python function, into a transform sequence."""
 
-import linecache
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from mlir_nvgpu import ir
-from mlir_nvgpu.compiler.diagnostics import position_of
 from mlir_nvgpu.compiler.pipeline import (
     DEFAULT_ARCH,
     Scheduler,
@@ -16,8 +12,8 @@ from mlir_nvgpu.compiler.pipeline import (
     print_sequence,
 )
 from mlir_nvgpu.compiler.source import AnySource, read_source
-from mlir_nvgpu.schedules import handles
 from mlir_nvgpu.schedules.handles import Payload
+from mlir_nvgpu.schedules.locations import locate_in_script, recording_frames
 from mlir_nvgpu.schedules.problem import Problem, Target, read_problem
 
 Script = Callable[[Payload], object]
@@ -29,10 +25,6 @@ module attributes {transform.with_named_sequence} {
   }
 }"""
 _MARK = "nvgpu.previewed"
-# The frames that lie between a script's line and the op that it makes.
-_BUILDERS = (handles.__file__, str(Path(ir.__file__).with_name("dialects")))
-# Whether ops are located at Python frames is a setting of the whole process.
-_TRACEBACKS = threading.RLock()
 
 
 def transform_ir(script: Script, source: AnySource, arch: str = DEFAULT_ARCH) -> str:
@@ -50,12 +42,7 @@ def _build_sequence(script: Script, payload: ir.Module, arch: str) -> ir.Module:
     sequence = ir.Module.parse(_EMPTY_SEQUENCE)
     body = _body(sequence)
     handle = Payload(body.arguments[0], Target(arch), partial(_preview, payload, sequence))
-    with (
-        _TRACEBACKS,
-        ir.loc_tracebacks(max_depth=16),
-        ir.Location.unknown(),
-        ir.InsertionPoint.at_block_terminator(body),
-    ):
+    with recording_frames(), ir.InsertionPoint.at_block_terminator(body):
         script(handle)
     _finish(sequence)
     return sequence
@@ -82,21 +69,5 @@ def _finish(sequence: ir.Module) -> None:
     """Locates each op at the script's line, and verifies them."""
     main = sequence.body.operations[0]
     for op in descendants(main):
-        frames = filter(None, map(position_of, _frames(op.location)))
-        frame = next((each for each in frames if not each.file.startswith(_BUILDERS)), None)
-        if frame and not op.location.is_a_file():
-            # A chain of calls starts at one column, so look for the step's own name.
-            text = linecache.getline(frame.file, frame.line).encode()
-            dot = text.find(f".{op.name.rpartition('.')[2]}(".encode(), max(frame.column - 1, 0))
-            column = frame.column if dot < 0 else dot + 1
-            op.location = ir.Location.file(frame.file, frame.line, column + 1)
+        op.location = locate_in_script(op, op.name.rpartition(".")[2])
     main.verify()
-
-
-def _frames(location: ir.Location) -> Iterator[ir.Location]:
-    """The innermost first."""
-    if location.is_a_callsite():
-        yield from _frames(location.callee)
-        yield from _frames(location.caller)
-    else:
-        yield location

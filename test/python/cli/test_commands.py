@@ -86,3 +86,53 @@ def test_failure_is_a_message_and_status_1(command, arguments, stdin, words):
     assert done.returncode == 1
     assert words in done.stderr
     assert "Traceback" not in done.stderr
+
+
+MATMUL = """
+func.func @main() -> f32 {
+  %c0 = arith.constant 0 : index
+  %one = arith.constant 1.0 : f16
+  %zero = arith.constant 0.0 : f32
+  %a = memref.alloc() : memref<40x40xf16>
+  %c = memref.alloc() : memref<40x40xf32>
+  linalg.fill ins(%one : f16) outs(%a : memref<40x40xf16>)
+  linalg.fill ins(%zero : f32) outs(%c : memref<40x40xf32>)
+  linalg.matmul ins(%a, %a : memref<40x40xf16>, memref<40x40xf16>) outs(%c : memref<40x40xf32>)
+  %corner = memref.load %c[%c0, %c0] : memref<40x40xf32>
+  return %corner : f32
+}
+"""
+
+
+def test_a_schedule_goes_to_both_commands_and_replays(command, tmp_path):
+    (tmp_path / "options.py").write_text("STAGES = 2")
+    script, printed = tmp_path / "script.py", tmp_path / "script.mlir"
+    script.write_text(
+        "import mlir_nvgpu as nv, options\nschedule = nv.schedules.matmul(stages=options.STAGES)"
+    )
+    options = "-", "--schedule", script
+    assert "wgmma" in command("nvgpu-compile", *options, stdin=MATMUL).stdout
+    assert command("nvgpu-run", *options, "--device", "emulator", stdin=MATMUL).stdout == "40.0\n"
+    command("nvgpu-compile", *options, "--emit", "transform", "-o", printed, stdin=MATMUL)
+    library = f"--transform-preload-library=transform-library-paths={printed}"
+    replayed = command("nvgpu-opt", library, "--transform-interpreter", stdin=MATMUL).stdout
+    assert "nvgpu.tile.dot" in replayed
+    assert command("nvgpu-run", "-", "--device", "emulator", stdin=replayed).stdout == "40.0\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (None, "No such file"),
+        ("def script(payload): pass", "has no function called schedule"),
+        ("def schedule(payload)", "SyntaxError"),
+        ("def schedule(payload):\n  payload.tile()", 'script.py", line 2, in schedule'),
+    ],
+)
+def test_a_script_that_is_wrong(command, tmp_path, text, words):
+    script = tmp_path / "script.py"
+    if text is not None:
+        script.write_text(text)
+    done = command("nvgpu-compile", "-", "--schedule", script, stdin=PROGRAM)
+    assert (done.returncode, words in done.stderr) == (1, True), done.stderr
+    assert "mlir_nvgpu/" not in done.stderr

@@ -5,14 +5,11 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parents[4] / "shared/upstream-tests/Integration/GPU/CUDA"
-PROGRAMS = [
-    path for path in FOLDER.rglob("*.mlir") if "rewrite_matmul_as_mma_sync" not in path.read_text()
-]
 
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="upstream's tests are not at hand")
 
 
-@pytest.mark.parametrize("path", sorted(PROGRAMS), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(FOLDER.rglob("*.mlir")), ids=lambda path: path.stem)
 def test_prints_its_check_lines(command, path):
     done = command("nvgpu-run", path, "--no-check", "--device", "emulator")
     assert done.returncode == 0, done.stderr

@@ -10,3 +10,11 @@ def test_first_case(gpu, example):
     case = next(iter(importlib.import_module(example).CASES.values()))
     assert case("cuda") == case("emulator")
     assert gpu.launch_streams
+
+
+@pytest.mark.parametrize("example", ["bias_relu", "linalg_gemm_ampere"])
+def test_case_that_repacks(gpu, example):
+    *_, case = importlib.import_module(example).CASES.values()
+    assert case("cuda") == case("emulator")
+    assert len(gpu.launch_streams) == 3
+    assert not gpu.memory

@@ -28,8 +28,7 @@ def assert_prints_back(source):
 @pytest.mark.parametrize("path", VALID, ids=lambda path: path.stem)
 def test_file_prints_back(path):
     for split in splits(path):
-        # The package has no such op.
-        assert_prints_back(re.sub(r"transform\.nvgpu\.rewrite_matmul[^:]*:.*", "", split))
+        assert_prints_back(split)
 
 
 def conversion_functions():

@@ -91,6 +91,14 @@ def test_a_second_tma_load_waits_for_the_readers_of_the_first():
     assert kernel.count("bytes_moved", "tma.async.load") >= g.nbytes + h.nbytes
 
 
+def test_a_matmul_that_only_the_second_warp_reaches():
+    kernel = Kernel(case("linalg_mma_second_warp"), entry="f")
+    shapes = (16, 16), (16, 8), (16, 8)
+    a, b, c = (integers(*shape, dtype=np.float16, seed=i) % 8 for i, shape in enumerate(shapes))
+    np.testing.assert_array_equal(kernel(a, b, c)[-1], a @ b + c)
+    assert kernel.count("tensor_core_instructions") == 1
+
+
 def test_a_pitch_that_tma_cannot_encode_is_refused():
     source = case("linalg_tma_unaligned_pitch")
     result = try_opt(source, "--transform-interpreter")

@@ -44,6 +44,14 @@ def test_tma_loads():
     assert not re.search(r"linalg\.|transform\.", result.stdout)
 
 
+def test_matmuls():
+    done = results("transform-matmul-to-nvvm", INTERPRET, ERASE)
+    assert [result.returncode for result in done] == [0, 0]
+    # f32 is three tf32 products here, and one upstream.
+    assert [result.stdout.count("nvgpu.mma.sync") for result in done] == [3, 1]
+    assert not any("linalg." in result.stdout for result in done)
+
+
 def test_swizzling():
     nested = f"--pass-pipeline=builtin.module(func.func({SWIZZLE[2:]}))"
     done = results("optimize-shared-memory", nested)
