@@ -21,8 +21,8 @@ def schedule(payload: nv.schedules.Payload) -> None:
     [matmul] = payload.bufferize().match_contractions()
     matmul.tile_result(128, 256).fuse_elementwise().tile_reduction(64)
     matmul.map_to_blocks(warps=8).keep_in_registers()
-    matmul.promote_to_shared().copy_with_tma().pipeline_ring(stages=4)
-    matmul.specialize_warps(budget_registers=True).use_wgmma()
+    matmul.promote_to_shared().copy_with_tma().specialize_warps(budget_registers=True)
+    matmul.pipeline_ring(stages=4).use_wgmma()
 
 
 def check(program: nv.Program, size: Size) -> float:

@@ -26,13 +26,13 @@ def matmul(
             product.tile_result(recipe.m, recipe.n).fuse_elementwise().tile_reduction(recipe.k)
             product.map_to_blocks(recipe.warps, band=band).keep_in_registers().promote_to_shared()
             if recipe.unit == "wgmma":
-                product.copy_with_tma().pipeline_ring(recipe.stages)
-                product.specialize_warps(budget_registers=recipe.warps > 4).use_wgmma(tf32=tf32)
-                continue
-            if payload.target.capability >= 80:
+                product.copy_with_tma().specialize_warps(budget_registers=recipe.warps > 4)
+            elif payload.target.supports("sm_80"):
                 product.copy_with_cp_async()
             product.pipeline_ring(recipe.stages)
-            if recipe.unit == "mma_sync":
+            if recipe.unit == "wgmma":
+                product.use_wgmma(tf32=tf32)
+            elif recipe.unit == "mma_sync":
                 product.use_mma_sync(tf32=tf32)
         payload.offload()
 

@@ -2,7 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-from mlir_nvgpu.devices.launch import capability
 from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
 from mlir_nvgpu.schedules.problem import Problem, Target
 
@@ -33,12 +32,12 @@ def choose_recipe(
     unit = _choose_unit(target, problem, tf32)
     m, n, k = tile or _choose_tile(unit, problem, tf32)
     if warps is None:
-        warps = _choose_warps(unit, problem, m, n)
+        warps = _choose_warps(unit, target, m, n)
     if stages is None:
         slot_bytes = k * (m * problem.a.bits + n * problem.b.bits) // 8
         room = (target.shared_bytes - _RESERVED_SHARED_BYTES) // max(slot_bytes, 1)
         steps = -(-problem.k // max(k, 1)) if problem.k else room
-        stages = max(1, min(4 if target.capability >= 80 else 2, room, steps))
+        stages = max(1, min(4 if target.supports("sm_80") else 2, room, steps))
     return Recipe(unit, m, n, k, warps, stages)
 
 
@@ -48,7 +47,7 @@ def _choose_unit(target: Target, problem: Problem, tf32: bool) -> Unit:
     sums = "f32" if problem.c.element in ("f16", "bf16") else PTX_NAMES.get(problem.c.element)
     # tf32x3 splits both operands in registers, and wgmma reads B only from shared memory.
     if (
-        target.arch == "sm_90a"
+        target.supports("sm_90a")
         and (tf32 or "tf32" not in inputs)
         and any(
             inputs <= {*row.inputs} and sums in row.accumulators for row in wgmma_instructions()
@@ -57,9 +56,7 @@ def _choose_unit(target: Target, problem: Problem, tf32: bool) -> Unit:
         return "wgmma"
     rows = (row for row in mma_instructions() if not row.selectors and row.products == 1)
     if any(
-        capability(row.target) <= target.capability
-        and inputs <= {*row.inputs}
-        and sums in row.accumulators
+        target.supports(row.target) and inputs <= {*row.inputs} and sums in row.accumulators
         for row in rows
     ):
         return "mma_sync"
@@ -87,11 +84,11 @@ def _shrink(tile: int, least: int, size: int | None) -> int:
     return tile
 
 
-def _choose_warps(unit: Unit, problem: Problem, m: int, n: int) -> int:
+def _choose_warps(unit: Unit, target: Target, m: int, n: int) -> int:
     if unit == "wgmma":
         return 8 if m * n > 64 * 128 else 4
-    # Each warp gets 32x32 sums or more, and a block has the four warps that an SM runs at once.
-    warps = 4 if m * n <= 128 * 128 else 8
+    # Without cp.async the next tiles wait in registers, which leaves fewer for the sums.
+    warps = 4 if m * n <= 128 * (128 if target.supports("sm_80") else 64) else 8
     while warps > 1 and m * n < warps * 32 * 32:
         warps //= 2
     return warps

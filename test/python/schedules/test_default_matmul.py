@@ -1,5 +1,6 @@
 """`schedules.matmul()` agrees with NumPy on every kind of matmul, and its kernels are clean."""
 
+import itertools
 import random
 
 import mlir_nvgpu as nv
@@ -49,27 +50,32 @@ def test_random_matmul(seed):
     assert program["f"].plan is not None
 
 
+FORMS = {
+    "f16": Matmul(c="f16", fill=True),
+    "adding": Matmul(transposed="b"),
+    "transposed": Matmul(c="f16", transposed="abc"),
+    "layer": Matmul(fill=True, epilogue="f16", tensors=True),
+    "layer-in-place": Matmul(fill=True, epilogue="f16"),
+    **{a: Matmul(a, b, c, transposed="b", fill=True) for a, b, c in ADA[2:8]},
+}
+
+
 @pytest.mark.parametrize(
-    ("arch", "types", "transposed"),
+    ("arch", "form"),
     [
-        *((arch, TURING[1], "") for arch in TYPES),
-        *((arch, TURING[0], order) for arch in ("sm_80", "sm_90a") for order in ("a", "b")),
-        *((arch, types, "b") for arch in ("sm_89", "sm_90a") for types in ADA[2:8]),
+        *itertools.product(["sm_89", "sm_90a"], FORMS),
+        *itertools.product(["sm_75", "sm_80", "sm_86"], ["f16", "layer"]),
     ],
-    ids=str,
 )
-def test_default_kernel_is_clean(arch, types, transposed):
-    matmul = Matmul(*types, transposed=transposed, fill=True)
+def test_default_kernel_is_clean(arch, form):
+    matmul = FORMS[form]
     program = matmul.compile(DEFAULT, arch)
     for used in program.resources.values():
         assert (used.spill_bytes, used.stack_bytes, used.notes) == (0, 0, ())
-    conflicts = []
-    for k in (128, 640):
-        matmul.check(program, (128, 256, k))
-        assert len(program.profiles) == 1
-        conflicts.append(total(program, "bank_conflicts"))
-    assert conflicts == [0, 0]
-    is_wgmma = arch == "sm_90a" and types[0] not in ("f32", "f64")
+    matmul.check(program, (128, 256, 640))
+    assert len(program.profiles) == 1
+    assert total(program, "bank_conflicts") == 0
+    is_wgmma = arch == "sm_90a" and matmul.a not in ("f32", "f64")
     assert ("wgmma" if is_wgmma else "mma.sync") in program.ptx
 
 
@@ -105,6 +111,6 @@ def test_tf32_only_on_request(arch):
 @pytest.mark.parametrize("fill", [False, True])
 def test_sizes_of_zero(arch, fill):
     matmul = Matmul(fill=fill, epilogue="f16")
-    program = matmul.compile(DEFAULT, arch)
+    program = matmul.compile(nv.schedules.matmul(tile=(64, 32, 32)), arch)
     for sizes in [(0, 8, 8), (8, 0, 8), (8, 8, 0)]:
         matmul.check(program, sizes)

@@ -24,7 +24,7 @@ STEPS = {
     "mma_sync": methodcaller("use_mma_sync"),
 }
 SCRIPTS = {
-    "sm_90a": "tile fuse loop blocks registers shared tma pipeline specialize wgmma",
+    "sm_90a": "tile fuse loop blocks registers shared tma specialize pipeline wgmma",
     "sm_80": "tile fuse loop blocks registers shared cp_async pipeline mma_sync",
 }
 INSTRUCTIONS = {
