@@ -16,6 +16,7 @@ import tempfile
 import time
 import timeit
 from pathlib import Path
+from unittest import mock
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 REPEATS = 5
@@ -50,15 +51,16 @@ def compile_times(example: str, cache: str) -> str:
 
 
 def call_microseconds(example: str) -> float:
-    """A repeated call, without the launch itself: with no rows, the grid is empty."""
+    """A repeated call, up to where the device would start the kernel."""
     import numpy as np
     from mlir_nvgpu import compile
 
     module = importlib.import_module(example)
     schedule = getattr(module, "schedule", None)
     gemm = compile(module.source(), module.ARCH, schedule=schedule, device="emulator")["gemm"]
-    a, b, c = (np.zeros(shape, np.float16) for shape in ((0, 64), (64, 256), (0, 256)))
-    return 1e3 * statistics.median(timeit.repeat(lambda: gemm(a, b, c), number=1000))
+    a, b, c = (np.zeros((8, 8), np.float16) for _ in range(3))
+    with mock.patch("mlir_nvgpu.devices.emulator._EmulatorQueue._launch", lambda *_: None):
+        return 1e3 * statistics.median(timeit.repeat(lambda: gemm(a, b, c), number=1000))
 
 
 def main() -> None:
@@ -72,7 +74,7 @@ def main() -> None:
         print(f"  no cache: {compile_times(path.stem, '')}")
         with tempfile.TemporaryDirectory() as cache:
             print(f"  cached:   {compile_times(path.stem, cache)}")
-        print(f"  a repeated call with an empty grid: {call_microseconds(path.stem):.0f} us")
+        print(f"  a repeated call without its launch: {call_microseconds(path.stem):.0f} us")
 
 
 if __name__ == "__main__":

@@ -2,18 +2,18 @@
 
 from functools import partial
 
+import mlir_nvgpu as nv
 from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, Compilation
 from mlir_nvgpu.compiler.source import AnySource, read_source
 from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.program.program import Program
-from mlir_nvgpu.schedules.script import Script, as_scheduler
 
 
 def compile(
     source: AnySource,
     arch: str = DEFAULT_ARCH,
     *,
-    schedule: Script | None = None,
+    schedule: "nv.schedules.Script | None" = None,
     device: str = "auto",
     check: bool = True,
     exact: bool = False,
@@ -26,7 +26,8 @@ def compile(
     On the emulator, `check` looks for races and other mistakes, `exact` makes tensor-core
     arithmetic bit-exact, and `profile` fills `Program.profiles`.
     """
-    compilation = Compilation(read_source(source), arch, as_scheduler(schedule))
+    scheduler = None if schedule is None else partial(nv.schedules.build_sequence, schedule)
+    compilation = Compilation(read_source(source), arch, scheduler)
     choose = partial(select_device, device, arch, check=check, exact=exact, profile=profile)
     if device == "auto":
         return Program(compilation, choose)

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import mlir_nvgpu as nv
 from mlir_nvgpu.compiler.pipeline import ARCHITECTURES, DEFAULT_ARCH
 from mlir_nvgpu.compiler.source import Source, read_source
 from mlir_nvgpu.errors import CompileError, DeviceError, KernelError
-from mlir_nvgpu.schedules import Payload, Script
 
 
 def make_parser(command: str, description: str) -> argparse.ArgumentParser:
@@ -31,7 +31,7 @@ def read_input(file: str) -> Source:
     return Source(sys.stdin.buffer.read(), "<stdin>") if file == "-" else read_source(Path(file))
 
 
-def read_script(file: str | None) -> Script | None:
+def read_script(file: str | None) -> "nv.schedules.Script | None":
     if file is None:
         return None
     # As `python SCRIPT.py` would, so that it can import its neighbours.
@@ -44,7 +44,7 @@ def read_script(file: str | None) -> Script | None:
             "or `schedule = nv.schedules.matmul()`"
         )
 
-    def script(payload: Payload) -> None:
+    def script(payload: nv.schedules.Payload) -> None:
         with _showing_lines_of(file):
             schedule(payload)
 

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import mlir_nvgpu as nv
 from mlir_nvgpu.cli.common import as_command, make_parser, read_input, read_script
 from mlir_nvgpu.compiler.pipeline import Compilation
-from mlir_nvgpu.schedules.script import as_scheduler, transform_ir
 
 _STAGES: dict[str, Callable[[Compilation], bytes]] = {
     "nvvm": lambda compilation: compilation.nvvm.encode(),
@@ -31,9 +32,10 @@ def main() -> None:
     with as_command(parser.prog):
         source, script = read_input(options.file), read_script(options.schedule)
         if script is not None and options.emit == "transform":
-            output = transform_ir(script, source, options.arch).encode()
+            output = nv.schedules.transform_ir(script, source, options.arch).encode()
         else:
-            output = _STAGES[options.emit](Compilation(source, options.arch, as_scheduler(script)))
+            scheduler = None if script is None else partial(nv.schedules.build_sequence, script)
+            output = _STAGES[options.emit](Compilation(source, options.arch, scheduler))
         if options.output == "-":
             sys.stdout.buffer.write(output)
         else:

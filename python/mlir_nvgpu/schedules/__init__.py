@@ -3,7 +3,7 @@
 from mlir_nvgpu.schedules.handles import Contraction, Handle, Payload
 from mlir_nvgpu.schedules.matmul_script import matmul
 from mlir_nvgpu.schedules.problem import Operand, Problem, Target
-from mlir_nvgpu.schedules.script import Script, transform_ir
+from mlir_nvgpu.schedules.script import Script, build_sequence, transform_ir
 
 __all__ = [
     "Contraction",
@@ -13,6 +13,7 @@ __all__ = [
     "Problem",
     "Script",
     "Target",
+    "build_sequence",
     "matmul",
     "transform_ir",
 ]

@@ -19,6 +19,8 @@ def matmul(
     `stages` slots is filled. Each is chosen from the target and the payload if it is None.
     Blocks go down `band` rows of tiles before they move right. f32 runs as tf32x3, unless `tf32`.
     """
+    if tile is not None and len(tile) != 3:
+        raise ValueError(f"tile is {tile!r}, but must be three numbers: M, N and K")
 
     def script(payload: Payload) -> None:
         for product in payload.bufferize().match_contractions():

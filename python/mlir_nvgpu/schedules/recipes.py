@@ -7,8 +7,8 @@ from mlir_nvgpu.schedules.problem import Problem, Target
 
 Unit = Literal["wgmma", "mma_sync", "fma"]
 
-# For mbarriers, and the alignment of swizzled tiles.
-_RESERVED_SHARED_BYTES = 2048
+# For mbarriers, and for the epilogue's changes of layout.
+_RESERVED_SHARED_BYTES = 16 << 10
 
 
 class Recipe(NamedTuple):

@@ -6,7 +6,6 @@ from functools import partial
 from mlir_nvgpu import ir
 from mlir_nvgpu.compiler.pipeline import (
     DEFAULT_ARCH,
-    Scheduler,
     apply_sequence,
     descendants,
     print_sequence,
@@ -29,14 +28,11 @@ _MARK = "nvgpu.previewed"
 
 def transform_ir(script: Script, source: AnySource, arch: str = DEFAULT_ARCH) -> str:
     """The transform sequence that `script` makes for this payload and target."""
-    return print_sequence(read_source(source), arch, partial(_build_sequence, script))
+    return print_sequence(read_source(source), arch, partial(build_sequence, script))
 
 
-def as_scheduler(script: Script | None) -> Scheduler | None:
-    return None if script is None else partial(_build_sequence, script)
-
-
-def _build_sequence(script: Script, payload: ir.Module, arch: str) -> ir.Module:
+def build_sequence(script: Script, payload: ir.Module, arch: str) -> ir.Module:
+    """The same as a module, in the current context."""
     if not callable(script):
         raise TypeError(f"a schedule is a function that takes the payload, not {script!r}")
     sequence = ir.Module.parse(_EMPTY_SEQUENCE)

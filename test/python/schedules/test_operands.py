@@ -106,3 +106,26 @@ def test_overlap_that_fusing_would_change_is_refused(arch, overlap):
         compiled(matmul, arch)["f"](a, b, c, bias, residual, out)
     assert error.value.kind == "assertion"
     np.testing.assert_array_equal(out, before)
+
+
+def misaligned(array):
+    shifted = np.empty(array.size + 1, array.dtype)[1:].reshape(array.shape)
+    shifted[...] = array
+    return shifted
+
+
+@each_arch
+def test_arrays_that_start_anywhere(arch):
+    matmul = Matmul(epilogue="f16")
+    arguments = [misaligned(array) for array in matmul.arguments(SIZES)]
+    matmul.check(compiled(matmul, arch), SIZES, arguments)
+
+
+@each_arch
+def test_an_operand_whose_type_suits_has_no_repacking_kernel_and_must_be_aligned(arch):
+    matmul = Matmul(static=SIZES)
+    program, (a, b, c) = compiled(matmul, arch), matmul.arguments(SIZES)
+    assert len(program.resources) == 1
+    with pytest.raises(nv.KernelError) as error:
+        program["f"](misaligned(a), b, c)
+    assert error.value.kind == "misaligned"
