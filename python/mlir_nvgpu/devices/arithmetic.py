@@ -1,39 +1,32 @@
 """The scalar operations of a launch plan, with MLIR's semantics.
 
 An integer is a Python int that holds its bits as a signed value, and a float is a NumPy scalar.
-Each builder takes the types of the first operand and of the result, and returns the function.
+Each builder takes the types of the first operand and of the result. It returns a function, or a
+Python expression of the operands `{0}` and `{1}`, which saves a call.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mlir_nvgpu.devices.types import ScalarType, wrap
+from mlir_nvgpu.devices.types import ScalarType
 
-Builder = Callable[[ScalarType, ScalarType], Callable[..., Any]]
-
-
-def _integer(function: Callable[..., int], *, unsigned: bool = False) -> Builder:
-    def build(operand: ScalarType, result: ScalarType) -> Callable[..., int]:
-        mask, width = (1 << operand.width) - 1, result.width
-        if unsigned:
-            return lambda *values: wrap(function(*[value & mask for value in values]), width)
-        return lambda *values: wrap(function(*values), width)
-
-    return build
+Builder = Callable[[ScalarType, ScalarType], str | Callable[..., Any]]
 
 
-def _shift(function: Callable[[int, int], int], *, unsigned: bool = False) -> Builder:
-    def build(operand: ScalarType, result: ScalarType) -> Callable[..., int]:
-        def shift(value: int, amount: int) -> int:
-            # Past the width the result is poison, so any value is right.
-            return function(value, amount % operand.width)
-
-        return _integer(shift, unsigned=unsigned)(operand, result)
+def _integer(expression: str, *, unsigned: bool = False, wraps: bool = True) -> Builder:
+    def build(operand: ScalarType, result: ScalarType) -> str:
+        mask, half = (1 << operand.width) - 1, 1 << (result.width - 1)
+        operands = [f"({{{i}}} & {mask})" if unsigned else f"{{{i}}}" for i in range(2)]
+        value = expression.format(*operands, width=operand.width)
+        return f"(({value}) + {half} & {2 * half - 1}) - {half}" if wraps else value
 
     return build
+
+
+def _comparison(sign: str, *, unsigned: bool = False) -> Builder:
+    return _integer(f"-({{0}} {sign} {{1}})", unsigned=unsigned, wraps=False)
 
 
 def _float(function: Callable[..., Any]) -> Builder:
@@ -49,47 +42,41 @@ def _float(function: Callable[..., Any]) -> Builder:
     return build
 
 
-def _divide_towards_zero(a: int, b: int) -> int:
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
-def _divide_upwards(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-_ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
+_TOWARDS_ZERO = "abs({0}) // abs({1}) * (1 if ({0} < 0) == ({1} < 0) else -1)"
+_ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 # Named as in the arith and math dialects; a comparison is named after its predicate.
 OPERATIONS: dict[str, Builder] = {
-    "addi": _integer(operator.add),
-    "subi": _integer(operator.sub),
-    "muli": _integer(operator.mul),
-    "divsi": _integer(_divide_towards_zero),
-    "divui": _integer(operator.floordiv, unsigned=True),
-    "floordivsi": _integer(operator.floordiv),
-    "ceildivsi": _integer(_divide_upwards),
-    "ceildivui": _integer(_divide_upwards, unsigned=True),
-    "remsi": _integer(lambda a, b: a - b * _divide_towards_zero(a, b)),
-    "remui": _integer(operator.mod, unsigned=True),
-    "minsi": _integer(min),
-    "minui": _integer(min, unsigned=True),
-    "maxsi": _integer(max),
-    "maxui": _integer(max, unsigned=True),
-    "andi": _integer(operator.and_),
-    "ori": _integer(operator.or_),
-    "xori": _integer(operator.xor),
-    "shli": _shift(operator.lshift),
-    "shrsi": _shift(operator.rshift),
-    "shrui": _shift(operator.rshift, unsigned=True),
-    "extsi": _integer(int),
-    "trunci": _integer(int),
-    "index_cast": _integer(int),
-    "extui": _integer(int, unsigned=True),
-    "index_castui": _integer(int, unsigned=True),
-    "eq": _integer(operator.eq),
-    "ne": _integer(operator.ne),
-    **{f"s{name}": _integer(compare) for name, compare in _ORDERINGS.items()},
-    **{f"u{name}": _integer(compare, unsigned=True) for name, compare in _ORDERINGS.items()},
+    "addi": _integer("{0} + {1}"),
+    "subi": _integer("{0} - {1}"),
+    "muli": _integer("{0} * {1}"),
+    "divsi": _integer(_TOWARDS_ZERO),
+    "divui": _integer("{0} // {1}", unsigned=True),
+    "floordivsi": _integer("{0} // {1}"),
+    "ceildivsi": _integer("-(-{0} // {1})"),
+    "ceildivui": _integer("-(-{0} // {1})", unsigned=True),
+    "remsi": _integer(f"{{0}} - {{1}} * ({_TOWARDS_ZERO})"),
+    "remui": _integer("{0} % {1}", unsigned=True),
+    "minsi": _integer("min({0}, {1})", wraps=False),
+    "minui": _integer("min({0}, {1})", unsigned=True),
+    "maxsi": _integer("max({0}, {1})", wraps=False),
+    "maxui": _integer("max({0}, {1})", unsigned=True),
+    "andi": _integer("{0} & {1}", wraps=False),
+    "ori": _integer("{0} | {1}", wraps=False),
+    "xori": _integer("{0} ^ {1}", wraps=False),
+    # Past the width the result of a shift is poison, so any value is right.
+    "shli": _integer("{0} << {1} % {width}"),
+    "shrsi": _integer("{0} >> {1} % {width}"),
+    "shrui": _integer("{0} >> {1} % {width}", unsigned=True),
+    "extsi": _integer("{0}"),
+    "trunci": _integer("{0}"),
+    "index_cast": _integer("{0}"),
+    "extui": _integer("{0}", unsigned=True),
+    "index_castui": _integer("{0}", unsigned=True),
+    "eq": _comparison("=="),
+    "ne": _comparison("!="),
+    **{f"s{name}": _comparison(sign) for name, sign in _ORDERINGS.items()},
+    **{f"u{name}": _comparison(sign, unsigned=True) for name, sign in _ORDERINGS.items()},
     "addf": _float(np.add),
     "subf": _float(np.subtract),
     "mulf": _float(np.multiply),

@@ -1,6 +1,7 @@
 """One description for every kind of array: NumPy, DLPack and `__cuda_array_interface__`."""
 
 import ctypes
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlir_nvgpu.devices import dlpack
+from mlir_nvgpu.devices.dtypes import dtype_named
 
 LEGACY_STREAM = 1  # CUDA's legacy default stream, as both protocols and the driver spell it
 
@@ -66,6 +68,8 @@ def as_array(value: Any) -> Array:
             raise TypeError("an array of Python objects cannot be passed to a kernel")
         address = value.ctypes.data
         return Array(address, value.dtype, value.shape, value.strides, value.flags.writeable, value)
+    if is_torch_tensor(type(value)) and value.is_cuda and not value.dtype.is_complex:
+        return _from_torch(value)
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
     if hasattr(value, "__cuda_array_interface__"):
@@ -74,6 +78,31 @@ def as_array(value: Any) -> Array:
         "expected a NumPy array, or one with __dlpack__ or __cuda_array_interface__, "
         f"not {type(value).__name__}"
     )
+
+
+def is_torch_tensor(kind: type) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and issubclass(kind, torch.Tensor)
+
+
+def torch_stream(device: int) -> int:
+    # The public `current_stream` takes longer than a launch.
+    return sys.modules["torch"]._C._cuda_getCurrentRawStream(device) or LEGACY_STREAM
+
+
+@functools.cache
+def _torch_dtype(dtype: object) -> np.dtype[Any]:
+    try:
+        return dtype_named(str(dtype).removeprefix("torch."))
+    except AttributeError:
+        raise TypeError(f"a tensor of {dtype} cannot be passed to a kernel") from None
+
+
+def _from_torch(value: Any) -> Array:
+    """Several times faster than DLPack, which stays for complex tensors and their conjugates."""
+    dtype, stream = _torch_dtype(value.dtype), torch_stream(value.get_device())
+    strides = tuple([stride * dtype.itemsize for stride in value.stride()])
+    return Array(value.data_ptr(), dtype, tuple(value.shape), strides, True, value, True, stream)
 
 
 def _from_dlpack(value: Any) -> Array:
@@ -94,9 +123,9 @@ def _from_dlpack(value: Any) -> Array:
 
 def _current_stream(value: Any) -> int | None:
     """The stream that the array's library is using, which DLPack has no call to ask for."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and isinstance(value, torch.Tensor):
-        return torch.cuda.current_stream(value.device).cuda_stream or LEGACY_STREAM
+    if is_torch_tensor(type(value)):
+        return torch_stream(value.get_device())
+    cupy = sys.modules.get("cupy")
     if cupy and isinstance(value, cupy.ndarray):
         return cupy.cuda.get_current_stream().ptr or LEGACY_STREAM
     return None

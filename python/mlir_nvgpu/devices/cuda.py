@@ -15,7 +15,7 @@ from cuda.bindings import driver
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.arrays import LEGACY_STREAM, Array
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
-from mlir_nvgpu.devices.driver import Gpu, call
+from mlir_nvgpu.devices.driver import Gpu, call, failure
 from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, DriverArguments
 from mlir_nvgpu.emulator import read_signatures
@@ -135,15 +135,25 @@ class _Function:
         pointers = [ctypes.addressof(self._buffer) + each.offset for each in layout.parameters]
         self._pointers = (ctypes.c_void_p * len(pointers))(*pointers)
         self._lock = threading.Lock()
+        self._address = ctypes.addressof(self._pointers) if pointers else 0
 
-    def launch(self, config: LaunchConfig, stream: int, parameters: bytes) -> None:
-        pointers = ctypes.addressof(self._pointers) if parameters else 0
+    def launch(self, settings: Any, parameters: bytes) -> None:
         with self._lock:
             self._buffer.raw = parameters
-            settings = _driver_config(config, stream)
-            call(
-                driver.cuLaunchKernelEx, settings, self._handle, pointers, 0, kind="invalid-launch"
-            )
+            [status] = driver.cuLaunchKernelEx(settings, self._handle, self._address, 0)
+        if status:
+            raise failure("cuLaunchKernelEx", status, "invalid-launch")
+
+
+def _replay(context: Any, launches: Sequence[tuple[_Function, Any, bytes]]) -> None:
+    [status] = driver.cuCtxPushCurrent(context)
+    if status:
+        raise failure("cuCtxPushCurrent", status)
+    try:
+        for function, settings, parameters in launches:
+            function.launch(settings, parameters)
+    finally:
+        driver.cuCtxPopCurrent()
 
 
 @functools.lru_cache(maxsize=256)
@@ -184,6 +194,7 @@ class _CudaQueue(Queue):
         super().__init__(device)
         self._managed: set[int] = set()
         self._registered: set[int] = set()
+        self._launches: list[tuple[_Function, Any, bytes]] = []
         streams = {array.stream for array in gpu_arrays}
         common = next(iter(streams)) if len(streams) == 1 else None
         self._blocking = common is None
@@ -197,6 +208,11 @@ class _CudaQueue(Queue):
 
     def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
         return GpuArray(self.device, shape, dtype, self._stream)
+
+    def replay(self) -> Callable[[], None] | None:
+        if self._blocking:
+            return None
+        return functools.partial(_replay, self.device.context, self._launches)
 
     def share(self, address: int, size: int, *, writable: bool = True) -> None:
         # The arguments of a host program are in managed memory, which is shared already.
@@ -247,7 +263,9 @@ class _CudaQueue(Queue):
                 f"it asks for {config.shared_bytes} bytes of dynamic shared memory, "
                 f"but {self.device} has {function.max_shared_bytes} to give it",
             )
-        function.launch(config, self._stream, parameters)
+        settings = _driver_config(config, self._stream)
+        function.launch(settings, parameters)
+        self._launches.append((function, settings, parameters))
 
     def _allocate(self, size: int, host_visible: bool) -> int:
         if not host_visible:

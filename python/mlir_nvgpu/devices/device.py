@@ -73,6 +73,10 @@ class Queue(ABC):
         values = [encode(value) if type(value) is TensorMapSpec else value for value in arguments]
         self._launch(kernel, config, kernel.layout.pack(values))
 
+    def replay(self) -> Callable[[], None] | None:
+        """What queues the launches so far again, if the call needs nothing else of the device."""
+        return None
+
     def allocate(self, size: int, *, host_visible: bool = False) -> int:
         """Memory that kernels can use, and the host too if `host_visible`, aligned to 256 bytes."""
         if size == 0:

@@ -21,17 +21,21 @@ _FAULT_KINDS = {
 def call(function: Callable[..., tuple[Any, ...]], *arguments: object, kind: str = "driver") -> Any:
     """The result of a driver function. `kind` is for a failure that is not a kernel's fault."""
     status, *results = function(*arguments)
-    if not status:
-        return results[0] if results else None
+    if status:
+        raise failure(function.__name__, status, kind)
+    return results[0] if results else None
+
+
+def failure(function: str, status: Any, kind: str = "driver") -> Exception:
     if status.name == "CUDA_ERROR_OUT_OF_MEMORY":
-        raise MemoryError(f"{function.__name__} failed: the GPU is out of memory")
+        return MemoryError(f"{function} failed: the GPU is out of memory")
     if status.name in _FAULT_KINDS:
-        raise KernelError(
+        return KernelError(
             _FAULT_KINDS[status.name],
             f"a kernel faulted with {status.name}, and this process cannot use the GPU again; "
             'run it with device="emulator" to find the line',
         )
-    raise KernelError(kind, f"{function.__name__} failed with {status.name}")
+    return KernelError(kind, f"{function} failed with {status.name}")
 
 
 class Gpu(NamedTuple):

@@ -2,14 +2,15 @@
 
 Values are numbered: first the arguments, then the constants, then one result for each step.
 Only the address of a new buffer does not follow from the arguments, so a plan is evaluated in
-stages, each a pure function, from one allocation to the next.
+stages, each a pure function, from one allocation to the next. Each stage is compiled to Python,
+with two lines for each step; no text of the user's goes into that source.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from operator import itemgetter
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,24 +86,44 @@ class LaunchPlan:
         return self._evaluate([*stage.values, stage.buffer.at(address)])
 
     def _evaluate(self, values: list[Any]) -> Stage:
-        first = self.argument_count + len(self.constants)
-        work: list[Launch | Free] = []
+        known = len(values)
+        if known not in self._stages:
+            self._stages[known] = self._compile(known)
         try:
-            for function, operands in self._prepared[len(values) - first :]:
-                value = function(*operands(values))
-                if type(value) is Buffer:
-                    return Stage(values, work, value, [])
-                if type(value) is Launch or type(value) is Free:
-                    work.append(value)
-                values.append(value)
-        except ZeroDivisionError:
-            step = self.steps[len(values) - first]
+            return self._stages[known](*values)
+        except ZeroDivisionError as error:
+            *_, (_, line) = traceback.walk_tb(error.__traceback__)
+            step = self._steps_from(known)[line // 2 - 1]
             raise ZeroDivisionError(f"{step.where}the host function divides by zero") from None
-        return Stage(values, work, None, [values[index] for index in self.results])
+
+    def _steps_from(self, known: int) -> tuple[Step, ...]:
+        return self.steps[known - self.argument_count - len(self.constants) :]
 
     @cached_property
-    def _prepared(self) -> list[tuple[Callable[..., Any], Callable[[list[Any]], Any]]]:
-        return [(_function(step), _getter(step.operands)) for step in self.steps]
+    def _stages(self) -> dict[int, Callable[..., Stage]]:
+        """By the number of values that each starts with."""
+        return {}
+
+    def _compile(self, known: int) -> Callable[..., Stage]:
+        def names(numbers: Iterable[int]) -> str:
+            return ", ".join(f"v{number}" for number in numbers)
+
+        scope: dict[str, Any] = {"Stage": Stage, "Buffer": Buffer}
+        lines = [f"def stage({names(range(known))}):"]
+        lines += [" work = []"]
+        for number, step in enumerate(self._steps_from(known), known):
+            scope[f"f{number}"] = operation = _operation(step)
+            if isinstance(operation, str):
+                value = operation.format(*(f"v{operand}" for operand in step.operands))
+            else:
+                value = f"f{number}({names(step.operands)})"
+            sequel = _SEQUELS.get(step.operation, "")
+            earlier = names(range(number)) if step.operation == "allocate" else ""
+            lines += [f" v{number} = {value}", " " + sequel.format(f"v{number}", earlier)]
+        lines += [f" return Stage([], work, None, [{names(self.results)}])"]
+        exec(compile("\n".join(lines), "<launch plan>", "exec"), scope)
+        stage: Callable[..., Stage] = scope["stage"]
+        return stage
 
 
 def check_alignment(address: int, alignment: int, where: str) -> None:
@@ -118,15 +139,7 @@ def failed_assertion(message: str, where: str = "") -> KernelError:
     return KernelError("assertion", f"{where}assertion failed: {message}")
 
 
-def _getter(indices: tuple[int, ...]) -> Callable[[list[Any]], Any]:
-    if len(indices) > 1:
-        return itemgetter(*indices)
-    # An itemgetter of one index returns the item and not a sequence.
-    first = indices[0] if indices else 0
-    return itemgetter(slice(first, first + len(indices)))
-
-
-def _function(step: Step) -> Callable[..., Any]:
+def _operation(step: Step) -> str | Callable[..., Any]:
     if step.operation in arithmetic.OPERATIONS:
         return arithmetic.OPERATIONS[step.operation](*step.attributes)
     return _OPERATIONS[step.operation](step.where, *step.attributes)
@@ -158,9 +171,11 @@ def _size(where: str) -> Callable[[MemRef, int], int]:
 
 
 def _cast(where: str, target: MemRefType) -> Callable[[MemRef], MemRef]:
+    fit = lru_cache(maxsize=256)(target.fit)
+
     def cast(memref: MemRef) -> MemRef:
         try:
-            strides = target.fit(memref.sizes, memref.strides)
+            strides = fit(memref.sizes, memref.strides)
         except ValueError as error:
             raise ValueError(f"{where}memref.cast: {error}") from None
         offset = memref.offset if target.offset is None else target.offset
@@ -231,17 +246,25 @@ def _bits(where: str, scalar: ScalarType) -> Callable[[Any], int]:
     return scalar.to_bits
 
 
-_OPERATIONS: Mapping[str, Callable[..., Callable[..., Any]]] = {
-    "select": lambda where: lambda condition, a, b: a if condition else b,
+# What follows a step, given its value and all earlier ones.
+_SEQUELS = {
+    "allocate": "if type({0}) is Buffer: return Stage([{1}], work, {0}, [])",
+    "launch": "if {0}: work.append({0})",
+    "free": "if {0}: work.append({0})",
+}
+
+# Each gives a function, or an expression as in `arithmetic`.
+_OPERATIONS: Mapping[str, Callable[..., str | Callable[..., Any]]] = {
+    "select": lambda where: "{1} if {0} else {2}",
     "bits": _bits,
     "assert": _assert,
     "assume_alignment": _assume_alignment,
-    "rank": lambda where: lambda memref: len(memref.sizes),
+    "rank": lambda where: "len({0}.sizes)",
     "size": _size,
-    "stride": lambda where: lambda memref, axis: memref.strides[axis],
-    "offset": lambda where: lambda memref: memref.offset,
+    "stride": lambda where: "{0}.strides[{1}]",
+    "offset": lambda where: "{0}.offset",
     "base": lambda where: lambda memref: MemRef(memref.base, 0, (), (), memref.itemsize),
-    "pointer": lambda where: lambda memref: memref.base,
+    "pointer": lambda where: "{0}.base",
     "allocate": _allocate,  # sizes
     "free": lambda where: lambda memref: Free(memref.base) if memref.base else None,
     "cast": _cast,

@@ -1,7 +1,7 @@
 """A host function that Python can call."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Queue
 from mlir_nvgpu.devices.dtypes import dtype_of
+from mlir_nvgpu.devices.fingerprints import fingerprints
 from mlir_nvgpu.devices.launch import check_count
 from mlir_nvgpu.devices.plan import Launch, LaunchPlan, Stage
 from mlir_nvgpu.devices.results import ResultArrays
@@ -19,6 +20,9 @@ from mlir_nvgpu.program.host.runtime import HostCall
 from mlir_nvgpu.program.interface import Signature
 from mlir_nvgpu.program.kernels import Kernels
 
+# A model's layers, at a few batch sizes.
+_KEPT_REPLAYS = 4096
+
 
 class Function:
     """Arrays are its memrefs and are written in place. Its results are returned."""
@@ -28,6 +32,7 @@ class Function:
         self._body = body
         self._kernels = kernels
         self._latest: tuple[object, Stage] | None = None
+        self._replays: dict[object, Callable[[], None]] = {}
         if isinstance(body, LaunchPlan):
             # An allocator hands a loop the same few addresses again and again.
             self._resume = functools.lru_cache(maxsize=64)(body.resume)
@@ -38,7 +43,20 @@ class Function:
         return self._body if isinstance(self._body, LaunchPlan) else None
 
     def __call__(self, *arguments: object) -> Any:
+        key = fingerprints(arguments)
+        if replay := self._replays.get(key):
+            return replay()
+        returned, replay = self.call(arguments)
+        if replay and None not in key:
+            if len(self._replays) >= _KEPT_REPLAYS:
+                self._replays.clear()
+            self._replays[key] = replay
+        return returned
+
+    def call(self, arguments: Sequence[object]) -> tuple[Any, Callable[[], None] | None]:
+        """The results, and what repeats the call if it does nothing but queue launches."""
         values, arrays = self._convert(arguments)
+        replay = None
         kernels, body = self._kernels, self._body
         host_access = isinstance(body, HostCode)
         call = open_call(kernels.device, list(arrays.values()), host_access=host_access)
@@ -50,7 +68,10 @@ class Function:
                     values[position] = MemRef(base + address - array.address, *layout)
             outputs = ResultArrays(queue, arguments, arrays, values)
             if isinstance(body, LaunchPlan):
-                results = self._follow(self._start(body, values), queue, outputs)
+                stage = self._start(body, values)
+                results = self._follow(stage, queue, outputs)
+                if not (stage.buffer or results) and all(each.on_gpu for each in arrays.values()):
+                    replay = queue.replay()
             else:
                 host_call = HostCall(kernels, queue)
                 results = body.run(self.signature, values, host_call)
@@ -60,7 +81,7 @@ class Function:
                 else result.to_python(value)
                 for result, value in zip(self.signature.results, results, strict=True)
             ]
-        return returned[0] if len(returned) == 1 else tuple(returned) or None
+        return (returned[0] if len(returned) == 1 else tuple(returned) or None), replay
 
     def __repr__(self) -> str:
         return f"<host function {self.signature}>"

@@ -231,7 +231,8 @@ class FakeDriver:
             try:
                 result = method(*arguments)
             except Refused as refusal:
-                return (refusal.status,) if name == "cuInit" else (refusal.status, None)
+                has_result = name not in ("cuInit", "cuLaunchKernelEx")
+                return (refusal.status, None) if has_result else (refusal.status,)
             return (Result.CUDA_SUCCESS,) if result is None else (Result.CUDA_SUCCESS, result)
 
         call.__name__ = name
