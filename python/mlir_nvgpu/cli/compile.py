@@ -1,5 +1,6 @@
 """`nvgpu-compile`: writes a module's device code at one stage of the way down."""
 
+import json
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +22,13 @@ _STAGES: dict[str, Callable[[Compilation], bytes]] = {
 def main() -> None:
     parser = make_parser("nvgpu-compile", "Compile the kernels of an MLIR module.")
     parser.add_argument(
-        "--emit", choices=["transform", *_STAGES], default="ptx", help="(default: %(default)s)"
+        "--emit",
+        choices=["transform", *_STAGES, "metadata", "header"],
+        default="ptx",
+        help="(default: %(default)s)",
+    )
+    parser.add_argument(
+        "--prefix", default="kernels", help="starts each name in a header (default: %(default)s)"
     )
     parser.add_argument("-o", dest="output", metavar="OUT", default="-", help="(default: stdout)")
     options = parser.parse_args()
@@ -33,6 +40,12 @@ def main() -> None:
         source, script = read_input(options.file), read_script(options.schedule)
         if script is not None and options.emit == "transform":
             output = nv.schedules.transform_ir(script, source, options.arch).encode()
+        elif options.emit == "metadata":
+            program = nv.compile(source, options.arch, schedule=script)
+            output = json.dumps(program.launch_metadata(), indent=1).encode() + b"\n"
+        elif options.emit == "header":
+            program = nv.compile(source, options.arch, schedule=script)
+            output = program.c_header(options.prefix).encode()
         else:
             scheduler = None if script is None else partial(nv.schedules.build_sequence, script)
             output = _STAGES[options.emit](Compilation(source, options.arch, scheduler))

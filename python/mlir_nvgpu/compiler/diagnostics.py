@@ -38,6 +38,16 @@ def where(op: ir.Operation) -> str:
     return f"{position}: " if position else ""
 
 
+def show(position: Position, message: str, source_line: str) -> list[str]:
+    """A message at its place, then the line that is there with a caret under it."""
+    lines = [f"{position}: {message}"]
+    if source_line:
+        # Columns count bytes, and tabs stay tabs so that the caret lines up.
+        before = source_line.encode()[: max(position.column - 1, 0)].decode(errors="ignore")
+        lines += [source_line, re.sub(r"[^\t]", " ", before) + "^"]
+    return lines
+
+
 class Diagnostics:
     """Collects what MLIR reports about `source`."""
 
@@ -83,9 +93,4 @@ class Diagnostics:
         if position is None or position == parent:
             return [message]
         position = position._replace(file=self._source.file_name(position.file))
-        lines = [f"{position}: {message}"]
-        if text := self._source.line(position.file, position.line):
-            # Columns count bytes, and tabs stay tabs so that the caret lines up.
-            before = text.encode()[: max(position.column - 1, 0)].decode(errors="ignore")
-            lines += [text, re.sub(r"[^\t]", " ", before) + "^"]
-        return lines
+        return show(position, message, self._source.line(position.file, position.line))

@@ -47,23 +47,35 @@ def descendants(op: ir.Operation) -> Iterator[ir.Operation]:
 
 
 class Compilation:
-    """One source on its way to one target. Stages after outlining run when they are asked for.
+    """One source on its way to one target. Stages run when they are asked for.
 
     Each stage works on its own copy of the IR in its own context, so none disturbs another, or
     the module that the user passed in.
     """
 
     def __init__(self, source: Source, arch: str, scheduler: Scheduler | None = None) -> None:
-        _check_arch(arch)
+        check_arch(arch)
         self.arch = arch
         self._source = source
-        with self._open(source) as module:
+        self._scheduler = scheduler
+
+    @cached_property
+    def _outlining(self) -> tuple[Source, bool]:
+        with self._open(self._source) as module:
             module = _apply_own_sequence(module)
-            if scheduler is not None:
-                module = apply_sequence(scheduler(module, arch).operation, module)
+            if self._scheduler is not None:
+                module = apply_sequence(self._scheduler(module, self.arch).operation, module)
             run_passes(module, "nvgpu-outline-kernels")
-            self.has_kernels = bool(children(module.operation, "gpu.module"))
-            self._outlined = snapshot(module)
+            outcome = snapshot(module), bool(children(module.operation, "gpu.module"))
+        return outcome
+
+    @property
+    def _outlined(self) -> Source:
+        return self._outlining[0]
+
+    @property
+    def has_kernels(self) -> bool:
+        return self._outlining[1]
 
     @contextmanager
     def outlined(self) -> Iterator[ir.Module]:
@@ -114,10 +126,15 @@ class Compilation:
                     text = _nvgpu.translate(kernels, emit, libdevice)
             return text.encode(), "\n".join(diagnostics.warnings)
 
-        tools = _COMPILER_IDENTITY + cache.identity(libdevice)
-        output, warnings = cache.cached((tools, self.arch, emit, self._outlined.contents), lower)
+        key = tools_identity(), self.arch, emit, self._outlined.contents
+        output, warnings = cache.cached(key, lower)
         _warn(warnings)
         return output.decode()
+
+
+def tools_identity() -> str:
+    """Changes with anything that makes PTX."""
+    return _COMPILER_IDENTITY + cache.identity(find_libdevice())
 
 
 def _warn(warnings: str) -> None:
@@ -125,13 +142,13 @@ def _warn(warnings: str) -> None:
         _logger.warning("%s", warnings)
 
 
-def _check_arch(arch: str) -> None:
+def check_arch(arch: str) -> None:
     if arch not in ARCHITECTURES:
         raise CompileError(f"unknown arch {arch!r}; choose from {', '.join(ARCHITECTURES)}")
 
 
 def print_sequence(source: Source, arch: str, scheduler: Scheduler) -> str:
-    _check_arch(arch)
+    check_arch(arch)
     with Diagnostics(source).context():
         text = str(scheduler(_apply_own_sequence(source.parse()), arch))
     return text

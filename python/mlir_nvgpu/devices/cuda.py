@@ -31,6 +31,7 @@ class CudaDevice(Device):
     def __init__(self, gpu: Gpu) -> None:
         super().__init__()
         self.gpu = gpu
+        self.multiprocessors = gpu.multiprocessors
         self.context = call(driver.cuDevicePrimaryCtxRetain, call(driver.cuDeviceGet, gpu.ordinal))
 
     def __str__(self) -> str:
@@ -49,7 +50,7 @@ class CudaDevice(Device):
         return kernels
 
     def open_queue(self, gpu_arrays: Sequence[Array]) -> Queue:
-        return _CudaQueue(self, gpu_arrays)
+        return CudaQueue(self, gpu_arrays)
 
     def current(self) -> ExitStack:
         """Makes the device's context this thread's current one, until the result is closed."""
@@ -185,7 +186,7 @@ def _check_location(array: Array, device: CudaDevice) -> None:
         )
 
 
-class _CudaQueue(Queue):
+class CudaQueue(Queue):
     """Runs on the arrays' stream if they all name the same one. Otherwise the call blocks."""
 
     device: CudaDevice

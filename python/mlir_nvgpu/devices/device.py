@@ -31,6 +31,7 @@ class Kernel:
 class Device(ABC):
     name: str  # as `device=` spells it
     runs_in_host_memory: bool
+    multiprocessors: int
 
     def __init__(self) -> None:
         # Repeated launches on the same arrays check and encode each map once.

@@ -43,6 +43,7 @@ class Gpu(NamedTuple):
     name: str
     capability: int
     max_shared_bytes: int
+    multiprocessors: int
 
     def can_run(self, arch: str) -> bool:
         # Code for an "a" target runs on that one architecture; other PTX runs on later ones too.
@@ -54,8 +55,8 @@ class Gpu(NamedTuple):
         return f"{self.name}, sm_{self.capability}"
 
 
-def find_gpu(arch: str) -> Gpu:
-    """The GPU that this thread is using if it can run `arch`, else the first that can."""
+def find_gpu(arch: str, ordinal: int | None = None) -> Gpu:
+    """GPU `ordinal`, or the one that this thread is using if it can run `arch`, or any that can."""
     try:
         [status] = driver.cuInit(0)
     except RuntimeError as error:
@@ -69,6 +70,7 @@ def find_gpu(arch: str) -> Gpu:
     if int(call(driver.cuCtxGetCurrent)):
         current = int(call(driver.cuCtxGetDevice))
         gpus.sort(key=lambda gpu: gpu.ordinal != current)
+    gpus = [gpu for gpu in gpus if ordinal in (None, gpu.ordinal)]
     for gpu in gpus:
         if gpu.can_run(arch):
             return gpu
@@ -87,4 +89,5 @@ def _describe(ordinal: int) -> Gpu:
         call(driver.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
         10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
         attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        attribute("MULTIPROCESSOR_COUNT"),
     )

@@ -19,6 +19,7 @@ from mlir_nvgpu.errors import KernelError
 class EmulatorDevice(Device):
     name = "emulator"
     runs_in_host_memory = True
+    multiprocessors = 4  # few, so that a small test takes a persistent kernel round its loop
 
     def __init__(self, *, check: bool = True, exact: bool = False, profile: bool = False) -> None:
         super().__init__()

@@ -139,6 +139,13 @@ def failed_assertion(message: str, where: str = "") -> KernelError:
     return KernelError("assertion", f"{where}assertion failed: {message}")
 
 
+def evaluate_step(step: Step, *operands: Any) -> Any:
+    operation = _operation(step)
+    if isinstance(operation, str):
+        operation = eval(f"lambda a, b=None, c=None: {operation.format(*'abc')}")
+    return operation(*operands)
+
+
 def _operation(step: Step) -> str | Callable[..., Any]:
     if step.operation in arithmetic.OPERATIONS:
         return arithmetic.OPERATIONS[step.operation](*step.attributes)

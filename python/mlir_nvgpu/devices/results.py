@@ -1,8 +1,8 @@
 """The arrays in which a call's memref results reach Python."""
 
 import sys
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,8 @@ class ResultArrays:
 
     def _new(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
         models = [self._arguments[position] for position in self._on_gpu or self._arrays]
-        model: Any = models[0] if models else None
-        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-        if torch and isinstance(model, torch.Tensor):
-            return torch.empty(shape, dtype=getattr(torch, dtype.name), device=model.device)
-        if cupy and isinstance(model, cupy.ndarray):
-            return cupy.empty_like(model, dtype, "C", shape=shape)
+        if models and (allocate := allocator_like(models[0], shape, dtype)):
+            return allocate()
         return self._queue.new_array(shape, dtype) if self._on_gpu else np.empty(shape, dtype)
 
     def _copy(self, destination: int, memref: MemRef, dtype: np.dtype[Any]) -> None:
@@ -76,6 +72,23 @@ class ResultArrays:
             # A device copies only plain ranges, so the host gathers the elements of a strided view.
             elements = download(self._queue, memref, dtype)
             self._queue.copy(destination, elements.ctypes.data, elements.nbytes)
+
+
+def allocator_like(
+    model: Any, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> Callable[[], Any] | None:
+    """Makes row-major arrays of `model`'s library and device, if that is PyTorch or CuPy."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(model, torch.Tensor):
+        return partial(torch.empty, shape, dtype=getattr(torch, dtype.name), device=model.device)
+    if cupy and isinstance(model, cupy.ndarray):
+        return partial(_cupy_array, cupy, model.device, shape, dtype)
+    return None
+
+
+def _cupy_array(cupy: Any, device: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
+    with device:
+        return cupy.empty(shape, dtype)
 
 
 def _identity(memref: MemRef, dtype: np.dtype[Any]) -> object:

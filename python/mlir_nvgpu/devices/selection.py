@@ -2,21 +2,22 @@
 
 import functools
 import logging
+import re
 
 from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.devices.emulator import EmulatorDevice
 from mlir_nvgpu.errors import DeviceError
 
 DEVICE_NAMES = ("auto", "cuda", "emulator")
+_PORTABLE_TARGETS = ("sm_90", "sm_89", "sm_86", "sm_80", "sm_75")
 
 
 def select_device(name: str, arch: str, *, check: bool, exact: bool, profile: bool) -> Device:
-    if name not in DEVICE_NAMES:
-        raise ValueError(f"device is {name!r}, but must be one of {DEVICE_NAMES}")
+    name, ordinal = _parse(name)
     if name == "cuda" and profile:
         raise ValueError('a profile is taken by the emulator; use device="emulator"')
     if name == "cuda":
-        return _cuda_device(arch)
+        return _cuda_device(arch, ordinal)
     if name == "auto" and not profile:
         try:
             device = _cuda_device(arch)
@@ -28,12 +29,34 @@ def select_device(name: str, arch: str, *, check: bool, exact: bool, profile: bo
     return EmulatorDevice(check=check, exact=exact, profile=profile)
 
 
-def _cuda_device(arch: str) -> Device:
+def default_arch(name: str) -> str | None:
+    """The best target for the GPU that `name` stands for, if it stands for one."""
+    name, ordinal = _parse(name)
+    if name == "emulator":
+        return None
+    from mlir_nvgpu.devices.driver import find_gpu
+
+    try:
+        gpu = find_gpu("sm_75", ordinal)
+    except DeviceError:
+        return None
+    return "sm_90a" if gpu.capability == 90 else next(filter(gpu.can_run, _PORTABLE_TARGETS))
+
+
+def _parse(name: str) -> tuple[str, int | None]:
+    if numbered := re.fullmatch(r"cuda:(\d+)", str(name)):
+        return "cuda", int(numbered[1])
+    if name not in DEVICE_NAMES:
+        raise ValueError(f"device is {name!r}, but must be one of {DEVICE_NAMES}")
+    return name, None
+
+
+def _cuda_device(arch: str, ordinal: int | None = None) -> Device:
     # Imported here because the driver's bindings are slow to load, and the emulator needs none.
     from mlir_nvgpu.devices.cuda import CudaDevice
     from mlir_nvgpu.devices.driver import find_gpu
 
-    return CudaDevice(find_gpu(arch))
+    return CudaDevice(find_gpu(arch, ordinal))
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """MLIR's scalar and memref types as plain data, and the Python values that fit them."""
 
+import math
 import numbers
 import operator
 from collections.abc import Sequence
@@ -119,6 +120,7 @@ class MemRefType:
     shape: tuple[int | None, ...] | None
     strides: tuple[int | None, ...] | None  # None is row-major, at any size
     offset: int | None
+    aligned_axis: int | None = None  # the unit stride of an argument with `nvgpu.aligned_rows`
 
     def describe(self, array: Array) -> MemRef:
         """The memref for `array` at its own address, once it is known to fit this type."""
@@ -128,6 +130,12 @@ class MemRefType:
             raise TypeError(f"{self} needs an array of {expected}, not {array.dtype}")
         strides = self.fit(array.shape, array.element_strides())
         itemsize, offset = array.dtype.itemsize, self.offset or 0
+        if self.aligned_axis is not None and not has_aligned_rows(array, self.aligned_axis):
+            raise ValueError(
+                "nvgpu.aligned_rows promises that the address, the length of a row and the other "
+                f"strides are positive multiples of 16 bytes, but the shape is {array.shape}, the "
+                f"strides {array.byte_strides}, and the address {array.address:#x}"
+            )
         return MemRef(array.address - offset * itemsize, offset, array.shape, strides, itemsize)
 
     def fit(self, sizes: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
@@ -153,6 +161,12 @@ class MemRefType:
 
     def __str__(self) -> str:
         return self.text
+
+
+def has_aligned_rows(array: Array, unit_axis: int) -> bool:
+    spans = list(array.byte_strides)
+    spans[unit_axis] = array.shape[unit_axis] * array.dtype.itemsize
+    return 0 not in array.shape and min(spans) > 0 and math.gcd(array.address, *spans) % 16 == 0
 
 
 def _agree(static: Sequence[int | None], given: Sequence[int]) -> bool:

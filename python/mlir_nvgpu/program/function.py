@@ -1,7 +1,7 @@
 """A host function that Python can call."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,16 +46,21 @@ class Function:
         key = fingerprints(arguments)
         if replay := self._replays.get(key):
             return replay()
-        returned, replay = self.call(arguments)
+        returned, replay = self.call(arguments, {})
         if replay and None not in key:
             if len(self._replays) >= _KEPT_REPLAYS:
                 self._replays.clear()
             self._replays[key] = replay
         return returned
 
-    def call(self, arguments: Sequence[object]) -> tuple[Any, Callable[[], None] | None]:
-        """The results, and what repeats the call if it does nothing but queue launches."""
-        values, arrays = self._convert(arguments)
+    def call(
+        self, arguments: Sequence[object], described: Mapping[int, Array]
+    ) -> tuple[Any, Callable[[], None] | None]:
+        """The results, and what repeats the call if it does nothing but queue launches.
+
+        `described` has, by position, the arrays that the caller has looked at already.
+        """
+        values, arrays = self._convert(arguments, described)
         replay = None
         kernels, body = self._kernels, self._body
         host_access = isinstance(body, HostCode)
@@ -107,7 +112,9 @@ class Function:
             self._latest = latest = key, plan.start(values)
         return latest[1]
 
-    def _convert(self, arguments: Sequence[object]) -> tuple[list[Any], dict[int, Array]]:
+    def _convert(
+        self, arguments: Sequence[object], described: Mapping[int, Array]
+    ) -> tuple[list[Any], dict[int, Array]]:
         """Each argument as its type holds it, and the arrays among them by position."""
         signature = self.signature
         check_count(signature, signature.parameters, arguments)
@@ -116,7 +123,8 @@ class Function:
         for position, parameter in enumerate(signature.parameters):
             try:
                 if isinstance(parameter, MemRefType):
-                    arrays[position] = array = as_array(arguments[position])
+                    array = described.get(position) or as_array(arguments[position])
+                    arrays[position] = array
                     values.append(parameter.describe(array))
                     if array.on_gpu and position in signature.used_on_host and self.plan is None:
                         raise TypeError("host code may load or store it, so it cannot be on a GPU")

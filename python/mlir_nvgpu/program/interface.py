@@ -1,7 +1,7 @@
 """Reads from the outlined IR what a caller must know about its functions and kernels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mlir_nvgpu import ir
@@ -120,13 +120,17 @@ def read_signature(function: ir.Operation) -> Signature:
         message = f"{where(function)}error: @{name} cannot be called from Python: it {problem}"
         return Signature(name, problem=message)
 
-    parameters, results = [], []
+    parameters: list[ScalarType | MemRefType] = []
+    results = []
     for each in function_type.inputs:
         if (parameter := scalar_type(each) or memref_type(each)) is None:
             return refuse(
                 f"takes {each}\nnote: arguments must be scalars, or strided memrefs of elements "
                 "that fill whole bytes; pass anything else as bytes and use memref.view"
             )
+        if isinstance(parameter, MemRefType) and _promises_aligned_rows(function, len(parameters)):
+            strides = parameter.strides or (*[None] * (each.rank - 1), 1)
+            parameter = replace(parameter, aligned_axis=strides.index(1) if 1 in strides else None)
         parameters.append(parameter)
     for each in function_type.results:
         if (result := scalar_type(each) or memref_type(each)) is None:
@@ -140,6 +144,11 @@ def read_signature(function: ir.Operation) -> Signature:
         index for index, value in enumerate(arguments) if _may_be_used_on_host(value, {name})
     )
     return Signature(name, tuple(parameters), tuple(results), used)
+
+
+def _promises_aligned_rows(function: ir.Operation, position: int) -> bool:
+    attributes = function.attributes
+    return "arg_attrs" in attributes and "nvgpu.aligned_rows" in attributes["arg_attrs"][position]
 
 
 def _may_be_used_on_host(value: ir.Value, callers: set[str]) -> bool:

@@ -31,8 +31,11 @@ class Kernels:
 
     @cached_property
     def loaded(self) -> Mapping[str, Kernel]:
-        ptx = self._compilation.ptx
-        return self.device.load(ptx, self._compilation.arch, lambda arch: assemble(ptx, arch).cubin)
+        return self.device.load(self._compilation.ptx, self._compilation.arch, self._cubin)
+
+    def _cubin(self, arch: str) -> bytes:
+        own = self._compilation
+        return (own.assembly if arch == own.arch else assemble(own.ptx, arch)).cubin
 
     def launch(self, queue: Queue, launch: Launch) -> None:
         name, config, arguments, where = launch

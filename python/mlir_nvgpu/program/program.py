@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 from mlir_nvgpu.compiler.pipeline import Compilation, run_passes
 from mlir_nvgpu.compiler.ptxas import Resources
 from mlir_nvgpu.devices.device import Device
+from mlir_nvgpu.devices.plan import LaunchPlan
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.program import interface
@@ -16,19 +18,40 @@ from mlir_nvgpu.program.kernels import Kernels
 from mlir_nvgpu.program.planner import SIMPLIFY_FOR_PLANS, plan_function
 
 
-class Program:
-    """A compiled module. `program["name"]` is one of its host functions."""
+class Description(NamedTuple):
+    """What is needed to call a module's functions, as plain data."""
 
-    def __init__(self, compilation: Compilation, choose_device: Callable[[], Device]) -> None:
-        self._compilation = compilation
-        self.arch = compilation.arch
-        # Empty for a module that has only host code.
-        self.ptx = compilation.ptx if compilation.has_kernels else ""
+    ptx: str  # empty for a module that has only host code
+    kernels: dict[str, interface.KernelInterface]
+    signatures: list[interface.Signature]
+    plans: list[LaunchPlan | None]
+
+    @staticmethod
+    def of(compilation: Compilation) -> "Description":
+        ptx = compilation.ptx if compilation.has_kernels else ""
         with compilation.outlined() as module:
-            self._kernels = Kernels(compilation, interface.read_kernels(module), choose_device)
+            kernels = interface.read_kernels(module)
             signatures = [interface.read_signature(op) for op in interface.host_functions(module)]
             run_passes(module, SIMPLIFY_FOR_PLANS)
             plans = [plan_function(op) for op in interface.host_functions(module)]
+        return Description(ptx, kernels, signatures, plans)
+
+
+class Program:
+    """A compiled module. `program["name"]` is one of its host functions."""
+
+    def __init__(
+        self,
+        compilation: Compilation,
+        choose_device: Callable[[], Device],
+        description: Description | None = None,
+    ) -> None:
+        self._compilation = compilation
+        self.arch = compilation.arch
+        self.ptx, kernels, signatures, plans = description or Description.of(compilation)
+        if self.ptx:
+            compilation.ptx = self.ptx
+        self._kernels = Kernels(compilation, kernels, choose_device)
         host_code = None if all(plans) else HostCode(compilation)
         self._functions = {}
         for signature, plan in zip(signatures, plans, strict=True):
@@ -62,6 +85,19 @@ class Program:
     def profiles(self) -> list[Profile]:
         """With `profile=True`, one profile for each launch of the latest call."""
         return self._kernels.profiles
+
+    def launch_metadata(self) -> dict[str, Any]:
+        """How to launch the kernels of `cubin` for each host function, as JSON holds it."""
+        from mlir_nvgpu.program.export.metadata import describe_launches
+
+        functions = [(each.signature, each.plan) for each in self._functions.values()]
+        return describe_launches(self.arch, self.ptx, self._kernels.interfaces, functions)
+
+    def c_header(self, prefix: str) -> str:
+        """The cubin, and a C function for each host function. Their names start with `prefix`."""
+        from mlir_nvgpu.program.export.header import write_header
+
+        return write_header(self.launch_metadata(), self.cubin, prefix)
 
     def __getitem__(self, name: str) -> Function:
         if name not in self._functions:

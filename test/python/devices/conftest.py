@@ -37,6 +37,7 @@ class FakeDriver:
         self.pending = defaultdict(list)
         self.launch_streams = []
         self.cubins = []
+        self.events = {}
         self.calls = []
         self.fault = None
         self.ptx = None
@@ -75,6 +76,7 @@ class FakeDriver:
             "COMPUTE_CAPABILITY_MAJOR": major,
             "COMPUTE_CAPABILITY_MINOR": minor,
             "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 232448,
+            "MULTIPROCESSOR_COUNT": 6,
         }[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
     def cuDevicePrimaryCtxRetain(self, device):
@@ -161,6 +163,24 @@ class FakeDriver:
 
     def cuMemcpyAsync(self, destination, source, size, stream):
         self.pending[stream].append(lambda: ctypes.memmove(destination, source, size))
+
+    def cuEventCreate(self, flags):
+        self.events[event := max(self.events, default=0) + 1] = None
+        return driver.CUevent(event)
+
+    def cuEventDestroy(self, event):
+        del self.events[int(event)]
+
+    def cuEventRecord(self, event, stream):
+        # Each launch takes a millisecond.
+        now = len(self.launch_streams)
+        self.pending[stream].append(lambda: self.events.update({int(event): now}))
+
+    def cuEventElapsedTime(self, start, end):
+        return float(self.events[int(end)] - self.events[int(start)])
+
+    def cuMemsetD8Async(self, address, value, count, stream):
+        self.pending[stream].append(lambda: host_bytes(address, count).fill(value))
 
     def cuMemsetD16Async(self, address, value, count, stream):
         self.pending[stream].append(lambda: host_bytes(address, 2 * count).view("u2").fill(value))
