@@ -3,6 +3,7 @@
 from mlir_nvgpu.schedules.handles import Contraction, Handle, Payload
 from mlir_nvgpu.schedules.matmul_script import matmul
 from mlir_nvgpu.schedules.problem import Operand, Problem, Target
+from mlir_nvgpu.schedules.recipes import Recipe
 from mlir_nvgpu.schedules.script import Script, build_sequence, transform_ir
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Operand",
     "Payload",
     "Problem",
+    "Recipe",
     "Script",
     "Target",
     "build_sequence",

@@ -56,8 +56,8 @@ static inline CUresult nvgpu_find(CUfunction *kernel, CUmodule module,
     status = cuDeviceGetAttribute(
         &most, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device);
   if (!status)
-    status = cuFuncGetAttribute(&used, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-                                *kernel);
+    status =
+        cuFuncGetAttribute(&used, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, *kernel);
   if (!status)
     status = cuFuncSetAttribute(
         *kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most - used);

@@ -1,0 +1,102 @@
+"""The scalar code of an epilogue. Each instruction of it costs as much as 16 steps along K."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from mlir_nvgpu.devices.storage import stored_element
+
+_LOG2_E = math.log2(math.e)
+# log2 of the normal distribution's tail beyond t, highest power first. It is a weighted minimax
+# fit on [0, 7] that leaves GELU within 3e-8, and it keeps falling after that.
+_LOG_TAIL = (
+    *(-1.43401451e-06, 2.23415918e-05, -0.000104141225, -0.000337212405, 0.00732661458),
+    *(-0.0526779518, -0.459149301, -1.15111172, -1.0),
+)
+_END_OF_TAIL = 20.0
+
+
+class Scalars:
+    """The body of a linalg op that computes in the one type `element`."""
+
+    def __init__(self, element: str) -> None:
+        self.element = element
+        self.is_float = not element.startswith("i")
+        self.lines: list[str] = []
+
+    def op(self, name: str, *operands: str | float, fast: bool = False) -> str:
+        """`fast` allows an approximation that is within two units in the last place."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in operands]
+        return self._emit(f"{name} {', '.join(names)}{' fastmath<afn>' * fast} : {self.element}")
+
+    def add(self, x: str, y: str | float) -> str:
+        return self.op("arith.addf" if self.is_float else "arith.addi", x, y)
+
+    def times(self, x: str, y: str | float) -> str:
+        return self.op("arith.mulf" if self.is_float else "arith.muli", x, y)
+
+    def take(self, value: str, dtype: np.dtype[np.generic]) -> str:
+        """Converts a value of `dtype`."""
+        return self._convert(value, stored_element(dtype), self.element, dtype.kind in "bu")
+
+    def give(self, value: str, dtype: np.dtype[np.generic]) -> str:
+        """Converts a value to `dtype`."""
+        return self._convert(value, self.element, stored_element(dtype), False)
+
+    def _convert(self, value: str, source: str, target: str, is_unsigned: bool) -> str:
+        if source == target:
+            return value
+        if source.startswith("i"):
+            sign = "u" if is_unsigned else "s"
+            name = f"ext{sign}i" if target.startswith("i") else f"{sign}itofp"
+        else:
+            name = "extf" if target == "f64" or (target == "f32" and source != "f64") else "truncf"
+        return self._emit(f"arith.{name} {value} : {source} to {target}")
+
+    def _constant(self, number: float) -> str:
+        return self._emit(
+            f"arith.constant {f'{number:.9e}' if self.is_float else number} : {self.element}"
+        )
+
+    def _emit(self, text: str) -> str:
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {text}")
+        return name
+
+
+def _relu(body: Scalars, x: str) -> str:
+    return body.op("arith.maximumf" if body.is_float else "arith.maxsi", x, 0)
+
+
+def _gelu(body: Scalars, x: str) -> str:
+    """`relu(x) - |x| * tail(|x|)`, in less than half the instructions of a formula with erf."""
+    t = body.op("arith.minnumf", body.op("math.absf", x), _END_OF_TAIL)
+    power = body.op("math.fma", _LOG_TAIL[0], t, _LOG_TAIL[1])
+    for coefficient in _LOG_TAIL[2:]:
+        power = body.op("math.fma", power, t, coefficient)
+    tail = body.op("math.exp2", power, fast=True)
+    return body.op("math.fma", body.op("arith.negf", t), tail, _relu(body, x))
+
+
+def _gated(body: Scalars, x: str, power: str) -> str:
+    """`x / (1 + 2 ** power)`."""
+    return body.op("arith.divf", x, body.add(body.op("math.exp2", power, fast=True), 1), fast=True)
+
+
+def _gelu_tanh(body: Scalars, x: str) -> str:
+    slope = -2 * _LOG2_E * math.sqrt(2 / math.pi)
+    factor = body.op("math.fma", body.times(x, x), 0.044715 * slope, slope)
+    return _gated(body, x, body.times(x, factor))
+
+
+def _silu(body: Scalars, x: str) -> str:
+    return _gated(body, x, body.times(x, -_LOG2_E))
+
+
+ACTIVATIONS: dict[str, Callable[[Scalars, str], str]] = {
+    "relu": _relu,
+    "gelu": _gelu,
+    "gelu_tanh": _gelu_tanh,
+    "silu": _silu,
+}

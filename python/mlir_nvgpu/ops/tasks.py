@@ -1,0 +1,145 @@
+"""What an op makes of a call's arguments, as plain data that another process can compile."""
+
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from mlir_nvgpu.compiler import cache
+from mlir_nvgpu.compiler.pipeline import Compilation, tools_identity
+from mlir_nvgpu.compiler.ptxas import Assembly, assemble
+from mlir_nvgpu.compiler.source import Source
+from mlir_nvgpu.devices.arrays import Array, as_array, row_major_strides
+from mlir_nvgpu.devices.device import Device
+from mlir_nvgpu.devices.dtypes import FLOATS, dtype_named
+from mlir_nvgpu.program.program import Description, Program
+from mlir_nvgpu.schedules import Script, Target, build_sequence
+
+# An argument of an op: an array, a number, or one that was left out.
+Operand = Array | int | float | None
+# A NamedTuple of numbers, flags and names, such as a `schedules.Recipe`.
+Config = Any
+# A shape, and strides in bytes.
+View = tuple[tuple[int, ...], tuple[int, ...]]
+Replay = Callable[[], object]
+
+_PACKAGE = Path(__file__).parents[1]
+_WRITERS = cache.identity(
+    *sorted(
+        file
+        for folder in ("devices", "lang", "ops", "program", "schedules")
+        for file in (_PACKAGE / folder).glob("*.py")
+    )
+)
+
+
+class Variant(Protocol):
+    """All of a call that its code depends on. Sizes are not part of it."""
+
+    def source(self, config: Config, arch: str) -> tuple[str, Script | None]:
+        """A module with one host function, which fills its last argument, and its schedule."""
+
+
+class Task(ABC):
+    """One variant at certain sizes."""
+
+    variant: Variant
+    sizes: tuple[int, ...]
+    shape: tuple[int, ...]  # of the result
+    dtype: np.dtype[Any]
+    # How the host function is to see each operand, and last the result. None is as it is.
+    views: Sequence[View | None]
+    # How far two configurations may differ, as a share of the largest element of the result.
+    tolerance: float
+
+    @abstractmethod
+    def candidates(self, target: Target, multiprocessors: int) -> list[Config]:
+        """The most promising first."""
+
+    def launch(
+        self, program: Program, operands: Sequence[Operand], result: object
+    ) -> Replay | None:
+        """Fills `result`."""
+        arguments: list[object] = []
+        arrays = {}
+        for operand, view in zip([*operands, as_array(result)], self.views, strict=True):
+            if type(operand) is Array:
+                arrays[len(arguments)] = viewed(operand, view)
+            if operand is not None:
+                arguments.append(operand)
+        [name] = program
+        return program[name].call(arguments, arrays)[1]
+
+
+class Job(NamedTuple):
+    """A task on a device."""
+
+    task: Task
+    operands: Sequence[Operand]
+    arch: str
+    device: Device
+
+    def candidates(self) -> list[Config]:
+        return self.task.candidates(Target(self.arch), self.device.multiprocessors)
+
+
+class Build(NamedTuple):
+    variant: Variant
+    config: Config
+    arch: str
+
+    def compilation(self) -> Compilation:
+        text, script = self.variant.source(self.config, self.arch)
+        scheduler = script and partial(build_sequence, script)
+        return Compilation(Source(text.encode(), "<op>"), self.arch, scheduler)
+
+    def describe(self) -> Description:
+        def compile_it() -> tuple[bytes, str]:
+            return pickle.dumps(Description.of(self.compilation())), ""
+
+        stored, _ = cache.cached((tools_identity(), _WRITERS, repr(self)), compile_it)
+        description: Description = pickle.loads(stored)
+        return description
+
+    def program(self, device: Device, compiled: "Compiled | None" = None) -> Program:
+        compilation = self.compilation()
+        if compiled is None:
+            return Program(compilation, lambda: device, self.describe())
+        compilation.assembly = compiled.assembly
+        return Program(compilation, lambda: device, compiled.description)
+
+    def compile(self) -> "Compiled":
+        description = self.describe()
+        return Compiled(description, assemble(description.ptx, self.arch))
+
+
+class Compiled(NamedTuple):
+    description: Description
+    assembly: Assembly
+
+
+def fresh(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Stands for a result that is yet to be allocated."""
+    return Array(0, dtype, shape, row_major_strides(shape, dtype.itemsize), True, None)
+
+
+def viewed(array: Array, view: View | None) -> Array:
+    return array if view is None else array._replace(shape=view[0], byte_strides=view[1])
+
+
+def as_dtype(dtype: Any) -> np.dtype[Any]:
+    """Takes PyTorch's dtypes too, and the names of those that NumPy lacks."""
+    name = str(dtype).removeprefix("torch.")
+    return dtype_named(name) if name in FLOATS.values() or name != str(dtype) else np.dtype(dtype)
+
+
+def epsilon(dtype: np.dtype[Any]) -> float:
+    """The distance from 1 to the next float, or 0 for an integer."""
+    if dtype.kind in "iu":
+        return 0.0
+    one = np.ones(1, dtype)
+    return float((one.view(f"u{dtype.itemsize}") + 1).view(dtype)[0]) - 1

@@ -1,0 +1,95 @@
+"""The tuner checks its candidates, and its winner is what later calls run."""
+
+import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import mlir_nvgpu as nv
+import numpy as np
+import pytest
+from mlir_nvgpu.ops import tuning, winners
+from mlir_nvgpu.ops.matmul_payload import MatmulVariant
+
+A, B = np.random.default_rng(0).standard_normal((2, 64, 64)).astype(np.float16)
+
+
+def new_process(monkeypatch):
+    monkeypatch.setattr(winners, "_in_this_process", {})
+    return type(nv.ops.matmul)().options(arch="sm_80", device="emulator")
+
+
+@pytest.fixture
+def matmul(monkeypatch, tmp_path):
+    monkeypatch.setenv("MLIR_NVGPU_CACHE_DIR", str(tmp_path))
+    return new_process(monkeypatch)
+
+
+@pytest.fixture
+def fewest_stages_win(monkeypatch):
+    measure = tuning._measure
+    monkeypatch.setattr(
+        tuning,
+        "_measure",
+        lambda job, build, compiled: (measure(job, build, compiled)[0], build.config.stages),
+    )
+
+
+def test_the_winner_is_used_and_remembered(
+    matmul, fewest_stages_win, monkeypatch, tmp_path, capsys
+):
+    default = matmul.candidates(A, B)[0]
+    other = default._replace(stages=1)
+    expected = matmul(A, B)
+    trials = matmul.tune(A, B, candidates=[other])
+    assert [(trial.config, trial.problem) for trial in trials] == [(other, None), (default, None)]
+    assert "2/2" in capsys.readouterr().err
+    np.testing.assert_array_equal(matmul(A, B), expected)
+
+    def runs(op, config, a=A):
+        return op.compile(a, B) is op.compile(a, B, config=config)
+
+    assert runs(matmul, other)
+    assert runs(new_process(monkeypatch), other)
+    assert not runs(matmul, other, A[:56])
+    [path] = (tmp_path / "tuned").iterdir()
+    record = json.loads(path.read_text())
+    for text in (
+        "{",
+        "[]",
+        json.dumps(record | {"version": 2}),
+        json.dumps(record | {"config": {}}),
+    ):
+        path.write_text(text)
+        assert runs(new_process(monkeypatch), default)
+
+
+def test_bad_candidates_lose(matmul, fewest_stages_win, monkeypatch):
+    source = MatmulVariant.source
+
+    def wrong_with_one_stage(variant, config, arch):
+        text, script = source(variant, config, arch)
+        return text.replace("constant 0.0", "constant 1.0") if config.stages == 1 else text, script
+
+    monkeypatch.setattr(MatmulVariant, "source", wrong_with_one_stage)
+    default = matmul.candidates(A, B)[0]
+    candidates = [default._replace(stages=1), default._replace(k=5)]
+    best, wrong, refused = matmul.tune(A, B, candidates=candidates, progress=False)
+    assert best.config == default
+    assert "4096 elements differ" in wrong.problem
+    assert "error" in refused.problem
+    assert wrong.seconds == refused.seconds == np.inf
+
+
+def test_workers_need_no_shared_disk(matmul, monkeypatch):
+    monkeypatch.setenv("MLIR_NVGPU_CACHE_DIR", "")
+    monkeypatch.setattr("mlir_nvgpu.compiler.pipeline.run_passes", None)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        trials = matmul.tune(A, B, activation="relu", candidates=2, executor=pool, progress=False)
+    assert [trial.problem for trial in trials] == [None, None]
+
+
+def test_refusals(matmul):
+    with pytest.raises(ValueError, match="at least 1"):
+        matmul.tune(A, B, candidates=0)
+    with pytest.raises(TypeError, match="chooses the config"):
+        matmul.tune(A, B, config=matmul.candidates(A, B)[0])
