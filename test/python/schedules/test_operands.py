@@ -126,6 +126,5 @@ def test_an_operand_whose_type_suits_has_no_repacking_kernel_and_must_be_aligned
     matmul = Matmul(static=SIZES)
     program, (a, b, c) = compiled(matmul, arch), matmul.arguments(SIZES)
     assert len(program.resources) == 1
-    with pytest.raises(nv.KernelError) as error:
+    with pytest.raises(nv.KernelError, match="2 bytes past a multiple of 16"):
         program["f"](misaligned(a), b, c)
-    assert error.value.kind == "misaligned"
