@@ -14,7 +14,7 @@ from cuda.bindings import driver
 
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.arrays import LEGACY_STREAM, Array
-from mlir_nvgpu.devices.device import Device, Kernel, Queue
+from mlir_nvgpu.devices.device import Device, Kernel, Queue, Replay
 from mlir_nvgpu.devices.driver import Gpu, call, failure
 from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, DriverArguments
@@ -92,6 +92,10 @@ def _memory_pool(ordinal: int) -> Any:
     return pool
 
 
+def _from_pool(device: CudaDevice, size: int, stream: int) -> int:
+    return int(call(driver.cuMemAllocFromPoolAsync, size, _memory_pool(device.gpu.ordinal), stream))
+
+
 class GpuArray:
     """A result in GPU memory, which any library takes through `__cuda_array_interface__`."""
 
@@ -146,14 +150,28 @@ class _Function:
             raise failure("cuLaunchKernelEx", status, "invalid-launch")
 
 
-def _replay(context: Any, launches: Sequence[tuple[_Function, Any, bytes]]) -> None:
-    [status] = driver.cuCtxPushCurrent(context)
+def _replay(
+    device: CudaDevice,
+    stream: int,
+    buffers: Sequence[tuple[int, int]],
+    launches: Sequence[tuple[_Function, Any, bytes]],
+) -> bool:
+    """The launches name the addresses of `buffers`, which the pool mostly hands out again."""
+    [status] = driver.cuCtxPushCurrent(device.context)
     if status:
         raise failure("cuCtxPushCurrent", status)
+    taken = []
     try:
+        for address, size in buffers:
+            taken.append(_from_pool(device, size, stream))
+            if taken[-1] != address:
+                return False
         for function, settings, parameters in launches:
             function.launch(settings, parameters)
+        return True
     finally:
+        for address in taken:
+            driver.cuMemFreeAsync(address, stream)
         driver.cuCtxPopCurrent()
 
 
@@ -195,6 +213,7 @@ class CudaQueue(Queue):
         super().__init__(device)
         self._managed: set[int] = set()
         self._registered: set[int] = set()
+        self._buffers: list[tuple[int, int]] = []
         self._launches: list[tuple[_Function, Any, bytes]] = []
         streams = {array.stream for array in gpu_arrays}
         common = next(iter(streams)) if len(streams) == 1 else None
@@ -210,10 +229,10 @@ class CudaQueue(Queue):
     def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
         return GpuArray(self.device, shape, dtype, self._stream)
 
-    def replay(self) -> Callable[[], None] | None:
+    def replay(self) -> Replay | None:
         if self._blocking:
             return None
-        return functools.partial(_replay, self.device.context, self._launches)
+        return functools.partial(_replay, self.device, self._stream, self._buffers, self._launches)
 
     def share(self, address: int, size: int, *, writable: bool = True) -> None:
         # The arguments of a host program are in managed memory, which is shared already.
@@ -270,8 +289,9 @@ class CudaQueue(Queue):
 
     def _allocate(self, size: int, host_visible: bool) -> int:
         if not host_visible:
-            pool = _memory_pool(self.device.gpu.ordinal)
-            return int(call(driver.cuMemAllocFromPoolAsync, size, pool, self._stream))
+            address = _from_pool(self.device, size, self._stream)
+            self._buffers.append((address, size))
+            return address
         attach = driver.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
         address = int(call(driver.cuMemAllocManaged, size, int(attach)))
         self._managed.add(address)

@@ -16,6 +16,8 @@ from mlir_nvgpu.errors import KernelError
 
 # A kernel parameter, as `ParameterLayout` takes it, or a tensor map that is yet to be encoded.
 Argument = int | bytes | TensorMapSpec
+# Queues a call's work again. It gives False, having launched nothing, if it cannot.
+Replay = Callable[[], bool]
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Queue(ABC):
         values = [encode(value) if type(value) is TensorMapSpec else value for value in arguments]
         self._launch(kernel, config, kernel.layout.pack(values))
 
-    def replay(self) -> Callable[[], None] | None:
+    def replay(self) -> Replay | None:
         """What queues the launches so far again, if the call needs nothing else of the device."""
         return None
 

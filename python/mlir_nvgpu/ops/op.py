@@ -15,13 +15,13 @@ import numpy as np
 
 from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, check_arch
 from mlir_nvgpu.devices.arrays import Array, as_array, is_torch_tensor
-from mlir_nvgpu.devices.device import Device
+from mlir_nvgpu.devices.device import Device, Replay
 from mlir_nvgpu.devices.fingerprints import fingerprints
 from mlir_nvgpu.devices.results import allocator_like
 from mlir_nvgpu.devices.selection import default_arch, select_device
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.ops import winners
-from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Replay, Task
+from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task
 from mlir_nvgpu.ops.tuning import Trial, run_trials
 from mlir_nvgpu.program.program import Program
 
@@ -132,8 +132,7 @@ class Op(ABC):
         if allocate is not None:
             result = allocate()
             replay = replays.get(fingerprints((result,)))
-            if replay is not None:
-                replay()
+            if replay is not None and replay():
                 return result
         operands, layouts = self._read(values)
         known = self._known.get(layouts := (*layouts, settings, config))

@@ -2,7 +2,7 @@
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -14,7 +14,7 @@ from mlir_nvgpu.compiler.pipeline import Compilation, tools_identity
 from mlir_nvgpu.compiler.ptxas import Assembly, assemble
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.devices.arrays import Array, as_array, row_major_strides
-from mlir_nvgpu.devices.device import Device
+from mlir_nvgpu.devices.device import Device, Replay
 from mlir_nvgpu.devices.dtypes import FLOATS, dtype_named
 from mlir_nvgpu.program.program import Description, Program
 from mlir_nvgpu.schedules import Script, Target, build_sequence
@@ -25,7 +25,6 @@ Operand = Array | int | float | None
 Config = Any
 # A shape, and strides in bytes.
 View = tuple[tuple[int, ...], tuple[int, ...]]
-Replay = Callable[[], object]
 
 _PACKAGE = Path(__file__).parents[1]
 _WRITERS = cache.identity(

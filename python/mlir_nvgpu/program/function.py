@@ -1,13 +1,13 @@
 """A host function that Python can call."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mlir_nvgpu.devices.arrays import Array, as_array
-from mlir_nvgpu.devices.device import Queue
+from mlir_nvgpu.devices.device import Queue, Replay
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.fingerprints import fingerprints
 from mlir_nvgpu.devices.launch import check_count
@@ -32,7 +32,7 @@ class Function:
         self._body = body
         self._kernels = kernels
         self._latest: tuple[object, Stage] | None = None
-        self._replays: dict[object, Callable[[], None]] = {}
+        self._replays: dict[object, Replay] = {}
         if isinstance(body, LaunchPlan):
             # An allocator hands a loop the same few addresses again and again.
             self._resume = functools.lru_cache(maxsize=64)(body.resume)
@@ -44,8 +44,8 @@ class Function:
 
     def __call__(self, *arguments: object) -> Any:
         key = fingerprints(arguments)
-        if replay := self._replays.get(key):
-            return replay()
+        if (replay := self._replays.get(key)) and replay():
+            return None
         returned, replay = self.call(arguments, {})
         if replay and None not in key:
             if len(self._replays) >= _KEPT_REPLAYS:
@@ -55,8 +55,8 @@ class Function:
 
     def call(
         self, arguments: Sequence[object], described: Mapping[int, Array]
-    ) -> tuple[Any, Callable[[], None] | None]:
-        """The results, and what repeats the call if it does nothing but queue launches.
+    ) -> tuple[Any, Replay | None]:
+        """The results, and what repeats the call if it only queues work and returns nothing.
 
         `described` has, by position, the arrays that the caller has looked at already.
         """
@@ -73,9 +73,8 @@ class Function:
                     values[position] = MemRef(base + address - array.address, *layout)
             outputs = ResultArrays(queue, arguments, arrays, values)
             if isinstance(body, LaunchPlan):
-                stage = self._start(body, values)
-                results = self._follow(stage, queue, outputs)
-                if not (stage.buffer or results) and all(each.on_gpu for each in arrays.values()):
+                results = self._follow(self._start(body, values), queue, outputs)
+                if not results and all(each.on_gpu for each in arrays.values()):
                     replay = queue.replay()
             else:
                 host_call = HostCall(kernels, queue)

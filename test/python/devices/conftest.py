@@ -8,6 +8,7 @@ goes through cuda-bindings' own argument conversion.
 import ctypes
 import inspect
 from collections import defaultdict
+from functools import partial
 
 import mlir_nvgpu as nv
 import numpy as np
@@ -32,6 +33,8 @@ class FakeDriver:
         self.version = driver.CUDA_VERSION
         self.contexts = []
         self.memory = {}  # address to (buffer, size)
+        self.pool = {}  # the same, of all that the pool has handed out
+        self.freed_on = {}  # address to the stream that may have it again at once
         self.managed = set()
         self.registered = {}
         self.pending = defaultdict(list)
@@ -150,9 +153,19 @@ class FakeDriver:
         assert attribute.name == "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD"
 
     def cuMemAllocFromPoolAsync(self, size, pool, stream):
-        return self.cuMemAlloc(size)
+        for address, entry in self.pool.items():
+            if entry[1] == size and self.freed_on.get(address) == stream:
+                del self.freed_on[address]
+                self.memory[address] = entry
+                self.pending[stream].append(partial(self.memory.update, {address: entry}))
+                return driver.CUdeviceptr(address)
+        address = self.cuMemAlloc(size)
+        self.pool[int(address)] = self.memory[int(address)]
+        return address
 
     def cuMemFreeAsync(self, address, stream):
+        assert address in self.memory and address not in self.freed_on
+        self.freed_on[address] = stream
         self.pending[stream].append(lambda: self.memory.pop(address))
 
     def cuMemHostRegister(self, address, size, flags):

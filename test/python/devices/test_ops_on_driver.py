@@ -79,6 +79,23 @@ def test_a_repeated_call_only_queues_work(gpu, matmul, torch):
         np.testing.assert_array_equal(result.contents, a.contents @ B * scale)
 
 
+def test_a_repeated_call_takes_its_temporaries_again(gpu, matmul, torch):
+    odd_a, odd_b = A[0, :, 1:], B[1:]
+    a, b, result = (Tensor(gpu.array(each)) for each in (odd_a, odd_b, odd_a @ odd_b))
+    live = len(gpu.memory)
+    for turn, is_replayed in enumerate([False, True, False, True]):
+        if turn == 2:
+            gpu.freed_on.clear()  # as if another user had taken the pool's memory
+        torch.results.append(result)
+        result.contents[...] = 0
+        gpu.calls.clear()
+        matmul(a, b)
+        assert ("cuPointerGetAttribute" not in gpu.calls) == is_replayed
+        gpu.cuStreamSynchronize(7)
+        np.testing.assert_array_equal(result.contents, odd_a @ odd_b)
+        assert len(gpu.memory) == live
+
+
 @pytest.mark.parametrize("on_gpu", [False, True])
 def test_tuning_times_launches_between_events(gpu, matmul, monkeypatch, on_gpu):
     monkeypatch.setattr(stopwatch, "BALLAST_BYTES", 256)
