@@ -19,7 +19,8 @@ nvgpuTranslateKernels(MlirOperation module, bool toPtx, MlirStringRef libdevice,
                       MlirStringCallback callback, void *userData);
 
 /// The tables of instructions, as JSON.
-MLIR_CAPI_EXPORTED void nvgpuDescribeInstructions(MlirStringCallback callback,
+MLIR_CAPI_EXPORTED void nvgpuDescribeInstructions(bool withFragments,
+                                                  MlirStringCallback callback,
                                                   void *userData);
 
 /// Passes on each chip's name and the shared bytes that a block may use.

@@ -48,6 +48,18 @@ static int64_t getAssertedDivisor(Value size, Operation *user) {
   return divisor;
 }
 
+bool nv::hasAlignedRows(Value memref) {
+  auto argument = dyn_cast<BlockArgument>(memref);
+  auto type = dyn_cast<MemRefType>(memref.getType());
+  auto function =
+      dyn_cast<FunctionOpInterface>(memref.getParentBlock()->getParentOp());
+  return argument && argument.getOwner()->isEntryBlock() && function && type &&
+         argument.getArgNumber() < function.getNumArguments() &&
+         function.getArgAttr(argument.getArgNumber(), "nvgpu.aligned_rows") &&
+         type.isStrided() &&
+         llvm::count(type.getStridesAndOffset().first, 1) == 1;
+}
+
 /// The memref of the same shape and address that `memref` only restates.
 static Value getRestated(Value memref) {
   Operation *source = memref.getDefiningOp();
@@ -79,6 +91,8 @@ int64_t AlignmentAnalysis::getStrideAlignment(Value memref, int64_t dim) {
   if (int64_t stride = type.getStridesAndOffset().first[dim];
       !ShapedType::isDynamic(stride))
     return multiply(bytes, getDivisor(stride));
+  if (hasAlignedRows(memref))
+    return kArgumentAlignment;
   if (type.getLayout().isIdentity()) {
     for (int64_t inner = dim + 1; inner < type.getRank(); ++inner)
       bytes = multiply(bytes, getSizeDivisor(memref, inner));

@@ -54,6 +54,18 @@ std::optional<std::array<int64_t, 3>> nv::getBlockSize(Operation *kernel) {
   return size;
 }
 
+std::optional<std::array<int64_t, 3>> nv::getClusterSize(Operation *kernel) {
+  auto launch = dyn_cast<gpu::LaunchOp>(kernel);
+  if (!launch || !launch.hasClusterSize())
+    return std::nullopt;
+  auto x = getConstantIntValue(launch.getClusterSizeX()),
+       y = getConstantIntValue(launch.getClusterSizeY()),
+       z = getConstantIntValue(launch.getClusterSizeZ());
+  if (x > 0 && y > 0 && z > 0)
+    return {{*x, *y, *z}};
+  return std::nullopt;
+}
+
 bool nv::isWorkgroupAttribution(Value value) {
   Operation *owner = value.getParentBlock()->getParentOp();
   if (auto launch = dyn_cast_or_null<gpu::LaunchOp>(owner))

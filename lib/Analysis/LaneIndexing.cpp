@@ -161,6 +161,9 @@ static LaneFacts evaluate(Operation *op, ArrayRef<LaneFacts> in) {
     return getThreadId(getEnclosingKernel(op), id.getDimension());
   if (auto dim = dyn_cast<gpu::BlockDimOp>(op))
     return getBlockDim(getEnclosingKernel(op), dim.getDimension());
+  if (isa<TileItemOp>(op))
+    return op->getParentOfType<EachWarpOp>() ? LaneFacts{1, 1, kWarpSize}
+                                             : LaneFacts::uniform();
   if (isa<gpu::LaneIdOp>(op))
     return {kWarpSize, kWarpSize, 1};
   if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(op))

@@ -24,14 +24,18 @@ static Array describe(const Layout &layout) {
   return positions;
 }
 
-static Object describe(const MmaInstruction &instruction) {
-  Object row = describe(instruction.types), fragments;
+static Object describeFragments(const MmaInstruction &instruction) {
+  Object fragments;
   for (Scalar c : instruction.types.accumulators)
     fragments[getPtxName(c)] =
         Object{{"a", describe(instruction.getFragment(MmaOperand::A, c))},
                {"b", describe(instruction.getFragment(MmaOperand::B, c))},
                {"c", describe(instruction.getFragment(MmaOperand::C, c))}};
-  row["fragments"] = std::move(fragments);
+  return fragments;
+}
+
+static Object describe(const MmaInstruction &instruction) {
+  Object row = describe(instruction.types);
   row["m"] = instruction.m;
   row["n"] = instruction.n;
   row["k"] = instruction.k;
@@ -53,14 +57,33 @@ static Object describe(const WgmmaInstruction &instruction) {
   return row;
 }
 
-void nvgpuDescribeInstructions(MlirStringCallback callback, void *userData) {
+/// By width: the chunk of its row that lies at each place of eight rows.
+static Object describeSwizzles() {
+  Object swizzles;
+  for (int width : {16, 32, 64, 128}) {
+    Array chunks;
+    for (int byte = 0; byte < 8 * width; byte += 16)
+      chunks.push_back(Layout::swizzle(width).locate(byte).column / 16);
+    swizzles[std::to_string(width)] = std::move(chunks);
+  }
+  return swizzles;
+}
+
+void nvgpuDescribeInstructions(bool withFragments, MlirStringCallback callback,
+                               void *userData) {
   auto describeAll = [](auto table) {
     return Array(llvm::map_range(table, [](const auto &instruction) {
       return llvm::json::Value(describe(instruction));
     }));
   };
+  Array fragments;
+  if (withFragments)
+    for (const MmaInstruction &instruction : getMmaInstructions())
+      fragments.push_back(describeFragments(instruction));
   mlir::detail::CallbackOstream(callback, userData) << llvm::json::Value(
       Object{{"mma", describeAll(getMmaInstructions())},
+             {"fragments", std::move(fragments)},
+             {"swizzles", describeSwizzles()},
              {"wgmma", describeAll(getWgmmaInstructions())}});
 }
 

@@ -61,6 +61,24 @@ LogicalResult LoadOp::verify() { return verifyPlainAccess(*this); }
 
 LogicalResult StoreOp::verify() { return verifyPlainAccess(*this); }
 
+LogicalResult AtomicOp::verify() {
+  Type type = getType();
+  bool isWide = type.isF32() || type.isF64();
+  bool takesType =
+      type.isSignlessInteger(32) || type.isSignlessInteger(64) ||
+      (getKind() == AtomicKind::ADD &&
+       (isWide || type.isF16() || type.isBF16())) ||
+      (isWide && llvm::is_contained(
+                     {AtomicKind::MAX, AtomicKind::MIN, AtomicKind::EXCHANGE},
+                     getKind()));
+  if (!takesType)
+    return emitOpError() << stringifyEnum(getKind()) << " does not take "
+                         << type << "; every kind takes i32 and i64";
+  if ((getKind() == AtomicKind::CAS) != bool(getReplacement()))
+    return emitOpError("takes two values for cas, and one for any other kind");
+  return verifyPlainAccess(*this);
+}
+
 LogicalResult DeviceAsyncCopyOp::verify() {
   Buffer source{*this, "the source", getSrc()};
   Buffer destination{*this, "the destination", getDst()};

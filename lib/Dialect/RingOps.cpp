@@ -9,6 +9,13 @@ LogicalResult RingFillOp::verify() {
       getRanks().size() != tiles.size() || getDims().size() != 2 * tiles.size())
     return emitOpError() << "each of the ring's " << tiles.size()
                          << " tiles needs a source, its indices and two dims";
+  if (!getMulticast().empty() &&
+      (getMulticast().size() != tiles.size() ||
+       getRing().getType().getEngine() != CopyEngine::TMA ||
+       !llvm::all_of(getMulticast(),
+                     [](int64_t axis) { return axis >= -1 && axis < 3; })))
+    return emitOpError("multicast needs a tma ring, and one of -1, 0, 1 and 2 "
+                       "for each of its tiles");
   for (auto [number, tile] : llvm::enumerate(tiles)) {
     Window window = getWindow(number);
     if (failed(Buffer{*this, "a source", window.memref}.verifyGlobal()) ||

@@ -2,39 +2,59 @@
 // along K, and in the widest panels that its rows allow.
 
 #include "Stages.h"
+#include "mlir-nvgpu/Analysis/Kernels.h"
 
 using namespace mlir;
 using namespace mlir::nv;
 
-constexpr int64_t kWidestSwizzle = 128;
+namespace {
+/// A tensor core's use of a shared tile, or of its transpose.
+struct Product {
+  int getKAxis() const { return (operand == MmaOperand::A) != isTransposed; }
+  Position getPart() const {
+    return getWarpgroupPart(dot, operand).transposedIf(isTransposed);
+  }
+  bool isWgmma() { return dot.getUnit() == DotUnit::WGMMA; }
+
+  TileDotOp dot;
+  MmaOperand operand;
+  bool isTransposed;
+};
+} // namespace
+
+static void findProducts(Value tile, bool isTransposed,
+                         SmallVectorImpl<Product> &products) {
+  for (OpOperand &use : tile.getUses()) {
+    if (auto transpose = dyn_cast<TileTransposeSharedOp>(use.getOwner()))
+      findProducts(transpose, !isTransposed, products);
+    if (auto dot = dyn_cast<TileDotOp>(use.getOwner());
+        dot && dot.getUnit() != DotUnit::FMA)
+      products.push_back(
+          {dot, MmaOperand(use.getOperandNumber()), isTransposed});
+  }
+}
 
 /// `tiles` are the values that stand for one shared tile. Null after an error.
 static SharedTileType arrange(Operation *owner, SharedTileType type,
                               ArrayRef<Value> tiles, int minorAxis,
                               CopyEngine engine) {
-  SmallVector<std::pair<TileDotOp, MmaOperand>> products;
+  SmallVector<Product> products;
   for (Value tile : tiles)
-    for (OpOperand &use : tile.getUses())
-      if (auto dot = dyn_cast<TileDotOp>(use.getOwner());
-          dot && dot.getUnit() != DotUnit::FMA)
-        products.emplace_back(dot, MmaOperand(use.getOperandNumber()));
-  auto getKAxis = [](MmaOperand operand) {
-    return int(operand == MmaOperand::A);
-  };
+    findProducts(tile, /*isTransposed=*/false, products);
   int64_t bytes = type.getElementBytes();
-  for (auto [dot, operand] : products)
-    if (bytes == 1 || (bytes != 2 && dot.getUnit() == DotUnit::WGMMA))
-      minorAxis = getKAxis(operand);
+  for (Product &product : products)
+    if (bytes == 1 || (bytes != 2 && product.isWgmma()))
+      minorAxis = product.getKAxis();
 
   bool isForHardware = engine == CopyEngine::TMA;
   int64_t row = type.getShape()[minorAxis] * bytes | kWidestSwizzle;
   // Without ldmatrix, four rows of 32 bytes are read at once.
   bool readsPairs = false;
-  for (auto [dot, operand] : products) {
-    readsPairs |= bytes == 8 || (bytes == 4 && minorAxis != getKAxis(operand));
-    if (dot.getUnit() == DotUnit::WGMMA) {
+  for (Product &product : products) {
+    readsPairs |= bytes == 8 || (bytes == 4 && minorAxis != product.getKAxis());
+    if (product.isWgmma()) {
       isForHardware = true;
-      row |= getWarpgroupPart(dot, operand)[minorAxis] * bytes;
+      row |= product.getPart()[minorAxis] * bytes;
     }
   }
   int64_t swizzle = std::max<int64_t>(getEvenPart(row), kChunkBytes);
@@ -56,13 +76,14 @@ static SharedTileType arrange(Operation *owner, SharedTileType type,
     return refuse(owner,
                   "cp_async and tma fill whole panels, so a row must be a "
                   "multiple of the swizzle, which is 16 bytes or more");
-  for (auto [dot, operand] : products) {
-    if (dot.getUnit() != DotUnit::WGMMA)
+  for (Product &product : products) {
+    if (!product.isWgmma())
       continue;
-    if (bytes != 2 && minorAxis != getKAxis(operand))
-      return refuse(dot, "wgmma reads all but f16 and bf16 only along K");
-    if (getWarpgroupPart(dot, operand)[minorAxis] * bytes % type.getSwizzle())
-      return refuse(dot,
+    if (bytes != 2 && minorAxis != product.getKAxis())
+      return refuse(product.dot,
+                    "wgmma reads all but f16 and bf16 only along K");
+    if (product.getPart()[minorAxis] * bytes % type.getSwizzle())
+      return refuse(product.dot,
                     "each warpgroup reads whole panels; narrow the swizzle");
   }
   return type;
@@ -86,6 +107,15 @@ static LogicalResult arrangeRing(RingCreateOp create) {
     for (Value value : values)
       value.setType(arranged.back());
   }
+  for (Operation *user : create->getUsers())
+    if (auto fill = dyn_cast<RingFillOp>(user))
+      for (auto [axis, tile] : llvm::zip(fill.getMulticast(), arranged))
+        if (int64_t shares =
+                axis < 0 ? 0 : (*getClusterSize(create->getParentOp()))[axis];
+            shares && tile.getStoredShape().row % (shares * kSwizzleRows))
+          return fill.emitOpError()
+                 << "cannot multicast " << tile << ": its rows in memory are "
+                 << "not " << shares << " shares of a multiple of 8";
   create.getRing().setType(RingType::get(type.getContext(), type.getStages(),
                                          type.getEngine(), arranged));
   return success();
@@ -95,6 +125,9 @@ LogicalResult nv::arrangeSharedTiles(Operation *kernel) {
   WalkResult result = kernel->walk([](Operation *op) -> WalkResult {
     if (auto create = dyn_cast<RingCreateOp>(op))
       return arrangeRing(create);
+    if (auto transpose = dyn_cast<TileTransposeSharedOp>(op))
+      transpose.getShared().setType(
+          transpose.getSource().getType().transposed());
     auto share = dyn_cast<TileShareOp>(op);
     if (!share)
       return success();

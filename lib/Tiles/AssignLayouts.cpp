@@ -13,7 +13,8 @@ using namespace mlir;
 using namespace mlir::nv;
 
 static bool keepsLayout(Operation *op) {
-  return op->hasTrait<OpTrait::Elementwise>() || isa<TileConvertLayoutOp>(op);
+  return op->hasTrait<OpTrait::Elementwise>() ||
+         isa<TileConvertLayoutOp, TileMapOp>(op);
 }
 
 static RankedTensorType withLayout(Type tile, LayoutAttr layout) {
@@ -115,7 +116,7 @@ bool Assignment::isFlexible(Value tile) {
   else if (isa_and_nonnull<tensor::SplatOp, TileIotaOp, TileBroadcastOp>(op))
     answer = true;
   else if (op && (keepsLayout(op) || isa<TileTransposeOp>(op)))
-    answer = op->getNumResults() == 1 &&
+    answer = op->getNumResults() == 1 && !isa<TileMapOp>(op) &&
              llvm::all_of(op->getOperands(), [&](Value operand) {
                return !isTile(operand) || isFlexible(operand);
              });
@@ -164,7 +165,7 @@ LayoutAttr Assignment::getDemand(OpOperand &operand) {
   }
   LayoutAttr own = getOrDefault(operand.get(), op);
   auto store = dyn_cast<TileStoreOp>(op);
-  if (!store || !own || named.contains(operand.get()))
+  if (!store || store.getTma() || !own || named.contains(operand.get()))
     return own;
   return getStoreLayout(own, store.getTile().getType(),
                         store.getWindow().getMinorAxis(), Team::of(op));

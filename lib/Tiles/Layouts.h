@@ -7,6 +7,8 @@
 
 namespace mlir::nv {
 
+constexpr int64_t kWidestSwizzle = 128;
+
 /// The largest power of two that divides `extent`.
 inline int64_t getEvenPart(int64_t extent) { return extent & -extent; }
 

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -196,8 +197,8 @@ static std::pair<Value, bool> describe(TeamBuilder &builder, TileDotOp op,
           !type.getColumnMajor() != getKAxis(operand)};
 }
 
-static void lowerToWgmma(TeamBuilder &builder, TileDotOp op,
-                         bool isOverlapped) {
+static void lowerToWgmma(TeamBuilder &builder, TileDotOp op, bool isOverlapped,
+                         DeferredWait wait) {
   Type tile = op.getType();
   VectorType held = getThreadVectorType(tile);
   auto type = builder.getType<WarpgroupAccumulatorType>(
@@ -210,10 +211,22 @@ static void lowerToWgmma(TeamBuilder &builder, TileDotOp op,
   };
   auto [a, transposesA] = describe(builder, op, MmaOperand::A);
   auto [b, transposesB] = describe(builder, op, MmaOperand::B);
+  Value sums = op.getC();
+  if (matchPattern(sums, m_PosZeroFloat()) || matchPattern(sums, m_Zero()))
+    sums = WarpgroupMmaInitAccumulatorOp::create(builder, type);
+  else if (!isOverlapped)
+    sums = enter(sums);
+  bool isDeferred = wait.before && !isOverlapped;
   Value product = WarpgroupMmaOp::create(
-      builder, type, a, b, /*waitGroup=*/isOverlapped, transposesA, transposesB,
-      isOverlapped ? op.getC() : enter(op.getC()), /*overwrite=*/Value(),
-      /*noWait=*/false);
+      builder, type, a, b, /*waitGroup=*/isOverlapped || isDeferred,
+      transposesA, transposesB, sums, /*overwrite=*/Value(),
+      /*noWait=*/isDeferred);
+  if (isDeferred) {
+    builder.setInsertionPoint(wait.before);
+    product = WarpgroupMmaWaitOp::create(builder, TypeRange(type),
+                                         ValueRange(product), wait.pending)
+                  .getResult(0);
+  }
   Value result = op;
   if (isOverlapped) {
     // The loop carries the accumulator in flight.
@@ -234,16 +247,19 @@ static void lowerToWgmma(TeamBuilder &builder, TileDotOp op,
 
 bool nv::isReadByWgmma(Value tile) {
   return llvm::any_of(tile.getUsers(), [](Operation *user) {
+    if (auto transpose = dyn_cast<TileTransposeSharedOp>(user))
+      return isReadByWgmma(transpose);
     return isa<TileDotOp>(user) &&
            cast<TileDotOp>(user).getUnit() == DotUnit::WGMMA;
   });
 }
 
-void nv::lowerDot(TeamBuilder &builder, TileDotOp op, bool isOverlapped) {
+void nv::lowerDot(TeamBuilder &builder, TileDotOp op, bool isOverlapped,
+                  DeferredWait wait) {
   if (op.getUnit() == DotUnit::FMA)
     lowerToFma(builder, op);
   else if (op.getUnit() == DotUnit::MMA_SYNC)
     lowerToMmaSync(builder, op);
   else
-    lowerToWgmma(builder, op, isOverlapped);
+    lowerToWgmma(builder, op, isOverlapped, wait);
 }

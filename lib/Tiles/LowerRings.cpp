@@ -3,11 +3,13 @@
 //
 //   fill:     wait for empty[s], copy, complete full[s]
 //   wait:     wait for full[s]
-//   release:  each warp arrives on empty[s]
+//   release:  each warp arrives on empty[s], in every block if it multicasts
 
 #include "Lowerings.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
+#include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
@@ -30,21 +32,26 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
       memref::StoreOp::create(builder, builder.i32(0), *variable);
     }
 
-  int64_t fillers = 1, releasers = 1;
-  SmallVector<Value> maps;
+  int64_t fillers = 1;
+  llvm::SmallBitVector releasing(kMaxBlockThreads / kWarpSize);
+  SetVector<Value> maps;
   for (Operation *user : op->getUsers()) {
     feedsWgmma |= llvm::any_of(user->getResults(), isReadByWgmma);
     auto fill = dyn_cast<RingFillOp>(user);
+    Team team = Team::of(user);
     if (!fill)
-      releasers = Team::of(user).warps;
+      releasing.set(team.first, team.first + team.warps);
     else if (type.getEngine() != CopyEngine::TMA)
-      fillers = Team::of(user).getThreads();
+      fillers = team.getThreads();
     else
-      for (auto [source, tile] : llvm::zip(fill.getSources(), type.getTiles()))
-        if (Value map = getTensorMap(source, tile);
-            !llvm::is_contained(maps, map))
-          maps.push_back(map);
+      for (unsigned number = 0; number < type.getTiles().size(); ++number) {
+        maps.insert(getTensorMap(fill, number));
+        if (countShares(fill, number) > 1)
+          cluster = *getClusterSize(op->getParentOp());
+      }
   }
+  int64_t blocks = llvm::product_of(cluster),
+          releasers = std::max<int64_t>(releasing.count(), 1) * blocks;
   if (!usesMBarriers(op))
     return;
   auto barriers = builder.getType<MBarrierGroupType>(
@@ -63,7 +70,19 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
     }
     FenceMBarrierInitOp::create(builder);
   });
-  builder.sync();
+  if (blocks == 1) {
+    builder.sync();
+    return;
+  }
+  // A block's barriers must be ready before its peers use them, and stay until
+  // those are done.
+  for (Operation *before :
+       {op.getOperation(), op->getBlock()->getTerminator()}) {
+    builder.setInsertionPoint(before);
+    WarpBarrierOp::create(builder);
+    ClusterArriveOp::create(builder);
+    ClusterWaitOp::create(builder);
+  }
 }
 
 /// Returns the slot and the parity from before.
@@ -89,71 +108,65 @@ SharedTile RingLowering::getTile(TeamBuilder &builder, Value slot,
                       start + offsets[number])};
 }
 
-/// The box is a panel, or an equal part of one that has too many rows.
-static MemRefType getBox(SharedTileType tile, int64_t rank, Attribute space) {
-  int64_t rows = llvm::alignTo(tile.getStoredShape().row, kSwizzleRows),
-          boxRows = std::min<int64_t>(rows, kMaxTmaBox);
-  while (rows % boxRows)
-    boxRows -= kSwizzleRows;
-  SmallVector<int64_t> shape(rank - 2, 1);
-  shape.append({boxRows, tile.getSwizzle() / tile.getElementBytes()});
-  return MemRefType::get(shape, tile.getElementType(), AffineMap(), space);
+int64_t RingLowering::countShares(RingFillOp op, unsigned number) {
+  int64_t axis = op.getMulticastAxis(number);
+  return axis < 0 ? 1 : (*getClusterSize(ring->getParentOp()))[axis];
 }
 
-Value RingLowering::getTensorMap(Value source, SharedTileType tile) {
-  Value &map = tensorMaps[{source, tile}];
-  if (map)
-    return map;
-  ImplicitLocOpBuilder host(ring.getLoc(), ring->getParentOp());
-  auto matrix = cast<MemRefType>(source.getType());
-  MemRefType box =
-      getBox(tile, matrix.getRank(), host.getI64IntegerAttr(kSharedSpace));
-  auto sizes = llvm::map_to_vector(box.getShape(), [&](int64_t size) -> Value {
-    return arith::ConstantIndexOp::create(host, size);
-  });
-  return map = TmaCreateDescriptorOp::create(
-             host,
-             host.getType<TensorMapDescriptorType>(
-                 box, getSwizzleOfWidth(tile.getSwizzle()),
-                 TensorMapL2PromoKind::L2PROMO_128B, TensorMapOOBKind::OOB_ZERO,
-                 TensorMapInterleaveKind::INTERLEAVE_NONE),
-             memref::CastOp::create(
-                 host,
-                 UnrankedMemRefType::get(matrix.getElementType(),
-                                         matrix.getMemorySpace()),
-                 source),
-             sizes);
+Value RingLowering::getTensorMap(RingFillOp op, unsigned number) {
+  Value source = op.getSources()[number];
+  SharedTileType tile = type.getTiles()[number];
+  int64_t shares = countShares(op, number);
+  Value &map = tensorMaps[{source, tile, shares}];
+  if (!map)
+    map = createTensorMap(ring->getParentOp(), ring.getLoc(), source, tile,
+                          shares);
+  return map;
+}
+
+/// The block's place along an axis of its cluster, and the mask of the blocks
+/// that differ from it only there.
+static std::pair<Value, Value>
+findPeers(TeamBuilder &builder, std::array<int64_t, 3> cluster, int64_t axis) {
+  Value own, first = builder.i32(0);
+  int64_t stride = 1, pattern = 0;
+  for (auto [other, size] : llvm::enumerate(cluster)) {
+    Value place = arith::IndexCastUIOp::create(
+        builder, builder.getI32Type(),
+        gpu::ClusterBlockIdOp::create(builder, gpu::Dimension(other)));
+    if (int64_t(other) == axis) {
+      own = place;
+      for (int64_t peer = 0; peer < size; ++peer)
+        pattern |= 1 << peer * stride;
+    } else if (size > 1) {
+      first = builder.add(builder.apply<arith::MulIOp>(place, stride), first);
+    }
+    stride *= size;
+  }
+  Value mask = builder.apply<arith::ShLIOp>(builder.i32(pattern), first);
+  return {own, arith::TruncIOp::create(builder, builder.getI16Type(), mask)};
 }
 
 void RingLowering::copyWithTma(TeamBuilder &builder, RingFillOp op,
                                Value slot) {
-  Value barrier = builder.toIndex(slot), bytes = builder.arena.getBytes();
+  Value barrier = builder.toIndex(slot);
   int64_t total = 0;
   for (SharedTileType tile : type.getTiles())
     total += tile.getBytes();
   MBarrierArriveExpectTxOp::create(builder, full, builder.index(total), barrier,
                                    Value());
-  for (auto [number, source] : llvm::enumerate(op.getSources())) {
-    SharedTile tile = getTile(builder, slot, number);
-    ValueRange indices = op.getIndices()[number];
-    MemRefType box = getBox(tile.type, indices.size(),
-                            cast<MemRefType>(bytes.getType()).getMemorySpace());
-    auto [rows, columns] = tile.type.getStoredShape();
-    for (int64_t column = 0; column < columns; column += box.getShape().back())
-      for (int64_t row = 0; row < rows; row += box.getShape().end()[-2]) {
-        SmallVector<Value> coordinates(llvm::reverse(indices));
-        coordinates[0] = builder.add(coordinates[0], column);
-        coordinates[1] = builder.add(coordinates[1], row);
-        int64_t offset = tile.type.getOffset(
-            Position{row, column}.transposedIf(tile.type.getColumnMajor()));
-        Value destination = memref::ViewOp::create(
-            builder, box, bytes,
-            builder.toIndex(builder.add(tile.start, offset)), ValueRange());
-        TmaAsyncLoadOp::create(builder, destination, full,
-                               getTensorMap(source, tile.type), coordinates,
-                               barrier, /*multicastMask=*/Value(),
-                               /*predicate=*/Value());
-      }
+  for (unsigned number = 0; number < type.getTiles().size(); ++number) {
+    Value map = getTensorMap(op, number), share, mask;
+    int64_t shares = countShares(op, number);
+    if (shares > 1)
+      std::tie(share, mask) =
+          findPeers(builder, cluster, op.getMulticastAxis(number));
+    forEachBox(builder, map, getTile(builder, slot, number),
+               op.getIndices()[number], shares, share,
+               [&](Value box, ValueRange coordinates) {
+                 TmaAsyncLoadOp::create(builder, box, full, map, coordinates,
+                                        barrier, mask, /*predicate=*/Value());
+               });
   }
 }
 
@@ -275,6 +288,15 @@ void RingLowering::release(TeamBuilder &builder) {
     return;
   Value slot = builder.toIndex(advance(builder, released).first);
   WarpBarrierOp::create(builder);
+  if (int64_t blocks = llvm::product_of(cluster); blocks > 1) {
+    Value lane =
+        builder.apply<arith::AndIOp>(builder.getThread(), kWarpSize - 1);
+    Value isPeer =
+        builder.compare(arith::CmpIPredicate::ult, lane, builder.i32(blocks));
+    MBarrierArriveRemoteOp::create(builder, empty, slot, builder.toIndex(lane),
+                                   isPeer);
+    return;
+  }
   builder.when(ElectOp::create(builder),
                [&] { MBarrierArriveOp::create(builder, empty, slot); });
 }

@@ -105,8 +105,25 @@ Registers SharedTile::read(TeamBuilder &builder, LayoutAttr layout,
   return tile;
 }
 
-void SharedTile::write(TeamBuilder &builder, const Registers &tile) const {
+void SharedTile::write(TeamBuilder &builder, const Registers &tile,
+                       bool hasStMatrix) const {
   int axis = !type.getColumnMajor();
+  Type element = type.getElementType();
+  if (auto move = MatrixLoad::find(tile.layout, tile.shape, element, axis);
+      move && hasStMatrix && !builder.isOwner(tile.layout)) {
+    LinearAddress address = getAddress(builder, move->steps);
+    SmallVector<Position> elements = getSums(move->bases);
+    for (Position corner : tile.getPositions()) {
+      if (!(corner & elements.back()).isZero())
+        continue;
+      Value matrices = builder.pack(
+          tile.gather(corner, elements),
+          {move->matrices, int64_t(elements.size()) / move->matrices});
+      StMatrixOp::create(builder, matrices, builder.arena.getView(element),
+                         address.at(type.getOffset(corner)), move->transposes);
+    }
+    return;
+  }
   int64_t run = getRun(tile.layout, tile.shape, type.getElementType(), axis);
   builder.when(builder.isOwner(tile.layout), [&] {
     LinearAddress address = getAddress(builder, tile.layout.getSteps());

@@ -61,8 +61,8 @@ class Lowering {
 public:
   explicit Lowering(Operation *kernel)
       : kernel(kernel), overlapped(overlapDots(kernel)),
-        ordered(findOrderedAccesses(kernel)), ops(findTileOps(kernel)),
-        lanes(kernel), arena(kernel) {}
+        ordered(findOrderedAccesses(kernel)), waits(deferWaits(kernel)),
+        ops(findTileOps(kernel)), lanes(kernel), arena(kernel) {}
 
   LogicalResult run();
 
@@ -70,12 +70,14 @@ private:
   TeamBuilder getBuilder(Operation *op, const Team &team) {
     return {op, team, teams[team.op], arena};
   }
+  LogicalResult assignBarriers();
   void lower(Operation *op);
   void lowerRoles(RoleOp first);
   void retype();
 
   Operation *kernel;
   DenseSet<Operation *> overlapped, ordered;
+  DenseMap<Operation *, DeferredWait> waits;
   SmallVector<Operation *> ops;
   /// It stays right because nothing is erased until all ops are lowered.
   LaneIndexing lanes;
@@ -97,6 +99,8 @@ void Lowering::lower(Operation *op) {
             op, loadTile(builder, alignment, op.getWindow(), op.getType()));
       })
       .Case([&](TileStoreOp op) {
+        if (op.getTma())
+          return storeWithTma(builder, kernel, op);
         storeTile(builder, alignment, op.getWindow(),
                   builder.read(op.getTile()));
       })
@@ -132,8 +136,23 @@ void Lowering::lower(Operation *op) {
                                 .read(builder, getLayout(op.getType()),
                                       getTileShape(op.getType())));
       })
-      .Case(
-          [&](TileDotOp op) { lowerDot(builder, op, overlapped.contains(op)); })
+      .Case([&](TileDotOp op) {
+        lowerDot(builder, op, overlapped.contains(op), waits.lookup(op));
+      })
+      .Case([&](TileMapOp op) { lowerMap(builder, op); })
+      .Case([&](TileItemOp op) {
+        op.replaceAllUsesWith(builder.read(op.getSource()).values.front());
+      })
+      .Case([&](TileTransposeSharedOp op) {
+        op.replaceAllUsesWith(builder.castTo(
+            op.getType(), SharedTile(builder, op.getSource()).start));
+      })
+      .Case([&](TeamSyncOp op) { lowerSync(builder, op); })
+      .Case<TurnTakeOp, TurnPassOp>([&](Operation *op) {
+        TeamState &state = teams[builder.team.op];
+        lowerTurn(builder, op, state.firstTurnBarrier,
+                  !std::exchange(state.hasTakenTurn, true));
+      })
       .Case([&](RingCreateOp op) {
         rings[op] = std::make_unique<RingLowering>(builder, op);
       })
@@ -213,17 +232,37 @@ void Lowering::retype() {
   }
 }
 
-LogicalResult Lowering::run() {
-  int64_t barrier = kNamedBarriers;
+/// From 15 downwards, to above those that the kernel itself names.
+LogicalResult Lowering::assignBarriers() {
+  int64_t next = kNamedBarriers, highestNamed = 0;
+  kernel->walk([&](Operation *op) {
+    if (isa<NamedBarrierSyncOp, NamedBarrierArriveOp>(op))
+      highestNamed = std::max(
+          highestNamed, getConstantIntValue(op->getOperand(0)).value_or(0));
+  });
   std::map<std::pair<int64_t, int64_t>, int64_t> barriers;
   for (Operation *op : ops) {
+    int64_t before = next;
     if (auto role = dyn_cast<RoleOp>(op); role && role.getWarps() > 1) {
       int64_t &own = barriers[{role.getFirst(), role.getWarps()}];
-      if (!own && !(own = --barrier))
-        return op->emitOpError(
-            "needs a named barrier, but 15 other teams have them");
-      teams[op].barrier = own;
+      teams[op].barrier = own = own ? own : --next;
     }
+    if (Team team = Team::of(op); isa<TurnTakeOp>(op) &&
+                                  team.warps > kWarpgroupWarps &&
+                                  !teams[team.op].firstTurnBarrier)
+      teams[team.op].firstTurnBarrier = next -= team.warps / kWarpgroupWarps;
+    if (next != before && next <= highestNamed)
+      return op->emitOpError()
+             << "needs a named barrier, but other teams have all those above "
+             << highestNamed << ", the last that the kernel names";
+  }
+  return success();
+}
+
+LogicalResult Lowering::run() {
+  if (failed(assignBarriers()))
+    return failure();
+  for (Operation *op : ops) {
     for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
       if (int64_t count = getThreadVectorType(tile.getType()).getNumElements();
           count > kMaxHeldElements)

@@ -142,6 +142,7 @@ Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
   // An aligned run in a row of whole runs is inside or outside as a whole.
   if (run == 1 ||
       ((isKnownInside(window, dim, shape[axis]) ||
+        hasAlignedRows(window.memref) ||
         (!type.isDynamicDim(dim) && type.getDimSize(dim) % run == 0)) &&
        proveAligned(alignment, window, axis, run)))
     return;

@@ -3,6 +3,7 @@
 #ifndef MLIR_NVGPU_LIB_TILES_LOWERINGS_H
 #define MLIR_NVGPU_LIB_TILES_LOWERINGS_H
 
+#include "Stages.h"
 #include "TeamBuilder.h"
 
 namespace mlir::nv {
@@ -57,7 +58,8 @@ struct SharedTile {
   /// Reads the part of `shape` at `corner`.
   Registers read(TeamBuilder &builder, LayoutAttr layout, Position shape,
                  Position corner = {}) const;
-  void write(TeamBuilder &builder, const Registers &tile) const;
+  void write(TeamBuilder &builder, const Registers &tile,
+             bool hasStMatrix = false) const;
 
   SharedTileType type;
   Value start;
@@ -91,7 +93,23 @@ void lowerReduce(TeamBuilder &builder, TileReduceOp op);
 
 /// Whether a wgmma reads `tile`, which then needs a proxy fence.
 bool isReadByWgmma(Value tile);
-void lowerDot(TeamBuilder &builder, TileDotOp op, bool isOverlapped);
+void lowerDot(TeamBuilder &builder, TileDotOp op, bool isOverlapped,
+              DeferredWait wait);
+
+void lowerMap(TeamBuilder &builder, TileMapOp op);
+void lowerSync(TeamBuilder &builder, TeamSyncOp op);
+/// A team's turns have a named barrier for each warpgroup.
+void lowerTurn(TeamBuilder &builder, Operation *op, int64_t firstBarrier,
+               bool isFirst);
+
+/// A map whose boxes make up each of the equal `shares` of a tile's rows.
+Value createTensorMap(Operation *launch, Location loc, Value memref,
+                      SharedTileType tile, int64_t shares);
+/// Gives `copy` each box of a share, which is an i32 or null, and its corner.
+void forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
+                ValueRange indices, int64_t shares, Value share,
+                function_ref<void(Value, ValueRange)> copy);
+void storeWithTma(TeamBuilder &builder, Operation *launch, TileStoreOp op);
 
 class RingLowering {
 public:
@@ -108,7 +126,8 @@ private:
   };
   std::pair<Value, Value> advance(TeamBuilder &builder, const Counter &counter);
   SharedTile getTile(TeamBuilder &builder, Value slot, unsigned number);
-  Value getTensorMap(Value source, SharedTileType tile);
+  int64_t countShares(RingFillOp op, unsigned number);
+  Value getTensorMap(RingFillOp op, unsigned number);
   void copyWithTma(TeamBuilder &builder, RingFillOp op, Value slot);
 
   RingCreateOp ring;
@@ -119,7 +138,9 @@ private:
   Counter filled, awaited, released;
   /// Null if team barriers hand the slots over.
   Value full, empty;
-  DenseMap<std::pair<Value, Type>, Value> tensorMaps;
+  /// The blocks that hand each slot over together: all ones without multicast.
+  std::array<int64_t, 3> cluster{1, 1, 1};
+  DenseMap<std::tuple<Value, Type, int64_t>, Value> tensorMaps;
 };
 
 } // namespace mlir::nv

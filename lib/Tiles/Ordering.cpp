@@ -33,8 +33,9 @@ static TileDotOp overlap(scf::ForOp loop) {
   TypedValue<RingType> ring = wait.getRing();
   auto sums = dyn_cast<BlockArgument>(dot.getC());
   if (release.getRing() != ring || ring.getType().getStages() < 2 ||
-      !usesMBarriers(ring) || dot.getA().getDefiningOp() != wait ||
-      dot.getB().getDefiningOp() != wait || !sums ||
+      !usesMBarriers(ring) ||
+      getSharedRoot(dot.getA()).getDefiningOp() != wait ||
+      getSharedRoot(dot.getB()).getDefiningOp() != wait || !sums ||
       sums.getOwner() != loop.getBody() || !sums.hasOneUse() ||
       !dot->hasOneUse() || loop.getTiedLoopYieldedValue(sums)->get() != dot ||
       !llvm::all_of(fills, [&](Operation *op) {
@@ -95,7 +96,9 @@ namespace {
 struct Access {
   Operation *op;
   Window window;
+  /// Null for a map, which may reach any element.
   Type tile;
+  bool writes;
 };
 } // namespace
 
@@ -110,7 +113,8 @@ static std::pair<Value, int64_t> splitConstant(Value index) {
 
 /// Whether no element goes to different threads in the two.
 static bool needNoOrder(const Access &a, const Access &b, const Team &team) {
-  if (a.window.memref != b.window.memref || a.window.dims != b.window.dims)
+  if (!a.tile || !b.tile || a.window.memref != b.window.memref ||
+      a.window.dims != b.window.dims)
     return false;
   Position shape = getTileShape(a.tile), other = getTileShape(b.tile);
   for (int axis : {0, 1}) {
@@ -140,9 +144,16 @@ DenseSet<Operation *> nv::findOrderedAccesses(Operation *kernel) {
   SmallVector<Access> accesses;
   kernel->walk([&](Operation *op) {
     if (auto load = dyn_cast<TileLoadOp>(op))
-      accesses.push_back({op, load.getWindow(), load.getType()});
-    if (auto store = dyn_cast<TileStoreOp>(op))
-      accesses.push_back({op, store.getWindow(), store.getTile().getType()});
+      accesses.push_back({op, load.getWindow(), load.getType(), false});
+    if (auto store = dyn_cast<TileStoreOp>(op); store && !store.getTma())
+      accesses.push_back(
+          {op, store.getWindow(), store.getTile().getType(), true});
+    if (auto map = op->getParentOfType<TileMapOp>())
+      for (Value operand : op->getOperands())
+        if (auto memref = dyn_cast<TypedValue<MemRefType>>(operand);
+            memref && !isMemoryEffectFree(op))
+          accesses.push_back(
+              {map, {memref, {}, std::nullopt}, Type(), !onlyReads(op)});
     if (auto fill = dyn_cast<RingFillOp>(op);
         fill && !usesMBarriers(fill.getRing()) && followsRelease(fill))
       ordered.insert(op);
@@ -150,7 +161,7 @@ DenseSet<Operation *> nv::findOrderedAccesses(Operation *kernel) {
   for (const Access &access : accesses) {
     Team team = Team::of(access.op);
     for (const Access &other : accesses)
-      if ((isa<TileStoreOp>(access.op) || isa<TileStoreOp>(other.op)) &&
+      if ((access.writes || other.writes) &&
           getRoot(access.window.memref) == getRoot(other.window.memref) &&
           Team::of(other.op).op == team.op &&
           (shareLoop(access.op, other.op, team) ||

@@ -34,6 +34,7 @@ public:
   Value run(SmallVectorImpl<Operation *> &added);
 
 private:
+  Value reorder();
   Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
   Value get(OpFoldResult value) {
     return getValueOrCreateConstantIndexOp(*this, getLoc(), value);
@@ -61,7 +62,25 @@ private:
 };
 } // namespace
 
-static bool isKnownSuitable(MemRefType type, const Order &order) {
+static Order getOrder(const Window &window, int minorAxis) {
+  Order order;
+  for (int64_t dim = 0; dim < int64_t(window.indices.size()); ++dim)
+    if (!llvm::is_contained(window.dims, dim))
+      order.push_back(dim);
+  order.append({window.dims[!minorAxis], window.dims[minorAxis]});
+  return order;
+}
+
+static bool isPromisedSuitable(TypedValue<MemRefType> memref,
+                               const Order &order) {
+  return hasAlignedRows(memref) &&
+         memref.getType().getStridesAndOffset().first[order.back()] == 1;
+}
+
+static bool isKnownSuitable(TypedValue<MemRefType> memref, const Order &order) {
+  if (llvm::is_sorted(order) && isPromisedSuitable(memref, order))
+    return true;
+  MemRefType type = memref.getType();
   auto [strides, offset] = type.getStridesAndOffset();
   int64_t chunk = kChunkBytes * 8 / getStorageBits(type.getElementType());
   return llvm::is_sorted(order) && type.hasStaticShape() &&
@@ -117,7 +136,19 @@ Operation *Repacker::launchCopy(Value isSuitable, Value destination,
   return copy;
 }
 
+Value Repacker::reorder() {
+  auto parts = create<memref::ExtractStridedMetadataOp>(source);
+  SmallVector<Value> sizes, strides;
+  for (int64_t dim : order) {
+    sizes.push_back(parts.getSizes()[dim]);
+    strides.push_back(parts.getStrides()[dim]);
+  }
+  return view(parts.getBaseBuffer(), parts.getOffset(), sizes, strides);
+}
+
 Value Repacker::run(SmallVectorImpl<Operation *> &added) {
+  if (isPromisedSuitable(source, order))
+    return reorder();
   auto parts = create<memref::ExtractStridedMetadataOp>(source);
   Value offset = parts.getOffset();
   Value start = create<memref::ExtractAlignedPointerAsIndexOp>(source);
@@ -184,8 +215,51 @@ static LogicalResult checkUnwritten(RingFillOp fill, Operation *kernel) {
   return failure(result.wasInterrupted());
 }
 
+static LogicalResult prepareTmaStore(TileStoreOp store, Operation *kernel) {
+  Window window = store.getWindow();
+  int axis = window.getMinorAxis();
+  int64_t rank = window.indices.size(),
+          bytes = getStorageBits(window.memref.getType().getElementType()) / 8;
+  Order order = getOrder(window, axis);
+  if (!isa<gpu::LaunchOp>(kernel) || Team::of(store).isEachWarp ||
+      kernel->isAncestor(window.memref.getParentBlock()->getParentOp()) ||
+      rank > kMaxTmaRank || llvm::is_contained(order, -1) ||
+      !(isPromisedSuitable(window.memref, order) ||
+        isKnownSuitable(window.memref, order)))
+    return store.emitOpError(
+        "with tma needs a memref of rank 2 to 5 from outside a gpu.launch, "
+        "whose rows are known to be contiguous and aligned to 16 bytes");
+  Position shape = getTileShape(store.getTile().getType());
+  int64_t start =
+      LaneIndexing(kernel).get(window.indices[order.back()]).getDivisor();
+  if ((start | shape[axis]) * bytes % kChunkBytes ||
+      shape[!axis] % kSwizzleRows)
+    return store.emitOpError(
+        "with tma stores a multiple of 8 rows, whose start and length are "
+        "known to be multiples of 16 bytes");
+  for (Operation *user : window.memref.getUsers())
+    if (auto other = dyn_cast<TileStoreOp>(user);
+        kernel->isProperAncestor(user) && !(other && other.getTma()) &&
+        !isa<memref::DimOp>(user))
+      return user->emitOpError("uses a buffer that its kernel stores with tma");
+  if (isKnownSuitable(window.memref, order))
+    return success();
+  SmallVector<Operation *> none;
+  store.getMemrefMutable().set(
+      Repacker(store.getLoc(), kernel, window.memref, order).run(none));
+  store.getIndicesMutable().assign(llvm::map_to_vector(
+      order, [&](int64_t dim) { return window.indices[dim]; }));
+  store.setDims(ArrayRef<int64_t>{rank - 1 - axis, rank - 2 + axis});
+  return success();
+}
+
 LogicalResult nv::repackSources(Operation *kernel,
                                 SmallVectorImpl<Operation *> &added) {
+  WalkResult stores = kernel->walk([&](TileStoreOp store) -> WalkResult {
+    return store.getTma() ? prepareTmaStore(store, kernel) : success();
+  });
+  if (stores.wasInterrupted())
+    return failure();
   SmallVector<RingFillOp> fills;
   kernel->walk([&](RingFillOp fill) { fills.push_back(fill); });
   if (fills.empty())
@@ -221,12 +295,8 @@ LogicalResult nv::repackSources(Operation *kernel,
       if (problem)
         continue;
 
-      Order order;
-      for (int64_t dim = 0; dim < rank; ++dim)
-        if (!llvm::is_contained(window.dims, dim))
-          order.push_back(dim);
-      order.append({window.dims[!minorAxis], minor});
-      if (isKnownSuitable(window.memref.getType(), order))
+      Order order = getOrder(window, minorAxis);
+      if (isKnownSuitable(window.memref, order))
         continue;
       Value &source = repacked[{window.memref.getAsOpaquePointer(), order}];
       if (!source)

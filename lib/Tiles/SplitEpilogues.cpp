@@ -133,7 +133,7 @@ void nv::splitEpilogues(Operation *kernel) {
   kernel->walk([&](TileStoreOp store) { stores.push_back(store); });
   for (TileStoreOp store : stores) {
     Epilogue epilogue(store);
-    if (epilogue.inputs.empty() || !epilogue.canMoveLoads())
+    if (store.getTma() || epilogue.inputs.empty() || !epilogue.canMoveLoads())
       continue;
     Position parts{1, 1};
     for (int axis : {1, 0})

@@ -21,14 +21,22 @@ void splitEpilogues(Operation *kernel);
 LogicalResult arrangeSharedTiles(Operation *kernel);
 
 /// Makes each source of a ring one that its engine can read. Adds the kernels
-/// that repack them to `added`.
+/// that repack them to `added`. Checks the destinations of TMA stores.
 LogicalResult repackSources(Operation *kernel,
                             SmallVectorImpl<Operation *> &added);
 
 /// Lets a loop's wgmma run on into the next iteration. Returns those dots.
 DenseSet<Operation *> overlapDots(Operation *kernel);
 
-/// The loads, stores and fills that must wait for the rest of their team.
+struct DeferredWait {
+  Operation *before;
+  /// The products that start between the wgmma and its wait.
+  uint64_t pending;
+};
+/// The wait of each wgmma that can run beside the ops after it.
+DenseMap<Operation *, DeferredWait> deferWaits(Operation *kernel);
+
+/// The loads, stores, maps and fills that must wait for the rest of their team.
 DenseSet<Operation *> findOrderedAccesses(Operation *kernel);
 
 /// Whether a ring hands its slots over with mbarriers, and not team barriers.

@@ -68,6 +68,19 @@ Value nv::getReceiver(OpOperand &operand) {
   return isa<scf::YieldOp>(op) ? parent->getResult(number) : Value();
 }
 
+Value nv::getSharedRoot(Value tile) {
+  while (auto transpose = tile.getDefiningOp<TileTransposeSharedOp>())
+    tile = transpose.getSource();
+  return tile;
+}
+
+bool nv::onlyReads(Operation *op) {
+  auto effects = getEffectsRecursively(op);
+  return effects && llvm::all_of(*effects, [](auto &effect) {
+           return isa<MemoryEffects::Read>(effect.getEffect());
+         });
+}
+
 static LogicalResult checkValue(Operation *op, Value value) {
   if (isa<RingType, SharedTileType>(value.getType()) &&
       !op->hasTrait<TileLevel>())
@@ -114,13 +127,20 @@ static LogicalResult checkRingUser(Operation *op) {
   Team team = Team::of(op);
   if (team.isEachWarp)
     return op->emitOpError("cannot use a ring in each warp on its own");
-  for (Operation *user : op->getOperand(0).getUsers())
-    if (Team other = Team::of(user);
-        isa<RingFillOp>(user) == isa<RingFillOp>(op) &&
+  auto fill = dyn_cast<RingFillOp>(op);
+  for (Operation *user : op->getOperand(0).getUsers()) {
+    Team other = Team::of(user);
+    bool isApart = other.first >= team.first + team.warps ||
+                   team.first >= other.first + other.warps;
+    if (isa<RingFillOp>(user) == bool(fill) && (fill || !isApart) &&
         (other.first != team.first || other.warps != team.warps))
-      return op->emitOpError(
-          "uses a ring that one team must fill, and one must "
-          "wait for and release");
+      return op->emitOpError("uses a ring that one team must fill, and teams "
+                             "that share no warp must wait for and release");
+  }
+  if (fill && !fill.getMulticast().empty() &&
+      !getClusterSize(getEnclosingKernel(op)))
+    return op->emitOpError(
+        "multicasts, so its gpu.launch needs clusters of a constant size");
   return success();
 }
 
@@ -180,6 +200,10 @@ LogicalResult nv::checkTeams(Operation *kernel) {
     if (isa<RingFillOp, RingWaitOp, RingReleaseOp>(op) &&
         failed(checkRingUser(op)))
       return failure();
+    if (isa<TurnTakeOp>(op) && team.warps > kWarpgroupWarps &&
+        team.warps % kWarpgroupWarps)
+      return op->emitOpError() << "needs a team of whole warpgroups, not of "
+                               << team.warps << " warps";
     if (!lanes || !(op->hasTrait<TileLevel>() || isa<tensor::SplatOp>(op)))
       continue;
     if (auto role = dyn_cast<RoleOp>(op))

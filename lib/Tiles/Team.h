@@ -36,6 +36,12 @@ SmallVector<Operation *> findTileOps(Operation *kernel);
 Value getReceiver(OpOperand &operand);
 Value getCarried(Value value);
 
+/// The shared tile that `tile` is, or is a transpose of.
+Value getSharedRoot(Value tile);
+
+/// Whether running `op` once more would change nothing.
+bool onlyReads(Operation *op);
+
 /// Refuses what no team can run together.
 LogicalResult checkTeams(Operation *kernel);
 

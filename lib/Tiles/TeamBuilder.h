@@ -66,7 +66,8 @@ private:
 /// What the ops of one team share, each made when it is first needed.
 struct TeamState {
   Value thread, warp, leader;
-  int64_t barrier = 0;
+  int64_t barrier = 0, firstTurnBarrier = 0;
+  bool hasTakenTurn = false;
   int64_t scratch = 0, scratchBytes = 0;
 };
 

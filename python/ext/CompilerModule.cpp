@@ -26,9 +26,9 @@ NB_MODULE(_nvgpu, module) {
 
   module.def("register_dialects", nvgpuRegisterDialects);
   module.def("translate", translate);
-  module.def("describe_instructions", [] {
+  module.def("describe_instructions", [](bool withFragments) {
     std::string json;
-    nvgpuDescribeInstructions(appendText, &json);
+    nvgpuDescribeInstructions(withFragments, appendText, &json);
     return json;
   });
   module.def("targets", [] {

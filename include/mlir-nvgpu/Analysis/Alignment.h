@@ -11,6 +11,11 @@ namespace mlir::nv {
 /// What a kernel takes for granted of a memref that it is given.
 constexpr int64_t kArgumentAlignment = 16;
 
+/// Whether `memref` is an argument with `nvgpu.aligned_rows`, which each call
+/// checks: it has a unit stride, and its address, its size along that stride
+/// and its other strides are positive multiples of 16 bytes.
+bool hasAlignedRows(Value memref);
+
 class AlignmentAnalysis {
 public:
   /// The facts are those that hold at `user`.

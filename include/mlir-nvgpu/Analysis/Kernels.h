@@ -18,6 +18,8 @@ bool isKernel(Operation *op);
 SmallVector<Operation *> findKernels(Operation *root);
 
 std::optional<std::array<int64_t, 3>> getBlockSize(Operation *kernel);
+/// Empty unless the kernel is a launch with clusters of a constant size.
+std::optional<std::array<int64_t, 3>> getClusterSize(Operation *kernel);
 
 /// Whether `value` is one of a kernel's own shared buffers.
 bool isWorkgroupAttribution(Value value);

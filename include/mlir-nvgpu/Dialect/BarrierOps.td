@@ -290,6 +290,21 @@ def NVGPU_ClusterWaitOp : NVGPU_DeviceOp<"cluster.wait", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
+def NVGPU_FenceOp : NVGPU_DeviceOp<"fence", "70"> {
+  let summary = "Orders the thread's accesses, as all threads of the GPU see them";
+  let details = [{
+    A fence before an `atomic` publishes earlier writes, to a thread that has one after its own.
+
+    ```mlir
+    func.func @example() {
+      nvgpu.fence
+      return
+    }
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 def NVGPU_FenceProxyAsyncOp : NVGPU_DeviceOp<"fence.proxy.async", "90"> {
   let summary = "Makes ordinary writes visible to TMA and wgmma";
   let details = [{

@@ -92,6 +92,50 @@ def NVGPU_StoreOp : NVGPU_DeviceOp<"store", "70", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def AtomicKind : NVGPU_Enum<"AtomicKind", "atomic update", [
+  I32EnumAttrCase<"ADD", 0, "add">,
+  I32EnumAttrCase<"MAX", 1, "max">,
+  I32EnumAttrCase<"MIN", 2, "min">,
+  I32EnumAttrCase<"UMAX", 3, "umax">,
+  I32EnumAttrCase<"UMIN", 4, "umin">,
+  I32EnumAttrCase<"AND", 5, "and">,
+  I32EnumAttrCase<"OR", 6, "or">,
+  I32EnumAttrCase<"XOR", 7, "xor">,
+  I32EnumAttrCase<"EXCHANGE", 8, "exchange">,
+  I32EnumAttrCase<"CAS", 9, "cas">]>;
+def AtomicKindAttr : EnumAttr<NVGPU_Dialect, AtomicKind, "atomic_kind">;
+
+defvar ElementOfMemRef = "::llvm::cast<::mlir::MemRefType>($_self).getElementType()";
+
+def NVGPU_AtomicOp : NVGPU_DeviceOp<"atomic", "70", [
+    AttrSizedOperandSegments,
+    TypesMatchWith<"the value is an element", "memref", "value", ElementOfMemRef>,
+    OptionalTypesMatchWith<"the replacement is an element", "memref", "replacement",
+                           ElementOfMemRef>,
+    TypesMatchWith<"the result is an element", "memref", "old", ElementOfMemRef>]> {
+  let summary = "Updates one element atomically, and gives its old value";
+  let details = [{
+    Unlike `memref.atomic_rmw`, it orders no other access. Every kind takes i32 and i64; `add`,
+    `max`, `min` and `exchange` take f32 and f64, and `add` f16 and bf16 too. `cas` stores its
+    second value if the element equals its first.
+
+    ```mlir
+    func.func @example(%counts: memref<?xi32>, %i: index, %zero: i32, %one: i32) {
+      %before = nvgpu.atomic add %counts[%i], %one : memref<?xi32>
+      %found = nvgpu.atomic cas %counts[%i], %zero, %one : memref<?xi32>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins AtomicKindAttr:$kind, Arg<AnyMemRef, "", [MemRead, MemWrite]>:$memref,
+                       Variadic<Index>:$indices, AnyType:$value, Optional<AnyType>:$replacement);
+  let results = (outs AnyType:$old);
+  let assemblyFormat = [{
+    $kind $memref `[` $indices `]` `,` $value (`,` $replacement^)? attr-dict `:` type($memref)
+  }];
+  let hasVerifier = 1;
+}
+
 def NVGPU_DeviceAsyncCopyOp : NVGPU_DeviceOp<"device_async_copy", "80", [AttrSizedOperandSegments]> {
   let summary = "Starts a small copy from global to shared memory";
   let details = [{

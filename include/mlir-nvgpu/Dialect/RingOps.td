@@ -6,8 +6,8 @@ include "mlir-nvgpu/Dialect/TileOps.td"
 def NVGPU_RingCreateOp : NVGPU_TileLevelOp<"ring.create"> {
   let summary = "Makes an empty ring";
   let description = [{
-    The whole block runs it, at the top level of the kernel. One team fills the ring, and one
-    team, the same or another, waits for its slots and releases them, in the same order.
+    The whole block runs it, at the top level of the kernel. One team fills the ring. The same
+    team, or any others that share no warp, each wait for all its slots and release them in order.
 
     ```mlir
     func.func @example() {
@@ -29,6 +29,10 @@ def NVGPU_RingFillOp : NVGPU_TileLevelOp<"ring.fill", [AttrSizedOperandSegments]
     `cp_async` and `tma` read memrefs of the host, at indices that are a multiple of 16 bytes
     into a row. One that they cannot read as it lies is repacked before the launch.
 
+    `multicast` has, for each tile of a `tma` ring, -1 or an axis of the cluster. All blocks along
+    that axis promise to ask for the same tile, and each fetches an equal share of its rows for
+    all. Every block of the cluster must then fill and release the ring equally often.
+
     ```mlir
     !ring = !nvgpu.ring<4, tma, [<128x64xf16>, <64x256xf16>]>
     func.func @example(%ring: !ring, %a: memref<?x?xf16>, %b: memref<?x?xf16>, %i: index,
@@ -41,7 +45,8 @@ def NVGPU_RingFillOp : NVGPU_TileLevelOp<"ring.fill", [AttrSizedOperandSegments]
   }];
   let arguments = (ins NVGPU_Ring:$ring, Variadic<AnyMemRef>:$sources,
                        VariadicOfVariadic<Index, "ranks">:$indices, DenseI32ArrayAttr:$ranks,
-                       DenseI64ArrayAttr:$dims, Optional<I1>:$predicate);
+                       DenseI64ArrayAttr:$dims, Optional<I1>:$predicate,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$multicast);
   let assemblyFormat = [{
     $ring `from` $sources `at` $indices `dims` $dims (`if` $predicate^)? attr-dict
     `:` type($ring) `from` type($sources)
@@ -51,6 +56,9 @@ def NVGPU_RingFillOp : NVGPU_TileLevelOp<"ring.fill", [AttrSizedOperandSegments]
     Window getWindow(unsigned tile) {
       return {cast<TypedValue<MemRefType>>(getSources()[tile]), getIndices()[tile],
               getDims().slice(2 * tile, 2)};
+    }
+    int64_t getMulticastAxis(unsigned tile) {
+      return getMulticast().empty() ? -1 : getMulticast()[tile];
     }
   }];
 }

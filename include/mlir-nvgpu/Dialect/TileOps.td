@@ -49,6 +49,10 @@ def NVGPU_TileStoreOp : NVGPU_TileOp<"store"> {
     buffer happen in their order. Two arguments of a kernel are taken not to overlap, unless each
     index names the same element in both.
 
+    With `tma` (sm_90) the tile goes through shared memory, and on in the background. The memref
+    must then be one that a ring could read as it lies, and the kernel may access each of its
+    elements only once, and only in this way.
+
     ```mlir
     func.func @example(%tile: tensor<64x32xf16>, %c: memref<?x?xf16>, %i: index, %j: index) {
       nvgpu.tile.store %tile, %c[%i, %j] : tensor<64x32xf16> to memref<?x?xf16>
@@ -57,7 +61,8 @@ def NVGPU_TileStoreOp : NVGPU_TileOp<"store"> {
     ```
   }];
   let arguments = (ins NVGPU_Tile:$tile, Arg<AnyMemRef, "", [MemWrite]>:$memref,
-                       Variadic<Index>:$indices, OptionalAttr<DenseI64ArrayAttr>:$dims);
+                       Variadic<Index>:$indices, OptionalAttr<DenseI64ArrayAttr>:$dims,
+                       UnitAttr:$tma);
   let assemblyFormat = [{
     $tile `,` $memref `[` $indices `]` (`dims` $dims^)? attr-dict `:` type($tile) `to` type($memref)
   }];
@@ -147,8 +152,9 @@ def NVGPU_TileConvertLayoutOp : NVGPU_ReshapingOp<"convert_layout"> {
 }
 
 def NVGPU_YieldOp : NVGPU_Op<"yield", [Pure, Terminator, ReturnLike,
-                                       ParentOneOf<["TileReduceOp", "RoleOp", "EachWarpOp"]>]> {
-  let summary = "Ends the region of a `tile.reduce`, a `role` or an `each_warp`";
+                                       ParentOneOf<["TileReduceOp", "TileMapOp", "RoleOp",
+                                                    "EachWarpOp"]>]> {
+  let summary = "Ends the region of a `tile.reduce`, a `tile.map`, a `role` or an `each_warp`";
   let description = [{
     ```mlir
     func.func @example() {
@@ -237,6 +243,9 @@ def NVGPU_TileDotOp
     `mma_sync` takes multiples of the instruction in `mmaShape`.
     `wgmma` needs whole warpgroups, and multiples of 64 rows, 8 columns and 32 bytes of K. On both,
     f32 runs as tf32x3, or as tf32 with `tf32Enabled`.
+
+    A `wgmma` runs in the background until the first later op that uses its result or releases
+    the ring of its tiles, and at most to the end of its block.
 
     ```mlir
     func.func @example(%a: tensor<64x32xf16>, %b: !nvgpu.shared_tile<32x64xf16>,

@@ -62,6 +62,11 @@ def NVGPU_SharedTile : NVGPU_Type<"SharedTile", "shared_tile"> {
                  matrix.getElementType(), false, 0, kChunkBytes);
     }
     bool isArranged() const { return getSwizzle(); }
+    /// The same bytes, with rows and columns swapped.
+    SharedTileType transposed() const {
+      return get(getContext(), getColumns(), getRows(), getElementType(),
+                 isArranged() && !getColumnMajor(), getSwizzle(), getUnit());
+    }
     Position getShape() const { return {getRows(), getColumns()}; }
     int64_t getBytes() const;
     /// The number of rows as they lie in memory, and the elements in each.

@@ -8,9 +8,10 @@ using namespace mlir::nv;
 
 /// Passing the registers through the wait keeps their readers behind it.
 static SmallVector<Value> wait(Emitter &emitter, ArrayRef<Value> registers,
-                               int64_t pending) {
+                               int64_t pending, ValueRange kept = {}) {
   InlinePtx ptx(emitter);
   ptx.updatedList(registers);
+  ptx.inputs(kept);
   ptx.line("wgmma.wait_group.sync.aligned {0};", pending);
   return ptx.emit();
 }
@@ -65,7 +66,17 @@ static LogicalResult lowerWait(WarpgroupMmaWaitOp op,
   SmallVector<Value> registers, results;
   for (Value accumulator : adaptor.getAccumulators())
     registers.append(emitter.unpack(accumulator));
-  registers = wait(emitter, registers, op.getPending());
+  // The registers of A stay in use to here, so that LLVM puts nothing in them.
+  SmallVector<Value> kept;
+  for (Value accumulator : op.getAccumulators())
+    if (auto mma = accumulator.getDefiningOp<WarpgroupMmaOp>();
+        mma && isa<VectorType>(mma.getDescriptorA().getType())) {
+      auto [m, k] = mma.getShapeA();
+      kept.append(getRegisters(
+          emitter, emitter.rewriter.getRemappedValue(mma.getDescriptorA()),
+          getWgmmaOperandA(m, k, *getInputScalar(mma.getElementTypeA()))));
+    }
+  registers = wait(emitter, registers, op.getPending(), kept);
   ArrayRef<Value> rest = registers;
   for (Type type : adaptor.getAccumulators().getTypes()) {
     size_t count = cast<LLVM::LLVMStructType>(type).getBody().size();

@@ -10,9 +10,11 @@ namespace mlir::nv {
 void addAccumulatorLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addAccumulatorStoreLowering(const LLVMTypeConverter &,
                                  RewritePatternSet &);
+void addAtomicLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addBarrierLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addAccessLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addCopyLowerings(const LLVMTypeConverter &, RewritePatternSet &);
+void addFastMathLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addMmaLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addThreadLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addTmaLowerings(const LLVMTypeConverter &, RewritePatternSet &);

@@ -54,9 +54,10 @@ void nv::addNVGPUTypeConversions(LLVMTypeConverter &converter) {
 void nv::populateNVGPUToNVVMPatterns(const LLVMTypeConverter &converter,
                                      RewritePatternSet &patterns) {
   for (auto add : {addAccumulatorLowerings, addAccumulatorStoreLowering,
-                   addBarrierLowerings, addAccessLowerings, addCopyLowerings,
-                   addMmaLowerings, addThreadLowerings, addTmaLowerings,
-                   addWgmmaLowerings, populateTensorMapCreationPattern})
+                   addAtomicLowerings, addBarrierLowerings, addAccessLowerings,
+                   addCopyLowerings, addFastMathLowerings, addMmaLowerings,
+                   addThreadLowerings, addTmaLowerings, addWgmmaLowerings,
+                   populateTensorMapCreationPattern})
     add(converter, patterns);
 }
 

@@ -31,7 +31,7 @@ class MmaInstruction:
     target: str
     selectors: int
     products: int
-    fragments: dict[str, dict[str, list[int]]] = field(repr=False, compare=False)
+    row: int = field(repr=False, compare=False)
 
     def fragment(self, operand: Literal["a", "b", "c"], accumulator: str) -> NDArray[np.int64]:
         """The (row, column) of each element of each lane.
@@ -39,7 +39,8 @@ class MmaInstruction:
         A is MxK, or Mx(K/2) if sparse, and B is KxN. Several `products` are stacked: A and C
         along the rows, B along the columns.
         """
-        return np.array(self.fragments[accumulator][operand]).reshape(_LANES, -1, 2)
+        fragments = _tables(with_fragments=True)["fragments"][self.row]
+        return np.array(fragments[accumulator][operand]).reshape(_LANES, -1, 2)
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,27 @@ class WgmmaInstruction:
 
 
 @functools.cache
+def _tables(*, with_fragments: bool = False) -> Any:
+    """The fragments take longer to make than a cached kernel does to load."""
+    return json.loads(describe_instructions(with_fragments))
+
+
+@functools.cache
 def _rows(table: str) -> list[dict[str, Any]]:
     return [
         {name: tuple(value) if isinstance(value, list) else value for name, value in row.items()}
-        for row in json.loads(describe_instructions())[table]
+        for row in _tables()[table]
     ]
 
 
 def mma_instructions() -> list[MmaInstruction]:
-    return [MmaInstruction(**row) for row in _rows("mma")]
+    return [MmaInstruction(**row, row=number) for number, row in enumerate(_rows("mma"))]
 
 
 def wgmma_instructions() -> list[WgmmaInstruction]:
     return [WgmmaInstruction(**row) for row in _rows("wgmma")]
+
+
+def swizzled_chunks(width: int) -> NDArray[np.int64]:
+    """For each of 8 rows of `width` bytes, which of its chunks of 16 bytes lies at each place."""
+    return np.array(_tables()["swizzles"][str(width)]).reshape(-1, width // 16)

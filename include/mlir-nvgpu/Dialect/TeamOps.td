@@ -1,0 +1,117 @@
+#ifndef MLIR_NVGPU_TEAM_OPS_TD
+#define MLIR_NVGPU_TEAM_OPS_TD
+
+include "mlir-nvgpu/Dialect/TileOps.td"
+
+def NVGPU_TileMapOp : NVGPU_TileLevelOp<"tile.map", [RecursiveMemoryEffects]> {
+  let summary = "Runs scalar code on each element of some tiles";
+  let description = [{
+    The tiles have one shape, and the region gets an element of each. It may gather, scatter,
+    update atomically, print or assert. What it writes happens once for each element, in no
+    particular order, and after the team's earlier accesses to the same buffer.
+
+    ```mlir
+    func.func @example(%table: memref<?xf32>, %rows: tensor<1x64xindex>) {
+      %found = nvgpu.tile.map %rows : tensor<1x64xindex> -> tensor<1x64xf32> {
+      ^element(%row: index):
+        %value = memref.load %table[%row] : memref<?xf32>
+        nvgpu.yield %value : f32
+      }
+      return
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<NVGPU_Tile>:$sources);
+  let results = (outs NVGPU_Tile:$tile);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sources attr-dict `:` type($sources) `->` type($tile) $region";
+  let hasRegionVerifier = 1;
+}
+
+def NVGPU_TileItemOp : NVGPU_TileOp<"item", [
+    Pure, TypesMatchWith<"the result is the tile's element", "source", "item",
+                         "::mlir::nv::getTileElementType($_self)">]> {
+  let summary = "Gives each thread the only element of a tile";
+  let description = [{
+    ```mlir
+    func.func @example(%total: tensor<1x1xf32>) {
+      %scalar = nvgpu.tile.item %total : tensor<1x1xf32>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Tile:$source);
+  let results = (outs AnyType:$item);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def NVGPU_TileTransposeSharedOp : NVGPU_TileOp<"transpose_shared", [Pure]> {
+  let summary = "Swaps the rows and columns of a shared tile";
+  let description = [{
+    The result is the same memory, and is valid for as long as the source is.
+
+    ```mlir
+    func.func @example(%keys: !nvgpu.shared_tile<128x64xf16>) {
+      %b = nvgpu.tile.transpose_shared %keys : <128x64xf16> -> <64x128xf16>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_SharedTile:$source);
+  let results = (outs NVGPU_SharedTile:$shared);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($shared)";
+}
+
+def NVGPU_TeamSyncOp : NVGPU_TileLevelOp<"team.sync"> {
+  let summary = "Waits until the whole team has arrived";
+  let description = [{
+    With `fence`, other blocks too see the team's accesses before it ahead of those after it.
+
+    ```mlir
+    func.func @example() {
+      nvgpu.team.sync {fence}
+      return
+    }
+    ```
+  }];
+  let arguments = (ins UnitAttr:$fence);
+  let assemblyFormat = "attr-dict";
+}
+
+def NVGPU_TurnTakeOp : NVGPU_TileLevelOp<"turn.take"> {
+  let summary = "Waits until it is this warpgroup's turn";
+  let description = [{
+    The turn goes round the team's warpgroups, from the first. Each `turn.take` needs a
+    `turn.pass` later in its block, and nothing between them may wait for the whole team. In a
+    team of one warpgroup or less they do nothing.
+
+    ```mlir
+    func.func @example() {
+      nvgpu.turn.take
+      nvgpu.turn.pass
+      return
+    }
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
+}
+
+def NVGPU_TurnPassOp : NVGPU_TileLevelOp<"turn.pass"> {
+  let summary = "Hands the turn to the next warpgroup";
+  let description = [{
+    It does not wait for the products that were started during the turn.
+
+    ```mlir
+    func.func @example() {
+      nvgpu.turn.take
+      nvgpu.turn.pass
+      return
+    }
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
+}
+
+#endif
