@@ -1,8 +1,10 @@
 """What each source line did in one launch."""
 
-from collections.abc import Iterable, Sequence
+import linecache
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from mlir_nvgpu.drawing import CHARACTER_WIDTH, Canvas, Drawable, shade
 from mlir_nvgpu.emulator.source import Location
 
 _SECTOR_BYTES = 32
@@ -39,8 +41,16 @@ _COLUMNS = {
     "sectors fetched": "global_sectors_fetched",
 }
 
+_BARS: dict[str, Callable[[ProfileRow], int]] = {
+    "instructions": lambda row: row.instructions,
+    "tensor core": lambda row: row.tensor_core_instructions,
+    "bank conflicts": lambda row: row.bank_conflicts,
+    "sectors wasted": lambda row: row.global_sectors_fetched - row.global_sectors_used,
+}
+_ROW, _BAR_LENGTH, _SOURCE_WIDTH = 16, 120, 64
 
-class Profile:
+
+class Profile(Drawable):
     """`rows` has the lines that ran, in order. `str` tabulates those that moved or multiplied."""
 
     def __init__(self, kernel: str, counters: Iterable[tuple[Location, Sequence[int]]]) -> None:
@@ -63,6 +73,24 @@ class Profile:
             "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table
         )
         return "\n".join([f"profile of {self.kernel}", *lines])
+
+    def draw(self, canvas: Canvas) -> None:
+        """A bar for each line's instructions, and one for each kind of waste."""
+        canvas.text(0, 0, f"profile of {self.kernel}")
+        for number, row in enumerate(self.rows):
+            assert row.location is not None
+            source = linecache.getline(*row.location).strip()
+            canvas.text(0, _ROW * (number + 2), f"{row.location.line:4} {source}"[:_SOURCE_WIDTH])
+        left = _SOURCE_WIDTH * CHARACTER_WIDTH + _ROW
+        for colour, (title, measure) in enumerate(_BARS.items()):
+            values = [measure(row) for row in self.rows]
+            canvas.text(left, _ROW, title)
+            for number, value in enumerate(values):
+                if value > 0:
+                    top, length = _ROW * (number + 2), 1 + _BAR_LENGTH * value // max(values)
+                    canvas.box(left, top, length, _ROW - 2, shade(colour, len(_BARS)))
+                    canvas.text(left + 2, top, f"{value:,}")
+            left += _BAR_LENGTH + _ROW
 
 
 def _add_up(location: Location | None, counters: list[Sequence[int]]) -> ProfileRow:
