@@ -8,7 +8,7 @@ from mlir_nvgpu.errors import CompileError, DeviceError, KernelError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import mlir_nvgpu.ir as ir  # noqa: F401  (the build adds it, so type checkers must be told)
-    from mlir_nvgpu import ops, schedules
+    from mlir_nvgpu import lang, ops, schedules
     from mlir_nvgpu.api import compile
     from mlir_nvgpu.devices.tensor_map import TensorMap
     from mlir_nvgpu.program.program import Program
@@ -21,6 +21,7 @@ __all__ = [
     "Program",
     "TensorMap",
     "compile",
+    "lang",
     "load_ptx",
     "ops",
     "schedules",
@@ -35,7 +36,7 @@ _LAZY_NAMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name in ("ops", "schedules"):
+    if name in ("lang", "ops", "schedules"):
         return import_module(f"{__name__}.{name}")
     if name not in _LAZY_NAMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,99 @@
+"""Kernels in Python, on tiles that behave as NumPy's arrays do.
+
+@nl.kernel
+def add(x: nl.Vector[np.float32], y: nl.Vector[np.float32], out: nl.Vector[np.float32]):
+    with nl.grid(nl.cdiv(len(x), 1024)) as block:
+        part = nl.span(block * 1024, 1024)
+        out[part] = x[part] + y[part]
+"""
+
+from mlir_nvgpu.lang import random
+from mlir_nvgpu.lang.arithmetic import cdiv
+from mlir_nvgpu.lang.arrays import Array, Matrix, Vector, empty, span
+from mlir_nvgpu.lang.atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xor,
+    fence,
+)
+from mlir_nvgpu.lang.compiled import Compiled
+from mlir_nvgpu.lang.conversion import arange, full, zeros
+from mlir_nvgpu.lang.debugging import static_print
+from mlir_nvgpu.lang.kernel import Kernel, kernel
+from mlir_nvgpu.lang.layouts import Layout, Swizzle, with_layout
+from mlir_nvgpu.lang.loops import grouped, tiles, unrolled
+from mlir_nvgpu.lang.maths import erf, fast_divide, fast_exp2, fast_tanh, fma, rsqrt
+from mlir_nvgpu.lang.products import dot
+from mlir_nvgpu.lang.shaping import reduce
+from mlir_nvgpu.lang.shared import Ring, Shared, pipelined, share
+from mlir_nvgpu.lang.teams import (
+    Barrier,
+    block_id,
+    grid,
+    grid_size,
+    multiprocessors,
+    role,
+    sync,
+    sync_cluster,
+    turn,
+)
+from mlir_nvgpu.lang.tile import Tile
+
+__all__ = [
+    "Array",
+    "Barrier",
+    "Compiled",
+    "Kernel",
+    "Layout",
+    "Matrix",
+    "Ring",
+    "Shared",
+    "Swizzle",
+    "Tile",
+    "Vector",
+    "arange",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_xor",
+    "block_id",
+    "cdiv",
+    "dot",
+    "empty",
+    "erf",
+    "fast_divide",
+    "fast_exp2",
+    "fast_tanh",
+    "fence",
+    "fma",
+    "full",
+    "grid",
+    "grid_size",
+    "grouped",
+    "kernel",
+    "multiprocessors",
+    "pipelined",
+    "random",
+    "reduce",
+    "role",
+    "rsqrt",
+    "share",
+    "span",
+    "static_print",
+    "sync",
+    "sync_cluster",
+    "tiles",
+    "turn",
+    "unrolled",
+    "with_layout",
+    "zeros",
+]

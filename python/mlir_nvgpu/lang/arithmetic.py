@@ -1,0 +1,287 @@
+"""Elementwise operators, with the results that NumPy gives."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mlir_nvgpu.lang.builder import Misuse
+from mlir_nvgpu.lang.conversion import broadcast, cast, convert
+from mlir_nvgpu.lang.kinds import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Kind,
+    broadcast_shapes,
+    is_float,
+    is_integer,
+    promote,
+)
+from mlir_nvgpu.lang.tile import FUNCTIONS, Tile, compute, implements, kind_of
+
+
+def common_kind(*values: Any) -> Kind:
+    return promote(*map(kind_of, values))
+
+
+def numeric_kind(*values: Any) -> Kind:
+    kind = common_kind(*values)
+    if kind.dtype != BOOL:
+        return kind
+    return kind._replace(dtype=INT64 if kind.weak else np.dtype(np.int8))
+
+
+def apply(op: str, kind: Kind, *operands: Any, flags: str = "") -> Tile:
+    """An op whose operands and result are all of `kind`. fp8 has no arithmetic of its own."""
+    if is_float(kind.dtype) and kind.dtype.itemsize == 1:
+        return widened(partial(apply, op), kind, *operands)
+    names = ", ".join([convert(operand, kind).name for operand in operands])
+    return compute(f"{op} {names}{flags and f' fastmath<{flags}>'} : {kind.ir}", kind)
+
+
+def widened(function: Callable[..., Tile], kind: Kind, *operands: Any) -> Tile:
+    """Runs `function` on a kind of at least 32 bits, and rounds its result to `kind`."""
+    if kind.dtype.itemsize >= FLOAT32.itemsize:
+        return function(kind, *operands)
+    narrow = [cast(operand, kind.dtype) for operand in operands]
+    return convert(function(kind._replace(dtype=FLOAT32), *narrow), kind)
+
+
+def _element(value: Any, kind: Kind) -> Tile:
+    """`value` with the dtype of `kind`, and its own shape."""
+    return convert(value, kind._replace(shape=kind_of(value).shape))
+
+
+def terms_of(value: Any) -> dict[str, int]:
+    return value.terms if isinstance(value, Tile) else {"": int(value)}
+
+
+def combine_terms(*scaled: tuple[Any, int]) -> dict[str, int]:
+    terms: dict[str, int] = {}
+    for value, factor in scaled:
+        for name, count in terms_of(value).items():
+            terms[name] = terms.get(name, 0) + count * factor
+    return {name: count for name, count in terms.items() if count}
+
+
+def _ring_operation(op: str, on_booleans: str | None, a: Any, b: Any) -> Tile:
+    kind = common_kind(a, b)
+    if kind.dtype == BOOL and not kind.weak:
+        if on_booleans is None:
+            raise Misuse("booleans cannot be subtracted; use ^, or cast them with astype")
+        return apply(on_booleans, kind, a, b)
+    kind = numeric_kind(a, b)
+    if is_float(kind.dtype):
+        return apply(f"arith.{op}f", kind, a, b, flags="" if kind.weak else "contract")
+    result = apply(f"arith.{op}i", kind, a, b)
+    if not kind.shape:
+        if op != "mul":
+            result.terms = combine_terms((a, 1), (b, 1 if op == "add" else -1))
+        elif not (isinstance(a, Tile) and isinstance(b, Tile)):
+            result.terms = combine_terms((a, int(b)) if isinstance(a, Tile) else (b, int(a)))
+    return result
+
+
+implements("add")(partial(_ring_operation, "add", "arith.ori"))
+implements("subtract")(partial(_ring_operation, "sub", None))
+implements("multiply")(partial(_ring_operation, "mul", "arith.andi"))
+
+
+@implements("negative")
+def negative(value: Tile) -> Any:
+    return apply("arith.negf", value.kind, value) if is_float(value.dtype) else False - value
+
+
+implements("positive")(lambda value: convert(value, numeric_kind(value)))
+implements("square")(lambda value: value * value)
+
+
+@implements("absolute", "fabs")
+def absolute(value: Tile) -> Any:
+    if is_float(value.dtype):
+        return apply("math.absf", value.kind, value)
+    return where(value < 0, -value, value) if value.dtype.kind == "i" or value.kind.weak else value
+
+
+@implements("divide")
+def divide(a: Any, b: Any) -> Tile:
+    kind = common_kind(a, b)
+    kind = kind if is_float(kind.dtype) else kind._replace(dtype=FLOAT64)
+    return widened(partial(apply, "arith.divf"), kind, a, b)
+
+
+@implements("divmod")
+def divide_with_remainder(a: Any, b: Any) -> tuple[Tile, Tile]:
+    """Rounds down, as Python does. An integer divided by zero gives zeros, as in NumPy."""
+    kind = numeric_kind(a, b)
+    if is_float(kind.dtype):
+        quotient, remainder = (widened(partial(_float_divmod, i), kind, a, b) for i in (0, 1))
+        return quotient, remainder
+    a, signed = _element(a, kind), kind.dtype.kind == "i"
+    op = "arith.floordivsi" if signed else "arith.divui"
+    if not isinstance(b, Tile) and b > 0:
+        b = int(b)
+        if b.bit_count() == 1:
+            return _element(a >> (b.bit_length() - 1), kind), _element(a & (b - 1), kind)
+        quotient = apply(op, kind, a, b)
+        return quotient, a - quotient * b
+    # The hardware's division is undefined for 0, and for the lowest integer over -1.
+    b = _element(b, kind)
+    is_special = (b == 0) | (b == -1) if signed else b == 0
+    quotient = where(is_special, a * b, apply(op, kind, a, where(is_special, 1, b)))
+    return quotient, where(b == 0, 0, a - quotient * b)
+
+
+def _float_divmod(part: int, kind: Kind, a: Any, b: Any) -> Tile:
+    a, b = _element(a, kind), _element(b, kind)
+    truncated = apply("arith.remf", kind, a, b)
+    steps_down = (truncated != 0) & ((truncated < 0) != (b < 0))
+    if part:
+        signed_zero = apply("math.copysign", kind, 0.0, b)
+        return where(truncated == 0, signed_zero, where(steps_down, truncated + b, truncated))
+    # The difference is a whole multiple of b, but for rounding.
+    whole = apply("math.roundeven", kind, (a - truncated) / b)
+    return where(b == 0, a / b, where(steps_down, whole - 1, whole))
+
+
+implements("floor_divide")(lambda a, b: divide_with_remainder(a, b)[0])
+implements("remainder")(lambda a, b: divide_with_remainder(a, b)[1])
+
+
+@implements("power")
+def power(base: Any, exponent: Any) -> Any:
+    kind = numeric_kind(base, exponent)
+    is_constant = not isinstance(exponent, Tile)
+    if kind.weak and is_constant and exponent < 0:
+        kind = kind._replace(dtype=FLOAT64)
+    if is_float(kind.dtype) and not (is_constant and exponent in (0, 1, 2, 3, 4)):
+        return widened(partial(apply, "math.powf"), kind, base, exponent)
+    if not is_constant or exponent < 0:
+        raise Misuse("an integer's exponent must be a constant, and not negative; or use <<")
+    result, base = convert(1, kind), convert(base, kind)
+    for bit in f"{int(exponent):b}":
+        result = result * result * base if bit == "1" else result * result
+    return result
+
+
+def _bits_kind(kind: Kind) -> Kind:
+    if is_float(kind.dtype):
+        raise Misuse(f"bitwise operators take integers and booleans, not {kind}")
+    return kind
+
+
+def _bitwise(op: str, a: Any, b: Any) -> Tile:
+    return apply(op, _bits_kind(common_kind(a, b)), a, b)
+
+
+for _name in ("and", "or", "xor"):
+    implements(f"bitwise_{_name}")(partial(_bitwise, f"arith.{_name}i"))
+    implements(f"logical_{_name}")(
+        lambda a, b, name=_name: FUNCTIONS[f"bitwise_{name}"](cast(a, BOOL), cast(b, BOOL))
+    )
+implements("logical_not")(lambda value: value == 0)
+
+
+@implements("invert")
+def invert(value: Tile) -> Tile:
+    kind = _bits_kind(numeric_kind(value) if value.kind.weak else value.kind)
+    return apply("arith.xori", kind, value, ~kind.dtype.type(0))
+
+
+def _shift(is_left: bool, value: Any, amount: Any) -> Tile:
+    """The hardware's shifts are undefined from the width on, where NumPy's shift all bits out."""
+    kind = _bits_kind(numeric_kind(value, amount))
+    bits, keeps_sign = 8 * kind.dtype.itemsize, not is_left and kind.dtype.kind == "i"
+    op = "arith.shli" if is_left else "arith.shrsi" if keeps_sign else "arith.shrui"
+    if not isinstance(amount, Tile) and 0 <= amount < bits:
+        return apply(op, kind, value, amount)
+    amount = _element(amount, kind)
+    in_range = (amount >= 0) & (amount < bits)
+    shifted = apply(op, kind, value, where(in_range, amount, bits - 1))
+    return shifted if keeps_sign else where(in_range, shifted, 0)
+
+
+implements("left_shift")(partial(_shift, True))
+implements("right_shift")(partial(_shift, False))
+
+
+def _compare(predicate: str, a: Any, b: Any) -> Tile:
+    kind = common_kind(a, b)
+    result = Kind(BOOL, kind.shape, kind.weak)
+    dtypes = [kind_of(a).dtype, kind_of(b).dtype]
+    if not any(map(is_float, dtypes)) and kind.dtype != BOOL:
+        # Integers are compared by their values, whatever their types.
+        for side, value in enumerate((a, b)):
+            if not isinstance(value, Tile):
+                limits = np.iinfo(dtypes[1 - side] if is_integer(dtypes[1 - side]) else kind.dtype)
+                if not limits.min <= int(value) <= limits.max:
+                    pair = (0, value) if side else (value, 0)
+                    return convert(getattr(operator, predicate)(*pair), result)
+                dtypes[side] = limits.dtype
+        kind = Kind(np.promote_types(*dtypes), kind.shape)
+        if is_float(kind.dtype):
+            signed, order = (a, (-1, 0)) if dtypes[0].kind == "i" else (b, (0, -1))
+            unsigned = _compare(predicate, *(cast(x, np.dtype(np.uint64)) for x in (a, b)))
+            return where(signed < 0, getattr(operator, predicate)(*order), unsigned)
+    if is_float(kind.dtype):
+        op = "cmpf une" if predicate == "ne" else f"cmpf o{predicate}"
+        if kind.dtype.itemsize == 1:
+            a, b, kind = cast(a, kind.dtype), cast(b, kind.dtype), kind._replace(dtype=FLOAT32)
+    else:
+        sign = "" if predicate in ("eq", "ne") else "s" if kind.dtype.kind == "i" else "u"
+        op = f"cmpi {sign}{predicate}"
+    operands = f"{convert(a, kind).name}, {convert(b, kind).name}"
+    return compute(f"arith.{op}, {operands} : {kind.ir}", result)
+
+
+for _name, _predicate in {
+    "equal": "eq",
+    "not_equal": "ne",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+}.items():
+    implements(_name)(partial(_compare, _predicate))
+
+
+@implements("where")
+def where(condition: Any, a: Any, b: Any) -> Tile:
+    kind = common_kind(a, b)
+    if shape := broadcast_shapes(kind.shape, kind_of(condition).shape):
+        kind = Kind(kind.dtype, shape)
+    mask = broadcast(cast(condition, BOOL), shape)
+    operands = f"{mask.name}, {convert(a, kind).name}, {convert(b, kind).name}"
+    return compute(f"arith.select {operands} : {mask.kind.ir}, {kind.ir}", kind)
+
+
+def _extreme(name: str, suffix: str, a: Any, b: Any) -> Tile:
+    kind = common_kind(a, b)
+    if not is_float(kind.dtype):
+        suffix = "si" if kind.dtype.kind == "i" else "ui"
+    return apply(f"arith.{name}{suffix}", kind, a, b)
+
+
+for _name in ("min", "max"):
+    implements(f"{_name}imum")(partial(_extreme, _name, "imumf"))
+    implements(f"f{_name}")(partial(_extreme, _name, "numf"))
+
+
+@implements("clip")
+def clip(value: Any, low: Any = None, high: Any = None) -> Any:
+    value = value if low is None else np.maximum(value, low)
+    return value if high is None else np.minimum(value, high)
+
+
+@implements("sign")
+def sign(value: Tile) -> Tile:
+    lowest = 0 if value.dtype.kind == "u" else -1
+    return where(value > 0, 1, where(value < 0, lowest, value))
+
+
+def cdiv(a: Any, b: Any) -> Any:
+    """`a / b`, rounded up, for a positive `b`."""
+    return (a + (b - 1)) // b

@@ -1,0 +1,71 @@
+"""Atomic updates of arrays. Each gives the values from before it, and zeros where it is masked."""
+
+from typing import Any
+
+from mlir_nvgpu.lang.arrays import Array, fit
+from mlir_nvgpu.lang.builder import Misuse, builder, team
+from mlir_nvgpu.lang.conversion import cast, constant
+from mlir_nvgpu.lang.elements import each_element, only_if
+from mlir_nvgpu.lang.kinds import Kind, is_float
+from mlir_nvgpu.lang.tile import Tile
+
+# For floats, signed and unsigned integers.
+_KINDS = {
+    "add": ("add", "add", "add"),
+    "max": ("max", "max", "umax"),
+    "min": ("min", "min", "umin"),
+    "and": (None, "and", "and"),
+    "or": (None, "or", "or"),
+    "xor": (None, "xor", "xor"),
+    "exchange": ("exchange", "exchange", "exchange"),
+    "cas": (None, "cas", "cas"),
+}
+
+
+def _update(name: str, array: Array[Any], key: Any, values: list[Any], mask: Any) -> Any:
+    if not isinstance(array, Array):
+        raise Misuse(f"atomic_{name} takes an array and a subscript, not {array!r}")
+    dtype, memory = array.dtype, array.memory
+    op = _KINDS[name][0 if is_float(dtype) else 1 + (dtype.kind == "u")]
+    if op is None or dtype.itemsize < (2 if op == "add" and is_float(dtype) else 4):
+        floats = "integers" if op is None else "integers and floats"
+        raise Misuse(f"atomic_{name} takes {floats} of 32 or 64 bits, not {dtype}")
+    kind = Kind(dtype)
+
+    def update_element(holds: Any, *operands: Any) -> Any:
+        elements, indices = operands[: len(values)], operands[len(values) :]
+
+        def update() -> Tile:
+            names, place = ", ".join(each.name for each in elements), memory.at(indices)
+            return Tile(
+                builder().result(f"nvgpu.atomic {op} {place}, {names} : {memory.type}"), kind
+            )
+
+        return only_if(holds, update, constant(0, dtype))
+
+    indices = array.element_indices(key)
+    tiles = [fit(cast(value, dtype), indices) for value in values]
+    return each_element(update_element, [array.holds(indices, mask), *tiles, *indices], dtype)
+
+
+def _atomic(name: str) -> Any:
+    def atomic(array: Array[Any], key: Any, value: Any, *, mask: Any = True) -> Any:
+        return _update(name, array, key, [value], mask)
+
+    atomic.__name__ = atomic.__qualname__ = f"atomic_{name}"
+    return atomic
+
+
+atomic_add, atomic_max, atomic_min = map(_atomic, ("add", "max", "min"))
+atomic_and, atomic_or, atomic_xor, atomic_exchange = map(_atomic, ("and", "or", "xor", "exchange"))
+
+
+def atomic_cas(array: Array[Any], key: Any, expected: Any, value: Any, *, mask: Any = True) -> Any:
+    """Stores `value` where the array holds `expected`."""
+    return _update("cas", array, key, [expected, value], mask)
+
+
+def fence() -> None:
+    """Orders the team's accesses before it and after it, as every block of the GPU sees them."""
+    team("a fence")
+    builder().emit("nvgpu.team.sync {fence}")

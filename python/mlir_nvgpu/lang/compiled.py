@@ -1,0 +1,128 @@
+"""One variant of a kernel: compiled, or found in the cache, and ready to launch."""
+
+import pickle
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mlir_nvgpu import devices, ir, program
+from mlir_nvgpu.compiler import cache
+from mlir_nvgpu.compiler.diagnostics import Diagnostics, Position, position_of
+from mlir_nvgpu.compiler.pipeline import Compilation, descendants, run_passes, tools_identity
+from mlir_nvgpu.compiler.source import Source
+from mlir_nvgpu.devices.arrays import Array
+from mlir_nvgpu.devices.selection import select_device
+from mlir_nvgpu.devices.types import MemRefType, ScalarType
+from mlir_nvgpu.lang.kinds import DType, element_type
+from mlir_nvgpu.lang.layouts import Layout, Swizzle
+from mlir_nvgpu.lang.tracing import Trace
+from mlir_nvgpu.program.program import Description, Program
+
+# The code that makes and reads a `Description`.
+_DESCRIBER = cache.identity(
+    *sorted(file for each in (devices, program) for file in Path(each.__path__[0]).glob("*.py"))
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    """As for `nv.compile`. With no `arch`, it is that of the GPU, or sm_90a on the emulator."""
+
+    arch: str | None = None
+    device: str = "auto"
+    check: bool = True
+    exact: bool = False
+    profile: bool = False
+
+
+class Conversion(NamedTuple):
+    """A place where a tile moves from one layout to another."""
+
+    position: Position
+    shape: tuple[int, ...]
+    source: Layout
+    target: Layout
+    cost: str
+
+    def __str__(self) -> str:
+        return f"{self.position}: a tile of {self.shape} costs each thread {self.cost}"
+
+
+def _layout(text: object) -> Layout:
+    steps = re.findall(r"\[(\d+), (\d+)\]", str(text))
+    return Layout(tuple((int(row), int(column)) for row, column in steps))
+
+
+def _as_python_sees(value_type: Any, dtype: DType) -> Any:
+    name = f"{'u' * (dtype.kind == 'u')}{element_type(dtype)}"
+    return (
+        replace(value_type, element=name)
+        if isinstance(value_type, MemRefType)
+        else ScalarType(name)
+    )
+
+
+class Compiled(Program):
+    """Has all that a `Program` has, such as `ptx`, `sass` and `resources`, and its `mlir`."""
+
+    def __init__(self, trace: Trace, arch: str, options: Options) -> None:
+        self.mlir = trace.mlir
+        self.is_current = trace.captures.are_current
+        self._needs_multiprocessors = trace.needs_multiprocessors
+        self._source = Source(trace.mlir.encode())
+        compilation = Compilation(self._source, arch)
+        key = tools_identity(), _DESCRIBER, arch, trace.mlir
+        stored, _ = cache.cached(key, lambda: (pickle.dumps(Description.of(compilation)), ""))
+        description: Description = pickle.loads(stored)
+        [signature] = description.signatures
+        seen = [*map(_as_python_sees, signature.parameters, trace.parameters)]
+        signature = replace(
+            signature,
+            parameters=(*seen, *signature.parameters[len(seen) :]),
+            results=tuple(map(_as_python_sees, signature.results, trace.results)),
+        )
+        flags = {name: getattr(options, name) for name in ("check", "exact", "profile")}
+        choose = partial(select_device, options.device, arch, **flags)
+        super().__init__(compilation, choose, description._replace(signatures=[signature]))
+        self._function = self[trace.name]
+
+    def launch(self, values: list[Any], arrays: Mapping[int, Array]) -> tuple[Any, Any]:
+        """The results, and what repeats the call if it only queues launches."""
+        if self._needs_multiprocessors:
+            values = [*values, self.device.multiprocessors]
+        return self._function.call(values, arrays)
+
+    @property
+    def conversions(self) -> list[Conversion]:
+        """The changes of layout that remain, with what each costs."""
+        return self._choices[0]
+
+    def layouts(self, line: int) -> list[Layout | Swizzle]:
+        """What the compiler chose for the tiles that a line of the source makes."""
+        return list(dict.fromkeys(choice for at, choice in self._choices[1] if at == line))
+
+    @cached_property
+    def _choices(self) -> tuple[list[Conversion], list[tuple[int, Layout | Swizzle]]]:
+        diagnostics, conversions = Diagnostics(self._source), []
+        chosen: list[tuple[int, Layout | Swizzle]] = []
+        with diagnostics.context():
+            module = self._source.parse()
+            run_passes(module, "canonicalize,nvgpu-choose-layouts{report}")
+            costs = iter(re.findall(r"costs each thread (.*)", "\n".join(diagnostics.warnings)))
+            for op in descendants(module.operation):
+                position = position_of(op.location) or Position("", 0, 0)
+                for tile in op.results:
+                    if isinstance(tile.type, ir.RankedTensorType):
+                        chosen.append((position.line, _layout(tile.type)))
+                    for width in re.findall(r"swizzle = (\d+)", str(tile.type)):
+                        chosen.append((position.line, Swizzle(int(width))))
+                if op.name == "nvgpu.tile.convert_layout":
+                    source, target = op.operands[0].type, op.result.type
+                    layouts = _layout(source), _layout(target)
+                    conversions.append(
+                        Conversion(position, tuple(source.shape), *layouts, next(costs))
+                    )
+        return conversions, chosen

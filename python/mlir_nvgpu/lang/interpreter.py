@@ -1,0 +1,150 @@
+"""Calls. The user's functions are read and inlined; libraries' functions run as they are."""
+
+import ast
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from mlir_nvgpu.compiler.diagnostics import Position
+from mlir_nvgpu.lang import overrides
+from mlir_nvgpu.lang.builder import Builder, Misuse
+from mlir_nvgpu.lang.captures import Captures
+from mlir_nvgpu.lang.control import FLAGS, RESULT
+from mlir_nvgpu.lang.definitions import (
+    Definition,
+    FunctionNode,
+    define,
+    find_definition,
+    is_library,
+)
+from mlir_nvgpu.lang.expressions import Frame
+from mlir_nvgpu.lang.state import UNSET, Scope, Unusable
+from mlir_nvgpu.lang.statements import Statements
+
+_MAX_CALL_DEPTH = 32
+_Parameter = inspect.Parameter
+
+
+class Closure:
+    """A function that is defined inside a kernel."""
+
+    # Control flow looks for state in `__dict__`, which has only the scope.
+    __slots__ = ("__dict__", "_run")
+
+    def __init__(self, run: Callable[[Any, Any], Any], scope: Scope) -> None:
+        self._run = run
+        self.scope = scope
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self._run(arguments, options)
+
+
+class Interpreter(Statements):
+    def __init__(self, builder: Builder, captures: Captures) -> None:
+        super().__init__(builder, captures)
+        self.callers: list[Position] = []
+
+    def call(self, function: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
+        if isinstance(function, types.MethodType):
+            if not is_library(getattr(function.__func__, "__module__", "builtins")):
+                return self.call(function.__func__, [function.__self__, *arguments], options)
+        elif isinstance(function, functools.partial):
+            options = function.keywords | options
+            return self.call(function.func, [*function.args, *arguments], options)
+        elif isinstance(function, types.FunctionType):
+            if not is_library(function.__module__):
+                definition = find_definition(function)
+                if isinstance(definition, Definition):
+                    return self.inline(function, definition, arguments, options)
+        elif hasattr(type(function), "__kernel_function__"):
+            return self.call(function.__kernel_function__, arguments, options)
+        elif function is next and self.control.depth:
+            raise Misuse("`next` advances once, at compile time, so it cannot depend on run time")
+        return overrides.choose(function, arguments)(*arguments, **options)
+
+    def inline(
+        self,
+        function: types.FunctionType,
+        definition: Definition,
+        arguments: list[Any],
+        options: dict[str, Any],
+    ) -> Any:
+        self.captures.read((id(function), "code"), lambda: function.__code__)
+        self.captures.watch((function.__defaults__, function.__kwdefaults__))
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        signature = inspect.signature(function, follow_wrapped=False)
+        frame = Frame(definition, Scope(), function.__globals__, cells)
+        return self._enter(frame, signature.bind(*arguments, **options))
+
+    def _enter(self, frame: Frame, bound: inspect.BoundArguments) -> Any:
+        if len(self.frames) == _MAX_CALL_DEPTH:
+            raise Misuse(
+                f"calls are inlined, and these are {_MAX_CALL_DEPTH} deep; "
+                "recursion must end on a constant"
+            )
+        bound.apply_defaults()
+        scope, node, site = frame.scope, frame.definition.node, self.builder.site
+        scope.variables = frame.definition.variables | set(bound.arguments)
+        scope.update(bound.arguments, **dict.fromkeys(FLAGS, False), **{RESULT: UNSET})
+        del self.callers[len(self.frames) :]
+        self.callers.append(site)
+        self.frames.append(frame)
+        self.scopes.append(scope)
+        if isinstance(node, ast.Lambda):
+            result = self.visit(node.body)
+        else:
+            self.run([*node.body, ast.copy_location(ast.Return(), node)])
+            result = scope[RESULT]
+        if isinstance(result, Unusable):
+            self.at(node)
+            raise result.error(RESULT)
+        self.frames.pop()
+        self.scopes.pop()
+        self.builder.site = site
+        return result
+
+    def _close_over(self, node: FunctionNode) -> Closure:
+        outer, signature = self.frames[-1], self._signature(node.args)
+        parent = outer.scope
+        if temporaries := self.temporaries():
+            parent = Scope(temporaries)
+            parent.parent = outer.scope
+
+        def run(arguments: Any, options: Any) -> Any:
+            frame = Frame(define(node, outer.definition.file), Scope(), outer.globals, outer.cells)
+            frame.scope.parent = parent
+            return self._enter(frame, signature.bind(*arguments, **options))
+
+        return Closure(run, parent)
+
+    def _signature(self, node: ast.arguments) -> inspect.Signature:
+        positional = [*node.posonlyargs, *node.args]
+        defaults = [*[None] * (len(positional) - len(node.defaults)), *node.defaults]
+        rows: list[Any] = [
+            (name, _Parameter.POSITIONAL_OR_KEYWORD, default)
+            for name, default in zip(positional, defaults, strict=True)
+        ]
+        rows.append((node.vararg, _Parameter.VAR_POSITIONAL, None))
+        rows += [
+            (name, _Parameter.KEYWORD_ONLY, default)
+            for name, default in zip(node.kwonlyargs, node.kw_defaults, strict=True)
+        ]
+        rows.append((node.kwarg, _Parameter.VAR_KEYWORD, None))
+        return inspect.Signature(
+            [
+                _Parameter(name.arg, kind, default=self.visit(value) if value else _Parameter.empty)
+                for name, kind, value in rows
+                if name
+            ]
+        )
+
+    def _visit_Lambda(self, node: ast.Lambda) -> Closure:
+        return self._close_over(node)
+
+    def _visit_FunctionDef(self, node: ast.FunctionDef) -> None:
+        function = self._close_over(node)
+        for decorator in reversed(node.decorator_list):
+            function = self.call(self.visit(decorator), [function], {})
+        self.scope[node.name] = function

@@ -1,0 +1,87 @@
+"""What a `for` statement can run over at run time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mlir_nvgpu.lang.arithmetic import cdiv, where
+from mlir_nvgpu.lang.builder import Misuse, launch
+from mlir_nvgpu.lang.control import Counter
+from mlir_nvgpu.lang.conversion import astype, convert, integer
+from mlir_nvgpu.lang.kinds import PYTHON_KINDS
+from mlir_nvgpu.lang.teams import block_id, grid_size
+from mlir_nvgpu.lang.tile import RunTime, Tile
+
+Item = TypeVar("Item")
+
+
+class Loop(RunTime):
+    def __init__(self, counter: Counter) -> None:
+        self.counter = counter
+
+    def __iter__(self) -> Iterator[Any]:
+        raise Misuse("these items are known only at run time, so only a `for` statement takes them")
+
+    def __reversed__(self) -> "Loop":
+        counter = self.counter
+        if counter.finish:
+            raise Misuse("reverse the range that goes into `pipelined`, not what comes out")
+        first, step = counter.start, counter.step
+        last = first + (counter.stop - first - 1) // step * step
+        return Loop(replace(counter, item=lambda number: counter.item(last + first - number)))
+
+
+def counter_for(start: Any, stop: Any, step: Any) -> Counter:
+    if isinstance(step, Tile):
+        count = -((start - stop) // step)
+        return Counter(0, where(count > 0, count, 0), 1, lambda number: start + number * step)
+    if step == 0:
+        raise Misuse("the step of a range must not be zero")
+    return Counter(start, stop, step) if step > 0 else Counter(-start, -stop, -step, lambda n: -n)
+
+
+def run_time_range(*bounds: Any) -> Loop:
+    if len(bounds) > 3:
+        raise Misuse(f"range takes at most 3 arguments, not {len(bounds)}")
+    numbers = [integer(bound, "the bound of a range") for bound in bounds]
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    return Loop(counter_for(start, stop, step))
+
+
+def unrolled(items: Iterable[Item]) -> list[Item]:
+    """Makes a `for` over a constant range repeat its body, with a constant variable."""
+    return list(items)
+
+
+def grouped(number: Any, rows: Any, columns: Any, group: int = 8) -> tuple[Any, Any]:
+    """The row and the column of tile `number`, going down `group` rows before going across.
+
+    Blocks that run at the same time then read few rows of A and few columns of B.
+    """
+    if group < 1:
+        raise Misuse(f"a group has at least one row, not {group}")
+    # Unsigned division needs no correction for signs.
+    number, rows, columns = (astype(each, np.uint64) for each in (number, rows, columns))
+    band, place = divmod(number, columns * group)
+    column, row = divmod(place, np.minimum(rows - band * group, group))
+    return convert(band * group + row, PYTHON_KINDS[int]), convert(column, PYTHON_KINDS[int])
+
+
+def tiles(rows: Any, columns: Any, *, group: int = 8) -> Loop:
+    """This block's share of `rows` by `columns` tiles, for a persistent grid with one axis.
+
+    The blocks of a cluster get neighbouring rows of one column, some perhaps past the last.
+    """
+    size, *others = launch("tiles").cluster
+    if others != [1, 1]:
+        raise Misuse("tiles are shared out along the grid's first axis, so a cluster has only that")
+    rows, columns = cdiv(integer(rows, "rows"), size), integer(columns, "columns")
+    cluster, rank = divmod(block_id(), size)
+
+    def item(number: Any) -> tuple[Any, Any]:
+        row, column = grouped(number, rows, columns, cdiv(group, size))
+        return row * size + rank, column
+
+    return Loop(Counter(cluster, rows * columns, grid_size() // size, item))

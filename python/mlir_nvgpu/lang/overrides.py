@@ -1,0 +1,110 @@
+"""The parts of Python that no operator overloading reaches, for run-time values."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from mlir_nvgpu.lang.arithmetic import where
+from mlir_nvgpu.lang.builder import Misuse
+from mlir_nvgpu.lang.conversion import astype, convert
+from mlir_nvgpu.lang.debugging import print_values
+from mlir_nvgpu.lang.kinds import PYTHON_KINDS
+from mlir_nvgpu.lang.loops import run_time_range
+from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile
+
+
+def _to_python(python_type: type, value: Tile) -> Tile:
+    if value.shape:
+        raise Misuse(
+            f"a tile of shape {value.shape} is not one {python_type.__name__}; "
+            "use any(), all(), np.where, or & and |"
+        )
+    return convert(value, PYTHON_KINDS[python_type])
+
+
+def truth(value: Any) -> Any:
+    return _to_python(bool, value) if isinstance(value, Tile) else bool(value)
+
+
+def negate(value: Any) -> Any:
+    return truth(value) == 0
+
+
+def _all(values: Iterable[Any]) -> Any:
+    return functools.reduce(operator.and_, map(truth, values), True)
+
+
+def _any(values: Iterable[Any]) -> Any:
+    return functools.reduce(operator.or_, map(truth, values), False)
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple | list)
+
+
+def equals(a: Any, b: Any) -> Any:
+    if _is_sequence(a) and _is_sequence(b) and isinstance(a, list) == isinstance(b, list):
+        return len(a) == len(b) and _all(map(equals, a, b))
+    return a == b
+
+
+def differs(a: Any, b: Any) -> Any:
+    return negate(equals(a, b)) if _is_sequence(a) and _is_sequence(b) else a != b
+
+
+def is_in(value: Any, values: Any) -> Any:
+    if _is_run_time(value) or _is_run_time(values):
+        return _any(equals(value, each) for each in values)
+    return value in values
+
+
+def _is_run_time(value: Any) -> bool:
+    return any(map(_is_run_time, value)) if _is_sequence(value) else isinstance(value, RunTime)
+
+
+def _extreme(builtin: Any, is_better: Any, *values: Any, **options: Any) -> Any:
+    candidates = list(values[0] if len(values) == 1 else values)
+    if options or not _is_run_time(candidates):
+        return builtin(candidates, **options)
+    return functools.reduce(lambda best, new: where(is_better(new, best), new, best), candidates)
+
+
+def _whole(name: str) -> Callable[[Tile], Tile]:
+    return lambda value: _to_python(int, FUNCTIONS[name](value))
+
+
+_ALWAYS: dict[Any, Callable[..., Any]] = {
+    print: print_values,
+    all: _all,
+    any: _any,
+    max: functools.partial(_extreme, max, operator.gt),
+    min: functools.partial(_extreme, min, operator.lt),
+}
+_AT_RUN_TIME: dict[Any, Callable[..., Any]] = {
+    **{each: functools.partial(_to_python, each) for each in PYTHON_KINDS},
+    **{getattr(math, name): _whole(name) for name in ("floor", "ceil", "trunc")},
+    round: _whole("rint"),
+    range: run_time_range,
+    len: lambda value: value.shape[0] if getattr(value, "shape", ()) else len(value),
+    math.pow: lambda a, b: (a * 1.0) ** b,
+}
+
+
+def choose(function: Any, arguments: list[Any]) -> Any:
+    """What to call in place of `function`."""
+    is_builtin = isinstance(function, type | type(len))
+    if is_builtin and function in _ALWAYS:
+        return _ALWAYS[function]
+    if not is_builtin or not any(isinstance(each, RunTime) for each in arguments):
+        return function
+    if function in _AT_RUN_TIME:
+        return _AT_RUN_TIME[function]
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return lambda value: astype(value, function)
+    if function.__module__ == "math":
+        return FUNCTIONS.get(function.__name__, function)
+    return function

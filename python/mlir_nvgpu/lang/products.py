@@ -1,0 +1,115 @@
+"""`dot`, on the fastest unit that takes its types and shapes."""
+
+from typing import Any
+
+from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.dialects.nvgpu_hardware import mma_instructions, wgmma_instructions
+from mlir_nvgpu.lang.builder import Misuse, builder, team
+from mlir_nvgpu.lang.conversion import convert
+from mlir_nvgpu.lang.kinds import (
+    BOOL,
+    FLOAT32,
+    INT32,
+    DType,
+    Kind,
+    as_dtype,
+    element_type,
+    is_float,
+)
+from mlir_nvgpu.lang.shared import Shared
+from mlir_nvgpu.lang.teams import WARPGROUP_WARPS
+from mlir_nvgpu.lang.tile import Tile, implements
+
+_WGMMA_ROWS = 64
+_PTX_NAMES = {"f8E4M3FN": "e4m3", "f8E5M2": "e5m2"}
+
+
+def _ptx_name(dtype: DType) -> str:
+    if is_float(dtype):
+        return _PTX_NAMES.get(element_type(dtype), element_type(dtype))
+    return f"{'u' if dtype.kind == 'u' else 's'}{8 * dtype.itemsize}"
+
+
+def _units(a: Any, b: Any, sums: DType) -> dict[str, str]:
+    """Each unit that can run the product, the fastest first, with the attribute that it needs."""
+    arch, (first, warps) = builder().arch, team("dot")
+    (m, k), (_, n) = a.shape, b.shape
+    inputs = {"tf32" if each.dtype == FLOAT32 else _ptx_name(each.dtype) for each in (a, b)}
+
+    def takes(row: Any) -> bool:
+        return inputs <= set(row.inputs) and _ptx_name(sums) in row.accumulators and k % row.k == 0
+
+    units = {}
+    has_warpgroups = arch == "sm_90a" and first % WARPGROUP_WARPS == warps % WARPGROUP_WARPS == 0
+    fits = (takes(row) and (n - 1) % max(row.n) + 1 in row.n for row in wgmma_instructions())
+    if has_warpgroups and m % _WGMMA_ROWS == 0 and any(fits):
+        units["wgmma"] = ""
+    rows = [
+        row
+        for row in mma_instructions()
+        if takes(row)
+        and not row.selectors
+        and row.products == 1
+        and capability(row.target) <= capability(arch)
+        and m % row.m == n % row.n == 0
+    ]
+    if rows:
+        best = max(rows, key=lambda row: row.m * row.n * row.k)
+        units["mma_sync"] = f"mmaShape = array<i64: {best.m}, {best.n}, {best.k}>"
+    return units | {"fma": ""}
+
+
+def _ir_type(operand: Tile | Shared) -> str:
+    return f"!nvgpu.shared_tile{operand.type}" if isinstance(operand, Shared) else operand.kind.ir
+
+
+@implements("matmul", "dot")
+def dot(
+    a: Any,
+    b: Any,
+    acc: Any = None,
+    *,
+    dtype: Any = None,
+    unit: str | None = None,
+    tf32: bool = False,
+) -> Any:
+    """`a @ b + acc`, of tiles in registers or in shared memory.
+
+    Sums have the dtype of `acc`, or `dtype`, or else that of the inputs widened to 32 bits.
+    `unit` is "wgmma", "mma_sync" or "fma". On the first two, float32 takes three products of
+    tf32, or with `tf32` one, which keeps 10 bits of each input.
+    """
+    for operand in (a, b):
+        if not isinstance(operand, Tile | Shared) or len(operand.shape) != 2:
+            raise Misuse(f"dot multiplies tiles that have two axes, not {operand!r}")
+    if a.shape[1] != b.shape[0]:
+        raise Misuse(f"{a.kind} has {a.shape[1]} columns, but {b.kind} has {b.shape[0]} rows")
+    if BOOL in (a.dtype, b.dtype) or not (
+        a.dtype == b.dtype
+        or (a.dtype.itemsize == b.dtype.itemsize == 1 and is_float(a.dtype) == is_float(b.dtype))
+    ):
+        raise Misuse(
+            f"dot multiplies numbers of one dtype, not {a.dtype} and {b.dtype}; use astype"
+        )
+    if dtype is None and isinstance(acc, Tile) and not acc.kind.weak:
+        dtype = acc.dtype
+    elif dtype is None:
+        dtype = a.dtype if a.dtype.itemsize >= 4 else FLOAT32 if is_float(a.dtype) else INT32
+    kind = Kind(as_dtype(dtype), (a.shape[0], b.shape[1]))
+    sums = convert(0 if acc is None else acc, kind)
+    units = _units(a, b, kind.dtype)
+    if unit not in (None, *units):
+        raise Misuse(
+            f"{unit!r} cannot multiply {a.kind} by {b.kind} into {kind.dtype} on "
+            f"{team('dot').warps} warps of {builder().arch}; {' and '.join(units)} can"
+        )
+    unit = unit or next(iter(units))
+    flags = {
+        "unsignedA": a.dtype.kind == "u",
+        "unsignedB": b.dtype.kind == "u",
+        "tf32Enabled": tf32,
+    }
+    attributes = ", ".join(filter(None, [units[unit], *(name for name in flags if flags[name])]))
+    types = f"{_ir_type(a)}, {_ir_type(b)}, {kind.ir}"
+    op = f"nvgpu.tile.dot {unit} {a.name}, {b.name}, {sums.name} {{{attributes}}} : {types}"
+    return Tile(builder().result(op), kind)

@@ -1,0 +1,172 @@
+"""Transposes, parts and reductions of tiles."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from mlir_nvgpu.lang.arithmetic import where
+from mlir_nvgpu.lang.builder import Misuse, Region, builder
+from mlir_nvgpu.lang.conversion import arange, as_tile, astype, cast, convert, from_tensor
+from mlir_nvgpu.lang.kinds import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    Kind,
+    Shape,
+    is_float,
+    matrix_shape,
+)
+from mlir_nvgpu.lang.tile import Tile, compute, implements
+
+
+@implements("transpose")
+def transpose(tile: Tile) -> Tile:
+    if tile.ndim < 2:
+        return tile
+    kind = Kind(tile.dtype, tile.shape[::-1])
+    result = compute(f"nvgpu.tile.transpose {tile.name} : {tile.kind.ir} -> {kind.ir}", kind)
+    result.window = tile.window and tile.window.transposed()
+    return result
+
+
+def reshape(tile: Tile, shape: Shape) -> Tile:
+    """Adds or drops axes of size 1."""
+    if len(shape) > 2:
+        raise Misuse(f"a tile has at most two axes, but this would have the shape {shape}")
+    kind = Kind(tile.dtype, shape)
+    if not tile.shape:
+        return convert(tile, kind)
+    if matrix_shape(shape) != matrix_shape(tile.shape):
+        tile = transpose(Tile(tile.name, Kind(tile.dtype, matrix_shape(tile.shape))))
+    return from_tensor(tile.name, kind)
+
+
+def expand_key(key: Any, rank: int) -> list[Any]:
+    """A subscript with one entry for each axis, besides its `None`s."""
+    entries = list(key) if isinstance(key, tuple) else [key]
+    missing = rank - sum(entry is not None and entry is not ... for entry in entries)
+    dots = [place for place, entry in enumerate(entries) if entry is ...]
+    if missing < 0 or len(dots) > 1:
+        raise Misuse(f"there are too many indices for {rank} {'axis' if rank == 1 else 'axes'}")
+    place = dots[0] if dots else len(entries)
+    entries[place : place + 1] = [slice(None)] * missing
+    return entries
+
+
+@implements("getitem")
+def part(tile: Tile, key: Any) -> Tile:
+    sizes = iter(tile.shape)
+    spans, shape = [], []
+    for entry in expand_key(key, tile.ndim):
+        if entry is None:
+            shape.append(1)
+        elif isinstance(entry, slice):
+            spans.append(range(next(sizes))[entry])
+            shape.append(len(spans[-1]))
+        else:
+            start = range(next(sizes))[operator.index(entry)]
+            spans.append(range(start, start + 1))
+    for span, size in zip(spans, tile.shape, strict=True):
+        if not span or span.step != 1 or size % len(span) or span.start % len(span):
+            raise Misuse(
+                f"a slice must be one of the equal parts of its axis, but this is "
+                f"{span.start}:{span.stop}:{span.step} of {size}"
+            )
+    kind = Kind(tile.dtype, tuple(map(len, spans)))
+    if kind.shape != tile.shape:
+        corner = [0, *(span.start for span in spans)][-2:]
+        tile = compute(f"nvgpu.tile.slice {tile.name}{corner} : {tile.kind.ir} -> {kind.ir}", kind)
+    return reshape(tile, tuple(shape))
+
+
+def _axes(tile: Tile, axis: Any) -> tuple[int, ...]:
+    return normalize_axis_tuple(range(tile.ndim) if axis is None else axis, tile.ndim)
+
+
+def reduce(
+    combine: Callable[[Any, Any], Any], tile: Any, axis: Any = None, keepdims: bool = False
+) -> Any:
+    """Combines the elements along `axis`, in any order and grouping."""
+    tile = as_tile(tile)
+    axes, sizes = _axes(tile, axis), list(enumerate(tile.shape))
+    kept = Kind(tile.dtype, tuple(1 if number in axes else size for number, size in sizes))
+    if kept.shape != tile.shape:
+        b, scalar = builder(), Kind(tile.dtype)
+        left, right = Tile(b.fresh(), scalar), Tile(b.fresh(), scalar)
+        site = b.site
+        with b.inside(Region()) as region:
+            b.emit(f"nvgpu.yield {convert(combine(left, right), scalar).name} : {scalar.ir}")
+        b.site = site
+        body = region.text(f"{left.name}: {scalar.ir}, {right.name}: {scalar.ir}")
+        op = f"nvgpu.tile.reduce {tile.name} : {tile.kind.ir} -> {kept.ir} {body}"
+        tile = Tile(b.result(op), kept)
+    return (
+        tile if keepdims else reshape(tile, tuple(n for number, n in sizes if number not in axes))
+    )
+
+
+def _accumulate(combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def accumulate(tile: Tile, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+        if dtype is None:
+            integer = np.uint64 if tile.dtype.kind == "u" else INT64
+            dtype = tile.dtype if is_float(tile.dtype) else integer
+        tile = astype(tile, dtype)
+        wide = cast(tile, FLOAT32) if is_float(tile.dtype) and tile.dtype.itemsize < 4 else tile
+        return cast(reduce(combine, wide, axis, keepdims), tile.dtype)
+
+    return accumulate
+
+
+total = implements("sum")(_accumulate(operator.add))
+implements("prod")(_accumulate(operator.mul))
+
+
+@implements("mean")
+def mean(tile: Tile, axis: Any = None, keepdims: bool = False) -> Any:
+    dtype = tile.dtype if is_float(tile.dtype) else FLOAT64
+    count = math.prod(tile.shape[number] for number in _axes(tile, axis))
+    return cast(
+        total(tile, axis, FLOAT64 if dtype == FLOAT64 else FLOAT32, keepdims) / count, dtype
+    )
+
+
+def _extreme(combine: Callable[[Any, Any], Any], *, of_truth: bool = False) -> Callable[..., Any]:
+    def extreme(tile: Tile, axis: Any = None, keepdims: bool = False) -> Any:
+        tile = cast(tile, BOOL) if of_truth else tile
+        wide = cast(tile, INT32) if tile.dtype == BOOL else tile
+        return cast(reduce(combine, wide, axis, keepdims), tile.dtype)
+
+    return extreme
+
+
+largest = implements("max", "amax")(_extreme(np.maximum))
+smallest = implements("min", "amin")(_extreme(np.minimum))
+implements("any")(_extreme(np.maximum, of_truth=True))
+implements("all")(_extreme(np.minimum, of_truth=True))
+
+
+def positions(shape: Shape, axis: int, dtype: Any = INT64) -> Tile:
+    """The index along `axis`, ready to be broadcast to `shape`."""
+    numbers = arange(shape[axis], dtype)
+    return reshape(numbers, (shape[axis], 1)) if axis == len(shape) - 2 else numbers
+
+
+def _first_place(extreme: Callable[..., Any]) -> Callable[..., Any]:
+    def first_place(tile: Tile, axis: int | None = None, keepdims: bool = False) -> Any:
+        place: Any = np.int32(0)
+        for number in _axes(tile, axis):
+            place = place * tile.shape[number] + positions(tile.shape, number, INT32)
+        found = (tile == extreme(tile, axis, True)) | (tile != tile)
+        return cast(smallest(where(found, place, np.iinfo(INT32).max), axis, keepdims), INT64)
+
+    return first_place
+
+
+implements("argmax")(_first_place(largest))
+implements("argmin")(_first_place(smallest))

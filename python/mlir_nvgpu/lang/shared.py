@@ -1,0 +1,204 @@
+"""Tiles in shared memory, and the rings that bring them there ahead of their use."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.lang.arrays import Window
+from mlir_nvgpu.lang.builder import Misuse, builder, launch, team
+from mlir_nvgpu.lang.conversion import cast, index
+from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape, element_type, matrix_shape
+from mlir_nvgpu.lang.layouts import Swizzle
+from mlir_nvgpu.lang.loops import Loop, counter_for
+from mlir_nvgpu.lang.teams import require_hopper
+from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile
+
+_ENGINES = {"tma": 90, "cp_async": 80, "registers": 0}  # with the oldest chip for each
+
+
+def _tile_type(kind: Kind, swizzle: int | None = None, is_column_major: bool = False) -> str:
+    if kind.dtype == BOOL:
+        raise Misuse("shared memory holds no booleans; use astype(np.uint8)")
+    if swizzle is not None:
+        swizzle = Swizzle(operator.index(swizzle)).width
+    rows, columns = matrix_shape(kind.shape)
+    order = "column_major" if is_column_major else "row_major"
+    arrangement = f", {order}, swizzle = {swizzle}" if swizzle else ""
+    return f"<{rows}x{columns}x{element_type(kind.dtype)}{arrangement}>"
+
+
+class Shared(RunTime):
+    """A tile in shared memory. `dot` reads it where it lies."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, name: str, kind: Kind, tile_type: str) -> None:
+        self.name = name
+        self.kind = kind
+        self.type = tile_type
+
+    @property
+    def dtype(self) -> DType:
+        return self.kind.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.kind.shape
+
+    @property
+    def T(self) -> "Shared":
+        """The transpose, which is the same memory."""
+        if len(self.shape) < 2:
+            return self
+        kind = Kind(self.dtype, self.shape[::-1])
+        op = f"nvgpu.tile.transpose_shared {self.name} : {self.type} -> {_tile_type(kind)}"
+        return Shared(builder().result(op), kind, _tile_type(kind))
+
+    def read(self) -> Any:
+        """A copy in registers."""
+        op = f"nvgpu.tile.read {self.name} : {self.type} -> {self.kind.ir}"
+        return Tile(builder().result(op), self.kind)
+
+    def __matmul__(self, other: Any) -> Any:
+        return FUNCTIONS["matmul"](self, other)
+
+    def __repr__(self) -> str:
+        return f"<shared {self.kind}; read() brings it to registers>"
+
+
+def share(tile: Tile, *, swizzle: int | None = None) -> Shared:
+    """A copy in shared memory. The compiler picks a swizzle unless this names its width."""
+    if not isinstance(tile, Tile) or not tile.shape:
+        raise Misuse(f"only a register tile can be shared, not {tile!r}")
+    shared = _tile_type(tile.kind, swizzle)
+    op = f"nvgpu.tile.share {tile.name} : {tile.kind.ir} -> {shared}"
+    return Shared(builder().result(op), tile.kind, shared)
+
+
+class Ring(RunTime):
+    """A queue of `stages` slots in shared memory. The first `fill` says what a slot holds.
+
+    `engine` is "tma", "cp_async" or "registers"; by default the first that the chip has.
+    """
+
+    def __init__(self, stages: int, *, engine: str | None = None, swizzle: int | None = None):
+        b = builder()
+        self._launch, self._site, self._name = launch("a Ring"), b.site, b.fresh()
+        available = [name for name, oldest in _ENGINES.items() if capability(b.arch) >= oldest]
+        if engine not in (None, *available):
+            raise Misuse(f"the engine is {engine!r}, but {b.arch} has {', '.join(available)}")
+        self.stages, self.engine = operator.index(stages), engine or available[0]
+        if not 1 <= self.stages <= 64:
+            raise Misuse(f"a ring has 1 to 64 stages, not {stages}")
+        self._swizzle = swizzle
+        self._tiles: list[tuple[Kind, str]] = []
+
+    def _type(self, action: str) -> str:
+        if launch(f"Ring.{action}") is not self._launch:
+            raise Misuse("this ring belongs to another grid")
+        if not self._tiles:
+            raise Misuse(f"no fill has said what the ring holds; write one above this {action}")
+        return f"<{self.stages}, {self.engine}, [{', '.join(each for _, each in self._tiles)}]>"
+
+    def fill(self, *tiles: Any, when: Any = True, multicast: Any = None) -> None:
+        """Waits for a free slot, and starts to copy into it what `tiles` would load.
+
+        `multicast` has, for each tile, None or an axis of the cluster. All blocks along that axis
+        must ask for the same tile, and each then fetches only its share.
+        """
+        b, windows = builder(), [_window(tile) for tile in tiles]
+        described = [self._describe(window) for window in windows]
+        if not tiles or (self._tiles and self._tiles != described):
+            held = ", ".join(str(kind) for kind, _ in self._tiles) or "at least one tile"
+            raise Misuse(f"each fill of this ring needs {held}")
+        is_first, self._tiles = not self._tiles, described
+        ring = self._type("fill")
+        if is_first:
+            site, b.site = b.site, self._site
+            with b.inside(self._launch.region):
+                b.emit(f"{self._name} = nvgpu.ring.create : {ring}")
+            b.site = site
+        sources = ", ".join(window.memory.name for window in windows)
+        corners = ", ".join(f"({', '.join(map(index, window.corner))})" for window in windows)
+        dims = [dim for window in windows for dim in window.dims]
+        condition = "" if when is True else f" if {cast(when, BOOL).name}"
+        b.emit(
+            f"nvgpu.ring.fill {self._name} from {sources} at {corners} dims {dims}{condition}"
+            f"{self._multicast(multicast)} : {ring} from "
+            + ", ".join(window.memory.type for window in windows)
+        )
+
+    def _describe(self, window: Window) -> tuple[Kind, str]:
+        kind = Kind(window.memory.dtype, window.shape)
+        is_column_major = window.dims[0] == window.memory.storage.unit_axis
+        return kind, _tile_type(kind, self._swizzle, is_column_major)
+
+    def _multicast(self, axes: Any) -> str:
+        if axes is None:
+            return ""
+        axes = axes if isinstance(axes, tuple | list) else [axes]
+        if len(axes) != len(self._tiles) or any(axis not in (None, 0, 1, 2) for axis in axes):
+            raise Misuse(f"multicast is {axes}, but needs None, 0, 1 or 2 for each tile")
+        used = [-1 if axis is None or self._launch.cluster[axis] == 1 else axis for axis in axes]
+        if max(used) < 0:
+            return ""
+        require_hopper("multicast")
+        return f" {{multicast = array<i64: {', '.join(map(str, used))}>}}"
+
+    def wait(self, *, ahead: int = 0) -> Any:
+        """The tile, or the tiles, of the next slot.
+
+        `ahead` promises that this many later fills have run; cp_async leaves those running.
+        """
+        b, ring = builder(), self._type("wait")
+        tiles = tuple(Shared(b.fresh(), *each) for each in self._tiles)
+        names = ", ".join(tile.name for tile in tiles)
+        b.emit(
+            f"{names} = nvgpu.ring.wait {self._name} {{ahead = {operator.index(ahead)}}} : {ring}"
+        )
+        return tiles if tiles[1:] else tiles[0]
+
+    def release(self) -> None:
+        """Gives the oldest slot back, once the products that read it are done."""
+        builder().emit(f"nvgpu.ring.release {self._name} : {self._type('release')}")
+
+
+def _window(tile: Any) -> Window:
+    window = tile.window if isinstance(tile, Tile) else None
+    if not isinstance(window, Window) or len(window.dims) != 2:
+        raise Misuse(
+            f"a ring copies tiles as they lie in an array, such as a[i : i + 64, k : k + 32] or "
+            f"its transpose, but {tile!r} is not one"
+        )
+    return window
+
+
+def pipelined(
+    items: range | Loop, load: Callable[[Any], Any], *, stages: int = 3, engine: str | None = None
+) -> Loop:
+    """For a `for` loop: each item with the shared tiles of `load(item)`, copied ahead of time."""
+    team("pipelined")
+    if not isinstance(items, range | Loop) or stages < 2:
+        raise Misuse("pipelined takes a range, and at least 2 stages")
+    counter = (
+        items.counter
+        if isinstance(items, Loop)
+        else counter_for(items.start, items.stop, items.step)
+    )
+    ring = Ring(stages, engine=engine)
+
+    def fill(number: Any) -> None:
+        tiles = load(counter.item(number))
+        ring.fill(*(tiles if isinstance(tiles, tuple) else [tiles]), when=number < counter.stop)
+
+    for stage in range(stages - 1):
+        fill(counter.start + stage * counter.step)
+
+    def item(number: Any) -> tuple[Any, Any]:
+        tiles = ring.wait(ahead=stages - 2)
+        fill(number + (stages - 1) * counter.step)
+        return counter.item(number), tiles
+
+    return Loop(replace(counter, item=item, finish=ring.release))

@@ -1,0 +1,189 @@
+"""Grids, roles and the barriers between them."""
+
+import math
+import operator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.lang.builder import Launch, Misuse, Region, Team, builder, launch, team
+from mlir_nvgpu.lang.conversion import from_index, index
+from mlir_nvgpu.lang.kinds import PYTHON_KINDS
+from mlir_nvgpu.lang.tile import RunTime, Tile
+
+WARP_SIZE, WARPGROUP_WARPS = 32, 4
+_MAX_WARPS, _MAX_CLUSTER, _NAMED_BARRIERS = 32, 8, 16
+# The hidden last parameter of a kernel that asks for the size of its GPU.
+MULTIPROCESSORS = "%multiprocessors"
+
+
+class Boundary(RunTime):
+    """A `with` statement whose variables cannot leave it."""
+
+    def __init__(self, name: str, manager: AbstractContextManager[Any]) -> None:
+        self.name = name
+        self._manager = manager
+
+    def __enter__(self) -> Any:
+        return self._manager.__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._manager.__exit__(*error)
+
+
+def _count(name: str, value: Any, limit: int) -> int:
+    if not 1 <= (count := operator.index(value)) <= limit:
+        raise Misuse(f"{name} is {count}, but must be from 1 to {limit}")
+    return count
+
+
+def _axis(axis: int) -> str:
+    if axis not in range(3):
+        raise Misuse(f"a grid has the axes 0, 1 and 2, not {axis}")
+    return "xyz"[axis]
+
+
+def block_id(axis: int = 0) -> Any:
+    """This block's place in the grid."""
+    team("block_id")
+    return from_index(builder().pure(f"gpu.block_id {_axis(axis)}"))
+
+
+def grid_size(axis: int = 0) -> Any:
+    """The number of blocks."""
+    team("grid_size")
+    return from_index(builder().pure(f"gpu.grid_dim {_axis(axis)}"))
+
+
+def multiprocessors() -> Any:
+    """How many multiprocessors the GPU has, which is the grid of a persistent kernel."""
+    builder().needs_multiprocessors = True
+    return Tile(MULTIPROCESSORS, PYTHON_KINDS[int])
+
+
+def grid(*sizes: Any, warps: int | None = None, cluster: int | tuple[int, ...] = 1) -> Boundary:
+    """Runs the body of a `with` in each block of a grid, and gives it the block's place.
+
+    A block has 4 warps, or as many as its roles take.
+    """
+    return Boundary(
+        "grid", _grid(sizes, warps, cluster if isinstance(cluster, tuple) else (cluster,))
+    )
+
+
+@contextmanager
+def _grid(sizes: tuple[Any, ...], warps: int | None, cluster: tuple[int, ...]) -> Iterator[Any]:
+    b = builder()
+    if b.launch:
+        raise Misuse("a grid cannot be inside another")
+    if not 1 <= len(sizes) <= 3 or len(cluster) > 3:
+        raise Misuse("a grid and a cluster have one to three sizes")
+    cluster = tuple(_count("a size of the cluster", n, _MAX_CLUSTER) for n in (*cluster, 1, 1)[:3])
+    if _count("the size of the cluster", math.prod(cluster), _MAX_CLUSTER) > 1:
+        require_hopper("a cluster")
+    geometry = {"blocks": [index(size, "the size of a grid") for size in (*sizes, 1, 1)[:3]]}
+    limit = _MAX_WARPS if warps is None else _count("warps", warps, _MAX_WARPS)
+    b.launch = current = Launch(Region(isolated=True), limit, cluster)
+    b.team = Team(0, warps or WARPGROUP_WARPS)
+    with b.inside(current.region):
+        places = tuple(map(block_id, range(len(sizes))))
+        yield places if places[1:] else places[0]
+        b.emit("gpu.terminator")
+    b.launch = b.team = None
+    threads = WARP_SIZE * (warps or max(current.role_warps, WARPGROUP_WARPS))
+    geometry["threads"] = [index(threads), index(1), index(1)]
+    if math.prod(cluster) > 1:
+        geometry = {"clusters": list(map(index, cluster))} | geometry
+    clauses = (
+        f"{name}({', '.join(b.fresh() for _ in values)}) "
+        f"in ({', '.join(f'{b.fresh()} = {value}' for value in values)})"
+        for name, values in geometry.items()
+    )
+    b.emit(f"gpu.launch {' '.join(clauses)} {current.region.text()}")
+
+
+def require_hopper(what: str) -> None:
+    if capability(arch := builder().arch) < 90:
+        raise Misuse(f"{what} needs sm_90, but the kernel is compiled for {arch}")
+
+
+def role(warps: int, *, registers: int | None = None, first: int | None = None) -> Boundary:
+    """Runs the body of a `with` on `warps` warps: the next that have no role, or from `first`.
+
+    With `registers`, each thread of these warpgroups moves to that budget, on sm_90a.
+    """
+    return Boundary("role", _role(warps, registers, first))
+
+
+@contextmanager
+def _role(warps: int, registers: int | None, first: int | None) -> Iterator[None]:
+    b, current = builder(), launch("a role")
+    if b.regions[-1] is not current.region:
+        raise Misuse("a role must be directly in its grid; put the branch or the loop inside it")
+    first = current.role_warps if first is None else operator.index(first)
+    end = first + _count("warps", warps, _MAX_WARPS)
+    if first < 0 or end > current.max_warps:
+        raise Misuse(
+            f"the role has warps {first} to {end - 1}, but the block has {current.max_warps}"
+        )
+    current.role_warps = max(current.role_warps, end)
+    block, b.team = b.team, Team(first, warps)
+    with b.inside(Region(isolated=True)) as region:
+        yield
+    b.team = block
+    has_budget = registers is not None and b.arch == "sm_90a"
+    budget = f" registers {operator.index(registers or 0)}" if has_budget else ""
+    b.emit(f"nvgpu.role first {first} warps {warps}{budget} {region.text()}")
+
+
+def sync() -> None:
+    """Waits for the rest of the team. Its own accesses to one array need no such wait."""
+    team("sync")
+    builder().emit("nvgpu.team.sync")
+
+
+def sync_cluster() -> None:
+    """Waits for all blocks of the cluster, which then see each other's earlier writes."""
+    require_hopper("sync_cluster")
+    b, current = builder(), launch("sync_cluster")
+    if next(region for region in reversed(b.regions) if region.isolated) is not current.region:
+        raise Misuse("all warps of a block take part in sync_cluster, so it cannot be in a role")
+    b.emit("nvgpu.cluster.arrive")
+    b.emit("nvgpu.cluster.wait")
+
+
+@contextmanager
+def turn() -> Iterator[None]:
+    """The team's warpgroups run the body of a `with` one after another, in a ring.
+
+    Around products, this has one warpgroup use the tensor cores while the others do the rest.
+    """
+    team("a turn")
+    builder().emit("nvgpu.turn.take")
+    yield
+    builder().emit("nvgpu.turn.pass")
+
+
+class Barrier(RunTime):
+    """A meeting point of roles, which opens each time that `warps` warps have come to it."""
+
+    def __init__(self, warps: int) -> None:
+        b, current = builder(), launch("a Barrier")
+        if b.regions[-1] is not current.region:
+            raise Misuse("a Barrier must be made directly in its grid")
+        self._threads = WARP_SIZE * _count("warps", warps, current.max_warps)
+        current.named_barriers += 1
+        self._number = _count("the number of Barriers", current.named_barriers, _NAMED_BARRIERS - 1)
+
+    def _emit(self, op: str) -> None:
+        team("a Barrier")
+        builder().emit(f"nvgpu.named_barrier.{op} {index(self._number)}, {index(self._threads)}")
+
+    def arrive(self) -> None:
+        """Counts the team's warps, and goes on."""
+        self._emit("arrive")
+
+    def wait(self) -> None:
+        """Counts the team's warps, and waits. They then see what the others wrote before."""
+        self._emit("sync")

@@ -1,0 +1,163 @@
+"""The run-time value. Its operators are NumPy's functions, which other modules implement."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from mlir_nvgpu.lang.builder import Misuse, builder
+from mlir_nvgpu.lang.kinds import PYTHON_KINDS, DType, Kind, Shape, as_dtype
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# By the name of the NumPy function that each stands for.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def implements(*names: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        FUNCTIONS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def _method(name: str) -> Callable[..., Any]:
+    return lambda self, *arguments, **options: FUNCTIONS[name](self, *arguments, **options)
+
+
+def _operator(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _method(name), lambda self, other: FUNCTIONS[name](other, self)
+
+
+class RunTime:
+    """Anything that stands for a value of the running kernel."""
+
+    __slots__ = ()
+
+
+class Tile(RunTime):
+    """A matrix or a vector in registers, or a scalar if its shape is `()`. It never changes."""
+
+    __slots__ = ("kind", "name", "terms", "window")
+
+    def __init__(self, name: str, kind: Kind) -> None:
+        self.name = name
+        self.kind = kind
+        # An integer scalar as multiples of other values, with "" for 1. Slices get lengths so.
+        self.terms = {name: 1}
+        # Where it was loaded from, which lets a ring copy it in place of the load.
+        self.window: Any = None
+
+    @property
+    def dtype(self) -> DType:
+        return self.kind.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.kind.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> Any:
+        return FUNCTIONS["transpose"](self)
+
+    __add__, __radd__ = _operator("add")
+    __sub__, __rsub__ = _operator("subtract")
+    __mul__, __rmul__ = _operator("multiply")
+    __truediv__, __rtruediv__ = _operator("divide")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide")
+    __mod__, __rmod__ = _operator("remainder")
+    __divmod__, __rdivmod__ = _operator("divmod")
+    __pow__, __rpow__ = _operator("power")
+    __matmul__, __rmatmul__ = _operator("matmul")
+    __and__, __rand__ = _operator("bitwise_and")
+    __or__, __ror__ = _operator("bitwise_or")
+    __xor__, __rxor__ = _operator("bitwise_xor")
+    __lshift__, __rlshift__ = _operator("left_shift")
+    __rshift__, __rrshift__ = _operator("right_shift")
+    __lt__, __gt__ = _operator("less")
+    __le__, __ge__ = _operator("less_equal")
+    __eq__ = _method("equal")
+    __ne__ = _method("not_equal")
+    __neg__ = _method("negative")
+    __pos__ = _method("positive")
+    __abs__ = _method("absolute")
+    __invert__ = _method("invert")
+    __getitem__ = _method("getitem")
+
+    astype = _method("astype")
+    view = _method("view")
+    clip = _method("clip")
+    sum = _method("sum")
+    prod = _method("prod")
+    mean = _method("mean")
+    max = _method("max")
+    min = _method("min")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    any = _method("any")
+    all = _method("all")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            raise Misuse(f"on run-time values, np.{ufunc.__name__} takes only its inputs")
+        return _find(ufunc.__name__)(*inputs)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return _find(function.__name__)(*arguments, **options)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise Misuse("a scalar has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise Misuse("a tile cannot be changed in place; make a new one with np.where")
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise Misuse(
+            f"a constant is needed here, but this {self.kind} is known only at run time\n"
+            "note: parameters after `*` are constants, as is the variable of a loop over "
+            "`unrolled(...)`"
+        )
+
+    __bool__ = __index__ = __float__ = __hash__ = __array__ = _refuse
+
+    def __repr__(self) -> str:
+        return f"<run-time {self.kind}>"
+
+
+def _find(name: str) -> Callable[..., Any]:
+    if name not in FUNCTIONS:
+        raise Misuse(f"np.{name} does not work on run-time values")
+    return FUNCTIONS[name]
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Tile | int | float) or (
+        isinstance(value, np.generic) and not isinstance(value, np.flexible)
+    )
+
+
+def kind_of(value: Any) -> Kind:
+    if isinstance(value, Tile):
+        return value.kind
+    if isinstance(value, np.generic):
+        return Kind(as_dtype(value.dtype))
+    for python_type, kind in PYTHON_KINDS.items():
+        if isinstance(value, python_type):
+            return kind
+    if isinstance(value, np.ndarray):
+        raise Misuse("a NumPy array cannot be a tile; pass it as an argument, or use zeros or full")
+    raise Misuse(f"expected a number or a tile, not {value!r}")
+
+
+def compute(op: str, kind: Kind) -> Tile:
+    return Tile(builder().pure(op), kind)

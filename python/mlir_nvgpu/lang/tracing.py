@@ -1,0 +1,123 @@
+"""From a kernel's function, and what it is compiled for, to a module of IR."""
+
+import linecache
+import re
+import types
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mlir_nvgpu.compiler.diagnostics import Position, show
+from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.lang import builder
+from mlir_nvgpu.lang.arrays import Array, Memory, Storage
+from mlir_nvgpu.lang.builder import Builder, Misuse
+from mlir_nvgpu.lang.captures import Captures
+from mlir_nvgpu.lang.conversion import as_tile
+from mlir_nvgpu.lang.definitions import Unsupported, find_definition, source_file
+from mlir_nvgpu.lang.interpreter import Interpreter
+from mlir_nvgpu.lang.kinds import DType, Kind
+from mlir_nvgpu.lang.teams import MULTIPROCESSORS
+from mlir_nvgpu.lang.tile import Tile, is_number
+
+
+class Trace(NamedTuple):
+    name: str
+    mlir: str
+    captures: Captures
+    # IR has no signs, and holds booleans as bytes, so these are the dtypes that Python sees.
+    parameters: tuple[DType, ...]
+    results: tuple[DType, ...]
+    needs_multiprocessors: bool
+
+
+def refusal(message: str, site: Position, notes: Any = ()) -> CompileError:
+    lines = []
+    for position, text in [(site, f"error: {message}"), *((at, f"note: {n}") for at, n in notes)]:
+        headline, *rest = text.split("\n")
+        source = linecache.getline(position.file, position.line).rstrip()
+        lines += [*show(position, headline, source), *rest]
+    return CompileError("\n".join(lines))
+
+
+def start_of(function: types.FunctionType) -> Position:
+    return Position(source_file(function), function.__code__.co_firstlineno, 1)
+
+
+def trace(
+    function: types.FunctionType,
+    variables: Mapping[str, Storage | Kind | None],
+    constants: Mapping[str, Any],
+    arch: str,
+) -> Trace:
+    b, captures = Builder(arch, start_of(function)), Captures()
+    interpreter = Interpreter(b, captures)
+    token = builder.active.set(b)
+    try:
+        return _trace(function, variables, constants, interpreter)
+    except Exception as error:
+        depth = len(interpreter.frames)
+        calls = [(site, "called from here") for site in reversed(interpreter.callers[1:depth])]
+        if isinstance(error, Misuse):
+            raise refusal(str(error), b.site, [*error.notes, *calls[:4]]) from None
+        raise refusal(f"{type(error).__name__}: {error}", b.site, calls[:4]) from error
+    finally:
+        builder.active.reset(token)
+
+
+def _trace(
+    function: types.FunctionType,
+    variables: Mapping[str, Storage | Kind | None],
+    constants: Mapping[str, Any],
+    interpreter: Interpreter,
+) -> Trace:
+    b, captures, definition = interpreter.builder, interpreter.captures, find_definition(function)
+    if definition is None:
+        raise Misuse(
+            f"the source of {function.__name__} cannot be found; define it in a file or a notebook"
+        )
+    if isinstance(definition, Unsupported):
+        b.site = b.site._replace(line=definition.node.lineno, column=definition.node.col_offset + 1)
+        raise Misuse(
+            f"a kernel cannot use `{definition.keyword}`; a function that it calls can, and then "
+            "runs as plain Python"
+        )
+    declared, dtypes = [], []
+    values: list[Any] = []
+    for spec in variables.values():
+        name = b.fresh()
+        if isinstance(spec, Storage):
+            values.append(Array.of(Memory.of_argument(name, spec)))
+        else:
+            values.append(spec and Tile(name, spec))
+        if spec is not None:
+            promise = " {nvgpu.aligned_rows}" if getattr(spec, "is_aligned", False) else ""
+            declared.append(f"{name}: {spec.ir}{promise}")
+            dtypes.append(spec.dtype)
+    captures.watch(tuple(constants.values()))
+    returned = interpreter.inline(function, definition, values, dict(constants))
+    if not captures.are_current():
+        raise Misuse(
+            "the kernel changes an object that it captured, or a list that run-time control flow "
+            "has copied; change a copy that the kernel makes for itself"
+        )
+    results = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
+    names, result_types, result_dtypes = (
+        zip(*map(_result, results), strict=True) if results else ((), (), ())
+    )
+    b.emit(f"func.return {', '.join(names)} : {', '.join(result_types)}".rstrip(": "))
+    if b.needs_multiprocessors:
+        declared.append(f"{MULTIPROCESSORS}: i64")
+    symbol = re.sub(r"\W", "_", function.__name__, flags=re.ASCII)
+    head = f"func.func @{symbol}({', '.join(declared)}) -> ({', '.join(result_types)})"
+    body = f"{head} {b.regions[0].text()} {b.location()}\n"
+    mlir = b.location_aliases() + body
+    return Trace(symbol, mlir, captures, tuple(dtypes), result_dtypes, b.needs_multiprocessors)
+
+
+def _result(value: Any) -> tuple[str, str, DType]:
+    if isinstance(value, Array) and value.axes == tuple(range(len(value.fixed))):
+        return value.memory.name, value.memory.type, value.dtype
+    if not is_number(value):
+        raise Misuse(f"a kernel returns whole arrays and numbers, not {value!r}")
+    scalar = as_tile(value)
+    return scalar.name, scalar.kind.ir, scalar.dtype
