@@ -3,13 +3,27 @@
 import functools
 import logging
 import re
+from dataclasses import dataclass
+from typing import Any
 
+from mlir_nvgpu.devices.arrays import is_torch_tensor
 from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.devices.emulator import EmulatorDevice
 from mlir_nvgpu.errors import DeviceError
 
 DEVICE_NAMES = ("auto", "cuda", "emulator")
 _PORTABLE_TARGETS = ("sm_90", "sm_89", "sm_86", "sm_80", "sm_75")
+
+
+@dataclass(frozen=True)
+class Options:
+    """As for `nv.compile`. With no `arch`, it is that of the GPU, or sm_90a on the emulator."""
+
+    arch: str | None = None
+    device: str = "auto"
+    check: bool = True
+    exact: bool = False
+    profile: bool = False
 
 
 def select_device(name: str, arch: str, *, check: bool, exact: bool, profile: bool) -> Device:
@@ -41,6 +55,13 @@ def default_arch(name: str) -> str | None:
     except DeviceError:
         return None
     return "sm_90a" if gpu.capability == 90 else next(filter(gpu.can_run, _PORTABLE_TARGETS))
+
+
+def gpu_of(array: Any) -> str:
+    """The name of the device that holds an array that is on a GPU."""
+    if is_torch_tensor(type(array)):
+        return f"cuda:{array.get_device()}"
+    return f"cuda:{array.__dlpack_device__()[1]}" if hasattr(array, "__dlpack_device__") else "cuda"
 
 
 def _parse(name: str) -> tuple[str, int | None]:

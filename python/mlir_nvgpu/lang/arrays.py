@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.lang.arithmetic import combine_terms, terms_of, where
 from mlir_nvgpu.lang.builder import Misuse, builder, team
 from mlir_nvgpu.lang.conversion import (
@@ -44,21 +45,6 @@ else:
 
 def stored_dtype(dtype: DType) -> DType:
     return np.dtype(np.uint8) if dtype == BOOL else dtype
-
-
-class Storage(NamedTuple):
-    """All that a kernel is compiled for of an array."""
-
-    dtype: DType
-    rank: int
-    unit_axis: int | None  # the axis along which elements lie side by side
-    is_aligned: bool  # whether all lines along it are whole runs of 16 aligned bytes
-
-    @property
-    def ir(self) -> str:
-        strides = ", ".join("1" if axis == self.unit_axis else "?" for axis in range(self.rank))
-        element = element_type(stored_dtype(self.dtype))
-        return f"memref<{'?x' * self.rank}{element}, strided<[{strides}]>>"
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import pickle
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from mlir_nvgpu.compiler.diagnostics import Diagnostics, Position, position_of
 from mlir_nvgpu.compiler.pipeline import Compilation, descendants, run_passes, tools_identity
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.selection import select_device
+from mlir_nvgpu.devices.selection import Options, select_device
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.lang.kinds import DType, element_type
 from mlir_nvgpu.lang.layouts import Layout, Swizzle
@@ -25,17 +25,6 @@ from mlir_nvgpu.program.program import Description, Program
 _DESCRIBER = cache.identity(
     *sorted(file for each in (devices, program) for file in Path(each.__path__[0]).glob("*.py"))
 )
-
-
-@dataclass(frozen=True)
-class Options:
-    """As for `nv.compile`. With no `arch`, it is that of the GPU, or sm_90a on the emulator."""
-
-    arch: str | None = None
-    device: str = "auto"
-    check: bool = True
-    exact: bool = False
-    profile: bool = False
 
 
 class Conversion(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Any, overload
 
 from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, check_arch
 from mlir_nvgpu.devices.fingerprints import fingerprints
-from mlir_nvgpu.devices.selection import default_arch
+from mlir_nvgpu.devices.selection import Options, default_arch, gpu_of
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import KernelError
 from mlir_nvgpu.lang.builder import Misuse
-from mlir_nvgpu.lang.compiled import Compiled, Options
+from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.definitions import remember_source
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
 from mlir_nvgpu.lang.tracing import refusal, start_of, trace
@@ -107,7 +107,7 @@ class Kernel:
                 if array is not None:
                     arrays[len(values)] = array
                     if array.on_gpu and device in ("auto", "cuda"):
-                        device = _device_of(value)
+                        device = gpu_of(value)
                 if spec is not None:
                     values.append(value)
             for name, value in sorted(constants.items()):
@@ -146,10 +146,6 @@ def _keep(cache: dict[Any, Any], key: Any, value: Any) -> None:
     if len(cache) >= _KEPT_ENTRIES:
         cache.clear()
     cache[key] = value
-
-
-def _device_of(array: Any) -> str:
-    return f"cuda:{array.__dlpack_device__()[1]}" if hasattr(array, "__dlpack_device__") else "cuda"
 
 
 @overload

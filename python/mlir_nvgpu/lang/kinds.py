@@ -5,24 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.devices.dtypes import FLOATS
+from mlir_nvgpu.devices.storage import stored_element
 from mlir_nvgpu.lang.builder import Misuse
 
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
 BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int32", "int64", "f4", "f8"))
-_FLOAT_NAMES = {name: element for element, name in FLOATS.items()}
 
 
 @functools.cache
 def element_type(dtype: DType) -> str:
-    if dtype.isnative and dtype.kind in "biu":
-        return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
-    if not dtype.isnative or dtype.name not in _FLOAT_NAMES:
-        known = ", ".join(_FLOAT_NAMES)
-        raise Misuse(f"kernels have no {dtype} values; they have bool, the integers and {known}")
-    return _FLOAT_NAMES[dtype.name]
+    try:
+        return "i1" if dtype == BOOL else stored_element(dtype)
+    except TypeError as error:
+        raise Misuse(str(error)) from None
 
 
 def as_dtype(dtype: Any) -> DType:

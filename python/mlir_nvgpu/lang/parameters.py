@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlir_nvgpu.devices import arrays
-from mlir_nvgpu.devices.types import has_aligned_rows
-from mlir_nvgpu.lang.arrays import Array, Storage
+from mlir_nvgpu.devices.storage import Storage
+from mlir_nvgpu.lang.arrays import Array
 from mlir_nvgpu.lang.builder import Misuse
 from mlir_nvgpu.lang.kinds import BOOL, PYTHON_KINDS, DType, Kind, as_dtype, is_float, is_integer
 from mlir_nvgpu.lang.tile import is_number, kind_of
@@ -67,11 +67,8 @@ class Parameter(NamedTuple):
             raise TypeError(f"expected an array of {self.dtype}, not {array.dtype}")
         if self.rank not in (None, rank):
             raise ValueError(f"expected an array with ndim {self.rank}, not of shape {array.shape}")
-        strides = array.element_strides()
-        units = [axis for axis in range(rank) if strides[axis] == 1]
-        unit = max(units, key=lambda axis: (array.shape[axis] > 1, axis), default=None)
-        is_aligned = unit is not None and has_aligned_rows(array, unit)
-        return Storage(as_dtype(array.dtype), rank, unit, is_aligned)
+        as_dtype(array.dtype)
+        return Storage.of(array)
 
 
 def _check_integer(value: Any, kind: Kind) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mlir_nvgpu.compiler.diagnostics import Position, show
+from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.lang import builder
-from mlir_nvgpu.lang.arrays import Array, Memory, Storage
+from mlir_nvgpu.lang.arrays import Array, Memory
 from mlir_nvgpu.lang.builder import Builder, Misuse
 from mlir_nvgpu.lang.captures import Captures
 from mlir_nvgpu.lang.conversion import as_tile
@@ -90,8 +91,7 @@ def _trace(
         else:
             values.append(spec and Tile(name, spec))
         if spec is not None:
-            promise = " {nvgpu.aligned_rows}" if getattr(spec, "is_aligned", False) else ""
-            declared.append(f"{name}: {spec.ir}{promise}")
+            declared.append(f"{name}: {spec.parameter if isinstance(spec, Storage) else spec.ir}")
             dtypes.append(spec.dtype)
     captures.watch(tuple(constants.values()))
     returned = interpreter.inline(function, definition, values, dict(constants))

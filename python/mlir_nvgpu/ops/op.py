@@ -7,18 +7,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, check_arch
-from mlir_nvgpu.devices.arrays import Array, as_array, is_torch_tensor
+from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Device, Replay
 from mlir_nvgpu.devices.fingerprints import fingerprints
 from mlir_nvgpu.devices.results import allocator_like
-from mlir_nvgpu.devices.selection import default_arch, select_device
+from mlir_nvgpu.devices.selection import Options, default_arch, gpu_of, select_device
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.ops import winners
 from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task
@@ -28,17 +28,6 @@ from mlir_nvgpu.program.program import Program
 _KEPT_CALLS = 4096
 _KEPT_RESULTS = 16
 _T = TypeVar("_T")
-
-
-@dataclass(frozen=True)
-class Options:
-    """As for `nv.compile`. With no `arch`, it is that of the GPU, or sm_90a on the emulator."""
-
-    arch: str | None = None
-    device: str = "auto"
-    check: bool = True
-    exact: bool = False
-    profile: bool = False
 
 
 class Op(ABC):
@@ -168,7 +157,7 @@ class Op(ABC):
                 except TypeError as error:
                     raise TypeError(f"{self.operand_names[len(key)]}: {error}") from None
                 operands.append(array)
-                place = array.on_gpu and _gpu_of(value)
+                place = array.on_gpu and gpu_of(value)
                 key.append(
                     (array.dtype, array.shape, array.byte_strides, array.address % 16, place)
                 )
@@ -183,7 +172,7 @@ class Op(ABC):
         task = self._task(dict(zip(self.operand_names, operands, strict=True)), *settings)
         options = self._options
         pairs = zip(values, operands, strict=True)
-        gpus = sorted({_gpu_of(v) for v, each in pairs if isinstance(each, Array) and each.on_gpu})
+        gpus = sorted({gpu_of(v) for v, each in pairs if isinstance(each, Array) and each.on_gpu})
         if gpus and options.device in ("auto", "cuda"):
             options = replace(options, device=gpus[-1])
         return Job(task, operands, *_place(options))
@@ -233,12 +222,6 @@ def _is_recorded(torch: Any, values: tuple[Any, ...]) -> bool:
     if torch.compiler.is_compiling():
         return True
     return torch.is_grad_enabled() and any([getattr(v, "requires_grad", False) for v in values])
-
-
-def _gpu_of(array: Any) -> str:
-    if is_torch_tensor(type(array)):
-        return f"cuda:{array.get_device()}"
-    return f"cuda:{array.__dlpack_device__()[1]}" if hasattr(array, "__dlpack_device__") else "cuda"
 
 
 @functools.cache

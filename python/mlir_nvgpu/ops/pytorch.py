@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from mlir_nvgpu import ops
+from mlir_nvgpu.devices.selection import Options
 from mlir_nvgpu.ops.matmul_op import default_dtype
-from mlir_nvgpu.ops.op import Op, Options
+from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Config, as_dtype
 
 
