@@ -1,7 +1,9 @@
 """Ready kernels, which take arrays of any library and return a new one of the same kind."""
 
+from mlir_nvgpu.ops.attention_op import Attention
 from mlir_nvgpu.ops.matmul_op import Matmul
 
-__all__ = ["matmul"]
+__all__ = ["attention", "matmul"]
 
+attention = Attention()
 matmul = Matmul()

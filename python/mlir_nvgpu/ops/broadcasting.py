@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mlir_nvgpu.devices.arrays import Array
+from mlir_nvgpu.ops.tasks import View
 
 
 class Axis(NamedTuple):
@@ -45,3 +46,16 @@ def join_axes(shape: Sequence[int], strides: Mapping[str, Sequence[int]]) -> lis
         else:
             axes.insert(0, axis)
     return [*axes, columns]
+
+
+def tidy_view(array: Array, sizes: Sequence[int], strides: Sequence[int]) -> View | None:
+    """An axis of one element may have any stride, so it gets one that hinders no wide access."""
+    itemsize, steps = array.dtype.itemsize, list(strides)
+    has_unit = any(size > 1 and step == itemsize for size, step in zip(sizes, steps, strict=True))
+    span = max((size * abs(step) for size, step in zip(sizes, steps, strict=True)), default=0)
+    for axis in reversed(range(len(sizes))):
+        if sizes[axis] == 1:
+            steps[axis] = max(-(-span // 16) * 16, 16) if has_unit else itemsize
+            has_unit = True
+    view = tuple(sizes), tuple(steps)
+    return None if view == (array.shape, array.byte_strides) else view

@@ -9,10 +9,10 @@ from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.dtypes import dtype_named
 from mlir_nvgpu.devices.storage import Storage, stored_element
 from mlir_nvgpu.ops.activations import ACTIVATIONS
-from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread
+from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread, tidy_view
 from mlir_nvgpu.ops.matmul_payload import NUMBER_DTYPES, Input, MatmulVariant
 from mlir_nvgpu.ops.op import Op
-from mlir_nvgpu.ops.tasks import Operand, Task, View, as_dtype, epsilon, fresh, viewed
+from mlir_nvgpu.ops.tasks import Operand, Task, as_dtype, epsilon, fresh, viewed
 from mlir_nvgpu.schedules.recipes import Recipe, Wishes, rank_recipes
 
 # The dtypes that can be multiplied with each other.
@@ -114,7 +114,8 @@ class _MatmulTask(Task):
             view = None
             if isinstance(operand, Array):
                 used = _used_loops(name, axes)
-                view = _view([loops[loop] for loop in used], name, operand)
+                sizes = [loops[loop].size for loop in used]
+                view = tidy_view(operand, sizes, [loops[loop].strides[name] for loop in used])
                 inputs.append(Input(name, Storage.of(viewed(operand, view)), used))
             elif operand is not None:
                 inputs.append(Input(name, type(operand), ()))
@@ -173,22 +174,6 @@ def _used_loops(name: str, axes: list[Axis]) -> tuple[int, ...]:
             k,
         )
     return (*(loop for loop in varying if loop < m), k, n) if name == "b" else tuple(varying)
-
-
-def _view(loops: list[Axis], name: str, array: Array) -> View | None:
-    sizes = tuple(loop.size for loop in loops)
-    strides = [loop.strides[name] for loop in loops]
-    # An axis of one element may have any stride, so it gets one that hinders no wide access.
-    itemsize = array.dtype.itemsize
-    is_free = [size == 1 for size in sizes]
-    has_unit = any(step == itemsize and size > 1 for size, step in zip(sizes, strides, strict=True))
-    for axis in reversed(range(len(sizes))):
-        if is_free[axis]:
-            span = max(size * abs(step) for size, step in zip(sizes, strides, strict=True))
-            strides[axis] = max(-(-span // 16) * 16, 16) if has_unit else itemsize
-            has_unit = True
-    view = sizes, tuple(strides)
-    return None if view == (array.shape, array.byte_strides) else view
 
 
 def _choose_dtype(

@@ -71,9 +71,14 @@ class Op(ABC):
         op(*arguments, **keywords)
         return op.compile(*arguments, **keywords).profiles
 
-    def candidates(self, *arguments: Any, **keywords: Any) -> list[Config]:
-        """The values that `config` can take in the call, the most promising first."""
-        return self._bind(arguments, keywords)[0].candidates()
+    def candidates(
+        self, *arguments: Any, multiprocessors: int | None = None, **keywords: Any
+    ) -> list[Config]:
+        """Values for the call's `config`, the most promising first.
+
+        They suit the call's device, or another that has so many `multiprocessors`.
+        """
+        return self._bind(arguments, keywords)[0].candidates(multiprocessors)
 
     def tune(
         self,

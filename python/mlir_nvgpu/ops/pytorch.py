@@ -79,3 +79,21 @@ def _matmul_result(
         dtype = getattr(torch, chosen.name)
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return a.new_empty((*batch, a.shape[-2], b.shape[-1]), dtype=dtype)
+
+
+@torch.library.custom_op("mlir_nvgpu::attention", mutates_args=())
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    choices: str = "",
+) -> Tensor:
+    op, config = _configured(ops.attention, choices)
+    return op.run((q, k, v), (causal, scale), config)
+
+
+@attention.register_fake
+def _attention_result(q: Tensor, *unused: object) -> Tensor:
+    return q.new_empty(q.shape)

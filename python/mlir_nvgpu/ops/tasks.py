@@ -52,6 +52,7 @@ class Task(ABC):
     dtype: np.dtype[Any]
     # How the host function is to see each operand, and last the result. None is as it is.
     views: Sequence[View | None]
+    numbers: tuple[float, ...] = ()  # further arguments, just before the result
     # How far two configurations may differ, as a share of the largest element of the result.
     tolerance: float
 
@@ -65,11 +66,13 @@ class Task(ABC):
         """Fills `result`."""
         arguments: list[object] = []
         arrays = {}
-        for operand, view in zip([*operands, as_array(result)], self.views, strict=True):
+        for operand, view in zip(operands, self.views, strict=False):
             if type(operand) is Array:
                 arrays[len(arguments)] = viewed(operand, view)
             if operand is not None:
                 arguments.append(operand)
+        arguments += *self.numbers, result
+        arrays[len(arguments) - 1] = viewed(as_array(result), self.views[-1])
         [name] = program
         return program[name].call(arguments, arrays)[1]
 
@@ -82,8 +85,14 @@ class Job(NamedTuple):
     arch: str
     device: Device
 
-    def candidates(self) -> list[Config]:
-        return self.task.candidates(Target(self.arch), self.device.multiprocessors)
+    def candidates(self, multiprocessors: int | None = None) -> list[Config]:
+        count = multiprocessors or self.device.multiprocessors
+        return self.task.candidates(Target(self.arch), count)
+
+
+class Compiled(NamedTuple):
+    description: Description
+    assembly: Assembly | None = None
 
 
 class Build(NamedTuple):
@@ -91,34 +100,32 @@ class Build(NamedTuple):
     config: Config
     arch: str
 
-    def compilation(self) -> Compilation:
-        text, script = self.variant.source(self.config, self.arch)
-        scheduler = script and partial(build_sequence, script)
-        return Compilation(Source(text.encode(), "<op>"), self.arch, scheduler)
+    def compile(self) -> Compiled:
+        """All the work, for a machine that shares no cache with this one."""
+        description = self._describe()
+        return Compiled(description, assemble(description.ptx, self.arch))
 
-    def describe(self) -> Description:
+    def program(self, device: Device, compiled: Compiled | None = None) -> Program:
+        description, assembly = compiled or Compiled(self._describe())
+        # With its description, a program that is only launch plans never reads its source.
+        compilation = Compilation(Source(b""), self.arch)
+        if assembly is not None:
+            compilation.assembly = assembly
+        return Program(compilation, lambda: device, description)
+
+    def _describe(self) -> Description:
         def compile_it() -> tuple[bytes, str]:
-            return pickle.dumps(Description.of(self.compilation())), ""
+            text, script = self.variant.source(self.config, self.arch)
+            scheduler = script and partial(build_sequence, script)
+            description = Description.of(
+                Compilation(Source(text.encode(), "<op>"), self.arch, scheduler)
+            )
+            assert all(description.plans)
+            return pickle.dumps(description), ""
 
         stored, _ = cache.cached((tools_identity(), _WRITERS, repr(self)), compile_it)
         description: Description = pickle.loads(stored)
         return description
-
-    def program(self, device: Device, compiled: "Compiled | None" = None) -> Program:
-        compilation = self.compilation()
-        if compiled is None:
-            return Program(compilation, lambda: device, self.describe())
-        compilation.assembly = compiled.assembly
-        return Program(compilation, lambda: device, compiled.description)
-
-    def compile(self) -> "Compiled":
-        description = self.describe()
-        return Compiled(description, assemble(description.ptx, self.arch))
-
-
-class Compiled(NamedTuple):
-    description: Description
-    assembly: Assembly
 
 
 def fresh(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

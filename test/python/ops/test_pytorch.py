@@ -63,3 +63,13 @@ def test_gradients_are_refused_and_never_dropped():
         torch.testing.assert_close(nv.ops.matmul(a, weight), a @ weight)
     with pytest.raises(RuntimeError, match="no autograd formula"):
         nv.ops.matmul(a, weight).sum().backward()
+
+
+def test_attention_is_pytorchs():
+    q, k, v = random(2, 9, 4, 64).transpose(1, 2), random(2, 2, 20, 64), random(2, 2, 20, 64) + 1
+    compiled = torch.compile(nv.ops.attention, backend="aot_eager", fullgraph=True)
+    expected = torch.nn.functional.scaled_dot_product_attention(
+        q.float(), k.float(), v.float(), is_causal=True, enable_gqa=True
+    )
+    torch.testing.assert_close(compiled(q, k, v, True).float(), expected, rtol=0, atol=0.03)
+    torch.library.opcheck(torch.ops.mlir_nvgpu.attention, (q, k, v))

@@ -1,0 +1,107 @@
+"""`ops.attention` agrees with NumPy on the emulator, with its checks on."""
+
+import mlir_nvgpu as nv
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16, finfo
+
+hopper = nv.ops.attention.options(device="emulator")
+ampere = hopper.options(arch="sm_80")
+both = pytest.mark.parametrize("op", [hopper, ampere], ids=["hopper", "ampere"])
+
+
+def arrays(queries, keys, size, *, batch=1, heads=(1, 1), dtype=np.float16):
+    random = np.random.default_rng([queries, keys, size])
+    shapes = [(batch, heads[0], queries, size), *[(batch, heads[1], keys, size)] * 2]
+    return [random.standard_normal(shape).astype(dtype) for shape in shapes]
+
+
+def check(op, q, k, v, causal=False, **keywords):
+    result = op(q, k, v, causal=causal, **keywords)
+    assert (result.shape, result.dtype) == (q.shape, q.dtype)
+    q, k, v = (np.repeat(x.astype("f8"), q.shape[1] // x.shape[1], axis=1) for x in (q, k, v))
+    scores = q @ k.mT * keywords.get("scale", q.shape[-1] ** -0.5)
+    if causal:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    weights /= weights.sum(axis=-1, keepdims=True)
+    # The weights are rounded to the dtype, and so is the result.
+    allowed = float(finfo(result.dtype).eps) * (weights @ abs(v)) + 1e-5
+    error = abs(result.astype("f8") - weights @ v)
+    assert (error <= allowed).all(), f"off by {error.max()}"
+
+
+@both
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("size", [64, 128, 256])
+def test_any_length(op, causal, size):
+    dtype = bfloat16 if size == 128 else np.float16
+    config = op.candidates(*arrays(4096, 4096, size, dtype=dtype), causal)[0]
+    for queries, keys in [(2, 1), (301, 301), (70, 403), (270, 129)]:
+        check(op, *arrays(queries, keys, size, dtype=dtype), causal, config=config)
+
+
+@both
+@pytest.mark.parametrize(("queries", "causal"), [(1, False), (40, False), (40, True)])
+def test_grouped_queries(op, queries, causal):
+    check(op, *arrays(queries, 50, 64, batch=2, heads=(6, 2)), causal)
+
+
+@both
+def test_heads_inside_the_sequence_are_read_in_place(op):
+    given = arrays(30, 45, 40, batch=2, heads=(4, 2))
+    q, k, v = (x.swapaxes(1, 2).copy().swapaxes(1, 2) for x in given)
+    check(op, q, k, v, scale=0.3)
+    assert len(op.profile(q, k, v)) == 1
+
+
+@both
+def test_unaligned_arrays(op):
+    q, k, v = arrays(20, 70, 37)
+    check(op, q[:, :, ::-1], k.mT.copy().mT, v)
+
+
+def test_scores_far_from_zero():
+    q, k, v = arrays(70, 200, 64)
+    check(hopper, q * 30, k * 10, v, True)
+    check(ampere, -abs(q) * 30, abs(k) * 10, v, True)
+
+
+@pytest.mark.parametrize(("arch", "size"), [("sm_75", 256), ("sm_86", 256), ("sm_90", 64)])
+def test_other_targets(arch, size):
+    check(hopper.options(arch=arch), *arrays(150, 70, size), True)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_candidates_agree(causal, monkeypatch):
+    monkeypatch.setattr("mlir_nvgpu.ops.winners.remember", lambda job, config: None)
+    given = arrays(330, 330, 128, heads=(2, 2))
+    trials = hopper.tune(*given, causal, candidates=4, progress=False)
+    assert [trial.problem for trial in trials] == [None] * 4
+
+
+def test_no_queries():
+    assert hopper(*arrays(0, 5, 64)).shape == (1, 1, 0, 64)
+
+
+Q, K, V = arrays(4, 6, 8, heads=(4, 2))
+
+
+@pytest.mark.parametrize(
+    ("given", "keywords", "error", "message"),
+    [
+        ((Q.astype("f4"), K, V), {}, TypeError, "q is float32, but must be float16 or bfloat16"),
+        ((Q, K.astype(bfloat16), V), {}, TypeError, "must be alike"),
+        ((Q, K, None), {}, TypeError, "v must be an array"),
+        ((Q[0], K, V), {}, ValueError, r"needs \(batch, heads"),
+        ((Q, K, V[:, :, 1:]), {}, ValueError, "one shape"),
+        ((Q[..., 1:], K, V), {}, ValueError, "same batch and head size"),
+        ((Q[:, 1:], K, V), {}, ValueError, "a multiple"),
+        (arrays(4, 0, 8), {}, ValueError, "at least one key"),
+        (arrays(4, 4, 264), {}, ValueError, "from 1 to 256"),
+        ((Q, K, V), {"scale": -1.0}, ValueError, "must be positive"),
+    ],
+)
+def test_refusals(given, keywords, error, message):
+    with pytest.raises(error, match=message):
+        hopper(*given, **keywords)
