@@ -1,6 +1,7 @@
-"""Checks every example on a GPU and on the emulator, and times the GEMMs beside cuBLAS.
+"""Checks every example on a GPU and on the emulator, and times the ready ops beside their peers.
 
     python benchmarks/gpu_check.py [--output gpu_check.json]
+    python benchmarks/gpu_check.py --sweep 16    # only the ops, each tuned over 16 candidates
 
 Each case runs in a process of its own under a time limit, so one hang costs one case. The report
 is rewritten after every case. The exit status is 0 if all passed, 1 if not, and 2 with no GPU.
@@ -11,7 +12,6 @@ import importlib.metadata
 import importlib.util
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,6 +23,7 @@ from types import ModuleType
 from typing import Any
 
 import mlir_nvgpu as nv
+from kernels.targets import TARGETS, summarize
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 GEMM_SIZES = (2048, 4096, 8192)
@@ -52,9 +53,27 @@ def run_case(example: str, case: str, device: str) -> Record:
     return {"max_error": float(load_example(Path(example)).CASES[case](device))}
 
 
-def time_gemm(example: str, size: int) -> Record:
+def with_pytorch() -> Any:
+    """The module that times things."""
     if importlib.util.find_spec("torch") is None:
-        return {"status": "skipped", "reason": "timing beside cuBLAS needs PyTorch"}
+        raise nv.DeviceError("timing beside cuBLAS and cuDNN needs PyTorch")
+    importlib.import_module("torch").set_default_device("cuda")
+    return importlib.import_module("kernels.on_gpu")
+
+
+def time_ops(target: str, sizes: list[list[int]], candidates: int) -> Record:
+    on_gpu, work = with_pytorch(), TARGETS[target].work
+    if work == "warm_launch":
+        return {"measured": [on_gpu.warm_launch()]}
+    return {"measured": [{"size": n, **on_gpu.measure(work, n, candidates)} for n in sizes]}
+
+
+def capture_ops() -> Record:
+    return dict(with_pytorch().graphs())
+
+
+def time_gemm(example: str, size: int) -> Record:
+    milliseconds = with_pytorch().milliseconds
     import torch
 
     module = load_example(Path(example))
@@ -66,35 +85,19 @@ def time_gemm(example: str, size: int) -> Record:
     ours, theirs = torch.full_like(a, float("nan")), torch.empty_like(a)
     contenders = {"ours": lambda: gemm(a, b, ours), "cublas": lambda: torch.mm(a, b, out=theirs)}
 
-    def milliseconds(launch: Callable[[], object], repeats: int = 20) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        # Queued behind other work, the launches show the GPU's time and not the host's.
-        for _ in range(4):
-            torch.mm(ballast, ballast)
-        start.record()
-        for _ in range(repeats):
-            launch()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) / repeats
-
     for launch in contenders.values():
         launch()
     error = float((ours.float() - theirs.float()).abs().max() / theirs.float().abs().max())
     assert error < GEMM_TOLERANCE, f"differs from cuBLAS by {error:.2g} of the largest value"
-    ballast = torch.randn(8192, 8192, dtype=torch.float16, device="cuda")
-    # The two take turns, so that a change of clock speed falls on both.
-    rounds = [[milliseconds(launch) for launch in contenders.values()] for _ in range(7)]
-    tflops = {
-        f"{name}_tflops": round(2 * size**3 / statistics.median(times) / 1e9, 1)
-        for name, times in zip(contenders, zip(*rounds, strict=True), strict=True)
-    }
+    times = zip(contenders, milliseconds(*contenders.values()), strict=True)
+    tflops = {f"{name}_tflops": round(2 * size**3 / each / 1e9, 1) for name, each in times}
     resources = {name: str(used) for name, used in program.resources.items()}
     return {**tflops, "relative_error": error, "resources": resources}
 
 
 JOBS: dict[str, Callable[..., Record]] = {
-    job.__name__: job for job in (describe_gpu, list_cases, run_case, time_gemm)
+    job.__name__: job
+    for job in (describe_gpu, list_cases, run_case, time_ops, capture_ops, time_gemm)
 }
 
 
@@ -129,7 +132,9 @@ def in_process(job: Callable[..., Record], arguments: Record, seconds: float) ->
     return {**record, "seconds": round(time.monotonic() - start, 2)}
 
 
-def check_all(examples: Path, output: Path, case_seconds: float, total_seconds: float) -> int:
+def check_all(
+    examples: Path, output: Path, case_seconds: float, total_seconds: float, sweep: int = 0
+) -> int:
     deadline = time.monotonic() + total_seconds
 
     def run(job: Callable[..., Record], **arguments: object) -> Record:
@@ -142,18 +147,25 @@ def check_all(examples: Path, output: Path, case_seconds: float, total_seconds: 
     results: list[Record] = []
     report = {"version": importlib.metadata.version("mlir-nvgpu"), "gpu": gpu, "results": results}
 
-    def record(job: Callable[..., Record], path: Path, **arguments: object) -> Record:
-        result = run(job, example=str(path), **arguments)
-        results.append({"job": job.__name__, "example": path.stem, **arguments, **result})
+    def record(job: Callable[..., Record], path: Path | None = None, **arguments: object) -> Record:
+        result = run(job, **({"example": str(path)} if path else {}), **arguments)
+        results.append({"job": job.__name__, "example": path and path.stem, **arguments, **result})
         print(json.dumps(results[-1]), flush=True)
         partial = output.with_name(output.name + ".partial")
         partial.write_text(json.dumps(report, indent=2) + "\n")
         os.replace(partial, output)
         return result
 
-    found = {path: record(list_cases, path) for path in sorted(examples.glob("*.py"))}
+    paths = [] if sweep else sorted(examples.glob("*.py"))
+    found = {path: record(list_cases, path) for path in paths}
     cases = [(path, case) for path, listing in found.items() for case in listing.get("cases", ())]
     # What only a GPU can tell comes first, in case time runs out.
+    for name, target in TARGETS.items():
+        # A sweep of one size takes about as long as all sizes take without one.
+        for sizes in [[each] for each in target.sizes] if sweep else [target.sizes]:
+            record(time_ops, target=name, sizes=sizes, candidates=sweep)
+    if not sweep:
+        record(capture_ops)
     for path, case in cases:
         record(run_case, path, case=case, device="cuda")
     for size in GEMM_SIZES:
@@ -163,8 +175,9 @@ def check_all(examples: Path, output: Path, case_seconds: float, total_seconds: 
         record(run_case, path, case=case, device="emulator")
     failed = sum(result["status"] not in ("passed", "skipped") for result in results)
     skipped = sum(result["status"] == "skipped" for result in results)
+    print(*summarize(results), sep="\n")
     print(f"{len(results)} jobs: {failed} did not pass, {skipped} skipped; see {output}")
-    return int(failed > 0 or not cases)
+    return int(failed > 0 or not (cases or sweep))
 
 
 def main() -> None:
@@ -172,14 +185,15 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("gpu_check.json"))
     parser.add_argument("--examples", type=Path, default=EXAMPLES, help="folder of examples")
     parser.add_argument("--case-seconds", type=float, default=60, help="limit for each case")
-    parser.add_argument("--total-seconds", type=float, default=450, help="limit for all of them")
+    parser.add_argument("--total-seconds", type=float, default=570, help="limit for all of them")
+    parser.add_argument("--sweep", type=int, default=0, metavar="N", help="tune N candidates")
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.work:
         work(options.work[0], Path(options.work[1]))
     else:
         limits = options.case_seconds, options.total_seconds
-        sys.exit(check_all(options.examples, options.output, *limits))
+        sys.exit(check_all(options.examples, options.output, *limits, options.sweep))
 
 
 if __name__ == "__main__":

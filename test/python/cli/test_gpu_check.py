@@ -31,12 +31,14 @@ def test_each_bad_case_costs_one_case(gpu_check, monkeypatch, tmp_path):
     in_process = gpu_check.in_process
 
     def as_if_with_a_gpu(job, *rest):
-        return {"status": "passed"} if job is gpu_check.describe_gpu else in_process(job, *rest)
+        is_faked = job in (gpu_check.describe_gpu, gpu_check.capture_ops)
+        return {"status": "passed"} if is_faked else in_process(job, *rest)
 
     monkeypatch.setattr(gpu_check, "in_process", as_if_with_a_gpu)
+    monkeypatch.setattr(gpu_check, "TARGETS", {})
     (tmp_path / "example.py").write_text(EXAMPLE)
     assert gpu_check.check_all(tmp_path, tmp_path / "report.json", 2, 60) == 1
-    _, *results = json.loads((tmp_path / "report.json").read_text())["results"]
+    _, _, *results = json.loads((tmp_path / "report.json").read_text())["results"]
     assert [(each["case"], each["device"], each["status"]) for each in results] == [
         ("wrong", "cuda", "failed"),
         ("hangs", "cuda", "timed out"),
@@ -54,3 +56,25 @@ def test_without_a_gpu_it_says_so_and_stops(gpu_check, monkeypatch, tmp_path, ca
     assert gpu_check.check_all(tmp_path, tmp_path / "report.json", 60, 60) == 2
     assert "gpu_check needs a GPU" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_target_is_met_only_at_all_its_sizes(gpu_check):
+    def verdict(*ratios):
+        measured = [{"ratios": {"cuBLAS": ratio}} for ratio in ratios]
+        return [*gpu_check.summarize([{"target": "bf16 matmul", "measured": measured}])][2]
+
+    others = [1.2] * (len(gpu_check.TARGETS["bf16 matmul"].sizes) - 1)
+    assert verdict(1.2, *others).endswith("| 1.20 | 1.20 | yes |")
+    assert verdict(0.8, *others).endswith("| 0.80 | no |")
+    assert verdict(*others).endswith("| no |")
+    assert "not measured" in verdict()
+
+
+@pytest.mark.parametrize("work", ["bf16", "f32", "fused", "fp8"])
+def test_each_work_agrees_with_its_peer_on_the_cpu(gpu_check, monkeypatch, work):
+    pytest.importorskip("torch")
+    on_gpu = importlib.import_module("kernels.on_gpu")
+    monkeypatch.setattr(on_gpu, "milliseconds", lambda ours, peer: [1.0, 3.0])
+    monkeypatch.setattr("mlir_nvgpu.ops.winners.remember", lambda job, config: None)
+    measured = on_gpu.measure(work, [64, 64, 64], candidates=2 * (work == "bf16"))
+    assert [*json.loads(json.dumps(measured))["ratios"].values()] == [3.0]

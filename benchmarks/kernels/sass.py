@@ -1,0 +1,59 @@
+"""Reads a kernel's loops and global accesses from nvdisasm's listing."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_LINE = re.compile(r"^(\.L_\w+):|^\s+/\*[0-9a-f]+\*/\s+(.*?)\s*;", re.MULTILINE)
+_WARPGROUP_WARPS = 4
+
+
+class Loop(NamedTuple):
+    instructions: list[str]
+
+    @property
+    def products(self) -> list[int]:
+        """For each MMA, the multiplications that one warp does in it."""
+        return [count for count in map(_products, self.instructions) if count]
+
+
+def _products(instruction: str) -> int:
+    if shape := re.search(r"\b[HIQ]GMMA\.(\d+)x(\d+)x(\d+)", instruction):
+        return math.prod(map(int, shape.groups())) // _WARPGROUP_WARPS
+    shape = re.search(r"\b[DHIQ]MMA\.(16|8)x?(8)x?(\d+)", instruction)
+    return math.prod(map(int, shape.groups())) if shape else 0
+
+
+def loops(sass: str) -> Iterator[Loop]:
+    labels: dict[str, int] = {}
+    code: list[str] = []
+    for label, instruction in _LINE.findall(sass):
+        if label:
+            labels[label] = len(code)
+            continue
+        code.append(instruction)
+        if (jump := re.search(r"\bBRA.*`\((.*)\)", instruction)) and jump[1] in labels:
+            body = code[labels[jump[1]] :]
+            # A wait that spins lies past the kernel's end, and jumps back from there.
+            if "EXIT" not in body:
+                yield Loop(body)
+
+
+def main_loop(sass: str) -> Loop:
+    return min((loop for loop in loops(sass) if loop.products), key=lambda loop: len(loop[0]))
+
+
+def instructions_per_product(sass: str, warps: int) -> float:
+    """In the main loop of `warps` warps, and that of the one warp, if any, that copies for them."""
+    main = main_loop(sass)
+    share = 0.0
+    if not any(re.search("UTMALDG|LDG", each) for each in main.instructions):
+        copying = [loop for (loop,) in loops(sass) if any("UTMALDG" in each for each in loop)]
+        share = min(map(len, copying)) / warps
+    return (len(main.instructions) + share) / sum(main.products)
+
+
+def narrow_accesses(sass: str, kinds: str) -> int:
+    """How many of these global accesses, such as "LDG|STG", move less than 16 bytes a lane."""
+    return sum(".128" not in each for each in re.findall(rf"\b(?:{kinds})\.\S+", sass))
