@@ -119,10 +119,14 @@ def transforms_page(ops: str, passes: str) -> str:
 
 
 def reference_pages(generated: Path) -> dict[str, str]:
-    dialect, ops, passes = (
-        (generated / name).read_text()
-        for name in ("Dialect/Reference.md", "TransformOps/Reference.md", "Passes.md")
+    names = (
+        "Dialect/Reference.md",
+        "TransformOps/Reference.md",
+        "Conversion/Passes.md",
+        "Passes.md",
     )
+    dialect, ops, *parts = ((generated / name).read_text() for name in names)
+    passes = "\n".join(re.sub(r"<!--.*-->", "", part) for part in parts)
     return {"dialect.md": dialect_page(dialect), "passes.md": transforms_page(ops, passes)}
 
 

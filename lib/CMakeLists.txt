@@ -24,11 +24,14 @@ list(REMOVE_ITEM extension_libs MLIRNVGPUTransformOps)
 target_link_libraries(NVGPUCompiler PRIVATE
   "$<LINK_LIBRARY:WHOLE_ARCHIVE,${c_api}>"
   ${dialect_libs} ${conversion_libs} ${extension_libs}
-  MLIROptLib MLIRGPUToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation StaticLLVM)
+  MLIROptLib MLIRGPUToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation
+  MLIRROCDLToLLVMIRTranslation StaticLLVM)
 
 target_link_options(NVGPUCompiler PRIVATE
   -fuse-ld=gold
   LINKER:--gc-sections,--icf=safe,--build-id,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  # See Conversion/WMMA/UpstreamElementwise.cpp.
+  LINKER:--wrap=_ZN4mlir39populateGpuWMMAToNVVMConversionPatternsERKNS_17LLVMTypeConverterERNS_17RewritePatternSetENS_14PatternBenefitE
   # See Transforms/FoldMemRefAliasOps.cpp.
   LINKER:--wrap=_ZN4mlir6memref33populateFoldMemRefAliasOpPatternsERNS_17RewritePatternSetE
   LINKER:--wrap=_ZN4mlir6memref42populateExtractAddressComputationsPatternsERNS_17RewritePatternSetE)

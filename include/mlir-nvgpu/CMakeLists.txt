@@ -1,4 +1,5 @@
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect ${CMAKE_CURRENT_BINARY_DIR}/TransformOps)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect ${CMAKE_CURRENT_BINARY_DIR}/TransformOps
+  ${CMAKE_CURRENT_BINARY_DIR}/Conversion)
 
 set(LLVM_TARGET_DEFINITIONS Dialect/NVGPU.td)
 mlir_tablegen(Dialect/Dialect.h.inc -gen-dialect-decls)
@@ -20,6 +21,10 @@ mlir_tablegen(Dialect/Interfaces.cpp.inc -gen-op-interface-defs)
 set(LLVM_TARGET_DEFINITIONS Passes.td)
 mlir_tablegen(Passes.h.inc -gen-pass-decls -name NVGPU)
 mlir_tablegen(Passes.md -gen-pass-doc)
+
+set(LLVM_TARGET_DEFINITIONS Conversion/Passes.td)
+mlir_tablegen(Conversion/Passes.h.inc -gen-pass-decls -name TensorCore)
+mlir_tablegen(Conversion/Passes.md -gen-pass-doc)
 
 set(LLVM_TARGET_DEFINITIONS TransformOps/TransformOps.td)
 mlir_tablegen(TransformOps/TransformOps.h.inc -gen-op-decls)

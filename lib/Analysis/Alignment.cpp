@@ -1,5 +1,6 @@
 #include "mlir-nvgpu/Analysis/Alignment.h"
 
+#include "mlir-nvgpu/Analysis/Callers.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Dialect/Types.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -138,8 +139,9 @@ int64_t AlignmentAnalysis::getStartAlignment(Value memref) {
   bool isArgument = isa<gpu::LaunchOp>(kernel)
                         ? !isShared && !kernel->isAncestor(home->getParentOp())
                         : !source && home == &kernel->getRegion(0).front();
-  if (isArgument && isKernel(kernel)) {
-    int64_t offset = type.getStridesAndOffset().second;
+  int64_t offset = type.getStridesAndOffset().second;
+  if (isArgument && (isKernel(kernel) || (UnseenCallers::appliesTo(kernel) &&
+                                          ShapedType::isStatic(offset)))) {
     if (!ShapedType::isDynamic(offset) && offset * bytes % kArgumentAlignment)
       return bytes;
     // A view that the host makes is as aligned as its offsets let it be.

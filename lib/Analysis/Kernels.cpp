@@ -1,5 +1,6 @@
 #include "mlir-nvgpu/Analysis/Kernels.h"
 
+#include "mlir-nvgpu/Analysis/Callers.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -20,7 +21,7 @@ bool nv::isKernel(Operation *op) {
   if (!function)
     return isa<gpu::LaunchOp>(op);
   auto stop = [](gpu::LaunchOp) { return WalkResult::interrupt(); };
-  return !function.isExternal() &&
+  return !function.isExternal() && !UnseenCallers::appliesTo(op) &&
          op->getName().getDialectNamespace() == "func" &&
          !op->walk(stop).wasInterrupted() &&
          (!op->getParentOp() ||

@@ -166,6 +166,8 @@ static LaneFacts evaluate(Operation *op, ArrayRef<LaneFacts> in) {
                                              : LaneFacts::uniform();
   if (isa<gpu::LaneIdOp>(op))
     return {kWarpSize, kWarpSize, 1};
+  if (isa<gpu::SubgroupIdOp>(op))
+    return {1, 1, kWarpSize};
   if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(op))
     return evaluateAny(op->getAttrOfType<AffineMapAttr>("map").getValue(), in);
   if (op->getResult(0).getType().isIntOrIndex()) {

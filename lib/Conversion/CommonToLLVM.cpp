@@ -79,6 +79,42 @@ static LogicalResult lowerNarrowAccess(Op op, typename Op::Adaptor adaptor,
   return emitter.replaceWith();
 }
 
+/// A shared buffer is one static variable, however often its op runs.
+template <typename Op>
+static LogicalResult lowerAllocation(Op op, typename Op::Adaptor,
+                                     Emitter &emitter) {
+  MemRefType type = op.getType();
+  bool isShared = isSharedSpace(type.getMemorySpace());
+  if (!isShared && std::is_same_v<Op, memref::AllocaOp>)
+    return failure();
+  if (!isShared)
+    return op.emitOpError() << "in a kernel must be in shared memory; use "
+                               "memref.alloca for a buffer of one thread";
+  Type element = emitter.converter.convertType(type.getElementType());
+  if (!type.hasStaticShape() || !type.getLayout().isIdentity() || !element)
+    return op.emitOpError() << "in shared memory needs a static shape and no "
+                               "layout; use gpu.dynamic_shared_memory";
+  int64_t count = type.getNumElements();
+  if (getStorageBits(type.getElementType()) == 4)
+    count = llvm::divideCeil(count, 2);
+  Value buffer = emitter.createSharedVariable(
+      "buffer", LLVM::LLVMArrayType::get(element, count),
+      op.getAlignment().value_or(0));
+  return emitter.replaceWith(Value(MemRefDescriptor::fromStaticShape(
+      emitter.rewriter, emitter.loc, emitter.converter, type, buffer)));
+}
+
+static LogicalResult lowerDealloc(memref::DeallocOp, memref::DeallocOp::Adaptor,
+                                  Emitter &emitter) {
+  return emitter.replaceWith();
+}
+
+void nv::addKernelAllocationLowerings(const LLVMTypeConverter &converter,
+                                      RewritePatternSet &patterns) {
+  addLowerings(converter, patterns, lowerAllocation<memref::AllocOp>,
+               lowerAllocation<memref::AllocaOp>, lowerDealloc);
+}
+
 LogicalResult nv::convertAllToLLVM(Operation *root,
                                    LLVMTypeConverter &converter,
                                    RewritePatternSet patterns,

@@ -14,6 +14,10 @@ LogicalResult convertAllToLLVM(Operation *root, LLVMTypeConverter &converter,
                                RewritePatternSet patterns,
                                const ConversionTarget &target, StringRef where);
 
+/// Lowers a kernel's shared buffers to variables.
+void addKernelAllocationLowerings(const LLVMTypeConverter &converter,
+                                  RewritePatternSet &patterns);
+
 } // namespace mlir::nv
 
 #endif

@@ -19,36 +19,6 @@ namespace mlir::nv {
 using namespace mlir;
 using namespace mlir::nv;
 
-/// A shared buffer is one static variable, however often its op runs.
-template <typename Op>
-static LogicalResult lowerAllocation(Op op, typename Op::Adaptor,
-                                     Emitter &emitter) {
-  MemRefType type = op.getType();
-  bool isShared = isSharedSpace(type.getMemorySpace());
-  if (!isShared && std::is_same_v<Op, memref::AllocaOp>)
-    return failure();
-  if (!isShared)
-    return op.emitOpError() << "in a kernel must be in shared memory; use "
-                               "memref.alloca for a buffer of one thread";
-  Type element = emitter.converter.convertType(type.getElementType());
-  if (!type.hasStaticShape() || !type.getLayout().isIdentity() || !element)
-    return op.emitOpError() << "in shared memory needs a static shape and no "
-                               "layout; use gpu.dynamic_shared_memory";
-  int64_t count = type.getNumElements();
-  if (getStorageBits(type.getElementType()) == 4)
-    count = llvm::divideCeil(count, 2);
-  Value buffer = emitter.createSharedVariable(
-      "buffer", LLVM::LLVMArrayType::get(element, count),
-      op.getAlignment().value_or(0));
-  return emitter.replaceWith(Value(MemRefDescriptor::fromStaticShape(
-      emitter.rewriter, emitter.loc, emitter.converter, type, buffer)));
-}
-
-static LogicalResult lowerDealloc(memref::DeallocOp, memref::DeallocOp::Adaptor,
-                                  Emitter &emitter) {
-  return emitter.replaceWith();
-}
-
 /// The numbers that a kernel's tensor maps have among its converted parameters.
 static SmallVector<unsigned>
 findTensorMaps(gpu::GPUFuncOp kernel, const LLVMTypeConverter &converter) {
@@ -114,12 +84,10 @@ struct ConvertKernelsToLLVM
 
     RewritePatternSet patterns(&getContext());
     populateNVGPUToNVVMPatterns(converter, patterns);
-    addLowerings(converter, patterns, lowerAllocation<memref::AllocOp>,
-                 lowerAllocation<memref::AllocaOp>, lowerDealloc);
+    addKernelAllocationLowerings(converter, patterns);
     // The benefit prefers libdevice to LLVM intrinsics that NVPTX lacks.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/5);
     populateGpuSubgroupReduceOpLoweringPattern(converter, patterns);
-    populateGpuWMMAToNVVMConversionPatterns(converter, patterns);
     ConversionTarget target(getContext());
     configureGpuToNVVMConversionLegality(target);
     planWgmmaWaits(module);

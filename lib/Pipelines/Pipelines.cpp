@@ -2,6 +2,7 @@
 
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 
+#include "mlir-nvgpu/Conversion/Passes.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
@@ -36,9 +37,20 @@ static void addSimplification(OpPassManager &passes) {
   passes.addPass(createSCFToControlFlowPass());
 }
 
+static void addAmdLowering(OpPassManager &passes, const std::string &chip) {
+  passes.addPass(createConvertWmmaToAMDGPU({chip}));
+  OpPassManager &kernels = passes.nest<gpu::GPUModuleOp>();
+  kernels.addPass(createLowerCollectiveOps());
+  addSimplification(kernels);
+  kernels.addPass(createConvertKernelsToROCDL({chip}));
+}
+
 static void addKernelLowering(OpPassManager &passes,
                               const KernelOptions &options) {
+  if (StringRef(options.arch).starts_with("gfx"))
+    return addAmdLowering(passes, options.arch);
   passes.addPass(createCheckTarget({options.arch}));
+  passes.addPass(createConvertWmmaToNVVM({options.arch}));
   OpPassManager &kernels = passes.nest<gpu::GPUModuleOp>();
   kernels.addPass(createLowerCollectiveOps());
   addSimplification(kernels);
@@ -78,8 +90,8 @@ void nv::registerPipelines() {
                              "Separate device code from host code",
                              addOutlining);
   PassPipelineRegistration<KernelOptions>(
-      "nvgpu-lower-kernels", "Lower each gpu.module to NVVM for one chip",
-      addKernelLowering);
+      "nvgpu-lower-kernels",
+      "Lower each gpu.module to NVVM or ROCDL for one chip", addKernelLowering);
   PassPipelineRegistration<>("nvgpu-lower-host",
                              "Lower outlined host code to the LLVM dialect",
                              addHostLowering);

@@ -1,6 +1,7 @@
 // Groups of upstream's passes are registered one by one where a member would
 // load upstream's nvgpu dialect, or link a back end that we do not ship.
 
+#include "mlir-nvgpu/Conversion/Passes.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 #include "mlir/Conversion/Passes.h"
@@ -59,11 +60,13 @@ static void registerDialectPasses() {
 
 static void registerConversions() {
   registerArithToLLVMConversionPass();
+  registerConvertAMDGPUToROCDLPass();
   registerConvertAffineForToGPUPass();
   registerConvertBufferizationToMemRefPass();
   registerConvertControlFlowToLLVMPass();
   registerConvertFuncToLLVMPass();
   registerConvertGpuOpsToNVVMOps();
+  registerConvertGpuOpsToROCDLOps();
   registerConvertIndexToLLVMPass();
   registerConvertMathToLLVMPass();
   registerConvertMathToLibmPass();
@@ -86,5 +89,6 @@ void nv::registerPasses() {
   registerDialectPasses();
   registerConversions();
   registerNVGPUPasses();
+  registerTensorCorePasses();
   registerPipelines();
 }

@@ -3,6 +3,7 @@
 #include "FatalErrors.h"
 #include "LineInfo.h"
 #include "Optimize.h"
+#include "mlir-nvgpu/Conversion/WMMA.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 #include "mlir-nvgpu/Transforms/RecordedTarget.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -68,6 +69,26 @@ static void collectError(const llvm::DiagnosticInfo *info, void *errors) {
   info->print(printer);
 }
 
+/// AMD's back end is not linked, so this ends where `llc` begins.
+static std::optional<std::string>
+translateForAmd(gpu::GPUModuleOp kernels, StringRef chip, Output output) {
+  if (output != Output::LLVM) {
+    emitError(kernels.getLoc()) << "there is no PTX for " << chip;
+    return std::nullopt;
+  }
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(kernels, context, kernels.getName());
+  if (!module)
+    return std::nullopt;
+  llvm::Triple triple("amdgcn-amd-amdhsa");
+  module->setTargetTriple(triple);
+  module->setDataLayout(triple.computeDataLayout());
+  std::string text;
+  llvm::raw_string_ostream(text) << *module;
+  return text;
+}
+
 std::optional<std::string> nv::translateKernels(Operation *op, Output output,
                                                 StringRef libdevicePath) {
   auto kernels = dyn_cast<gpu::GPUModuleOp>(op);
@@ -75,6 +96,8 @@ std::optional<std::string> nv::translateKernels(Operation *op, Output output,
     op->emitOpError("is not a gpu.module");
     return std::nullopt;
   }
+  if (auto chip = kernels->getAttrOfType<StringAttr>(kAmdChipAttribute))
+    return translateForAmd(kernels, chip, output);
   NVVM::NVVMTargetAttr target = getRecordedTarget(kernels);
   if (!target)
     return std::nullopt;

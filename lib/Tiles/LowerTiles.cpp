@@ -207,7 +207,7 @@ void Lowering::lowerRoles(RoleOp first) {
 void Lowering::retype() {
   SmallVector<UnrealizedConversionCastOp> casts;
   auto retypeValue = [](Value value) {
-    if (isTile(value))
+    if (isTile(value) && getLayout(value.getType()))
       value.setType(getThreadVectorType(value.getType()));
   };
   kernel->walk([&](Operation *op) {

@@ -32,6 +32,29 @@ static bool isTileLevel(Type type) {
   return isa<TensorType, SharedTileType, RingType>(type);
 }
 
+/// Keeps the ops that a path of tensors joins to a tile op.
+static void dropUnrelatedTensors(SmallVector<Operation *> &ops) {
+  SetVector<Operation *> joined;
+  for (Operation *op : ops)
+    if (op->hasTrait<TileLevel>())
+      joined.insert(op);
+  for (size_t next = 0; next < joined.size(); ++next) {
+    Operation *op = joined[next];
+    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+      if (isTile(value)) {
+        Operation *source = value.getDefiningOp();
+        joined.insert(source ? source : value.getParentBlock()->getParentOp());
+        joined.insert_range(value.getUsers());
+      }
+    if (op->hasTrait<OpTrait::IsTerminator>())
+      joined.insert(op->getParentOp());
+    for (Region &region : op->getRegions())
+      if (region.hasOneBlock())
+        joined.insert(&region.front().back());
+  }
+  llvm::erase_if(ops, [&](Operation *op) { return !joined.contains(op); });
+}
+
 SmallVector<Operation *> nv::findTileOps(Operation *kernel) {
   SmallVector<Operation *> ops;
   kernel->walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -40,6 +63,8 @@ SmallVector<Operation *> nv::findTileOps(Operation *kernel) {
         llvm::any_of(op->getResultTypes(), isTileLevel))
       ops.push_back(op);
   });
+  if (kernel->hasAttr(kPerWarpAttr))
+    dropUnrelatedTensors(ops);
   return ops;
 }
 

@@ -3,6 +3,7 @@
 
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/Symbols.h"
+#include "mlir-nvgpu/Conversion/WMMA.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Transforms/RecordedTarget.h"
@@ -43,7 +44,8 @@ static int getGroupSize(Operation *op) {
     return kWarpgroupSize;
   if (isa<MmaSyncOp, MmaSparseSyncOp, LdMatrixOp, StMatrixOp, ElectOp,
           NamedBarrierSyncOp, NamedBarrierArriveOp, WarpBarrierOp,
-          gpu::SubgroupReduceOp>(op))
+          gpu::SubgroupReduceOp>(op) ||
+      isWmmaCollective(op))
     return kWarpSize;
   return 1;
 }

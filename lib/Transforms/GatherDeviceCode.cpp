@@ -3,6 +3,7 @@
 // other gpu.modules. One module is one PTX file, compiled and loaded once.
 
 #include "mlir-nvgpu/Analysis/Symbols.h"
+#include "mlir-nvgpu/Conversion/WMMA.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Transforms/Inlining.h"
@@ -317,7 +318,8 @@ LogicalResult Gatherer::run() {
 namespace {
 struct GatherDeviceCode : nv::impl::GatherDeviceCodeBase<GatherDeviceCode> {
   void runOnOperation() override {
-    if (failed(Gatherer(getOperation()).run()))
+    if (failed(Gatherer(getOperation()).run()) ||
+        failed(checkNoWmmaOnHost(getOperation())))
       signalPassFailure();
   }
 };

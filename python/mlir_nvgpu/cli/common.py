@@ -10,16 +10,27 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import mlir_nvgpu as nv
-from mlir_nvgpu.compiler.pipeline import ARCHITECTURES, DEFAULT_ARCH
+from mlir_nvgpu.compiler.pipeline import ARCHITECTURES, DEFAULT_ARCH, is_amd
 from mlir_nvgpu.compiler.source import Source, read_source
 from mlir_nvgpu.errors import CompileError, DeviceError, KernelError
+
+
+def _architecture(name: str) -> str:
+    if name not in ARCHITECTURES and not is_amd(name):
+        raise argparse.ArgumentTypeError(
+            f"invalid choice: {name!r} (choose from {', '.join(ARCHITECTURES)}, gfx1100)"
+        )
+    return name
 
 
 def make_parser(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=command, description=description)
     parser.add_argument("file", metavar="FILE", help="MLIR text or bytecode; - is standard input")
     parser.add_argument(
-        "--arch", choices=ARCHITECTURES, default=DEFAULT_ARCH, help="target (default: %(default)s)"
+        "--arch",
+        type=_architecture,
+        default=DEFAULT_ARCH,
+        help=f"{', '.join(ARCHITECTURES)}, or gfx1100 and its kin (default: %(default)s)",
     )
     parser.add_argument(
         "--schedule", metavar="SCRIPT.py", help="a file that defines the function schedule(payload)"

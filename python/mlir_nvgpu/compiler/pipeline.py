@@ -1,6 +1,7 @@
 """The one way down: apply the transform sequences, outline the kernels, lower them to PTX."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -54,7 +55,9 @@ class Compilation:
     """
 
     def __init__(self, source: Source, arch: str, scheduler: Scheduler | None = None) -> None:
-        check_arch(arch)
+        # The lowering for AMD's chips knows which of them it takes.
+        if scheduler or not is_amd(arch):
+            check_arch(arch)
         self.arch = arch
         self._source = source
         self._scheduler = scheduler
@@ -112,6 +115,8 @@ class Compilation:
                 f"{self._source.name or 'the module'} has no device code: "
                 "it needs a gpu.launch or a gpu.module"
             )
+        if emit != "llvm":
+            check_arch(self.arch)
         libdevice = find_libdevice()
 
         def lower() -> tuple[bytes, str]:
@@ -142,7 +147,17 @@ def _warn(warnings: str) -> None:
         _logger.warning("%s", warnings)
 
 
+def is_amd(arch: str) -> bool:
+    return re.fullmatch(r"gfx[0-9a-f]+", arch) is not None
+
+
 def check_arch(arch: str) -> None:
+    """Refuses all but NVIDIA's chips."""
+    if is_amd(arch):
+        raise CompileError(
+            f"for {arch} the compiler only takes unscheduled kernels to LLVM IR; write that with "
+            f"`nvgpu-compile --arch {arch} --emit llvm`, and pass it to llc"
+        )
     if arch not in ARCHITECTURES:
         raise CompileError(f"unknown arch {arch!r}; choose from {', '.join(ARCHITECTURES)}")
 

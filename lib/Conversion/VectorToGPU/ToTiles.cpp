@@ -1,0 +1,215 @@
+// The route of `use-nvgpu`. Each piece is a register tile of one warp, and the
+// tile level finds the layouts, the ldmatrix and the mma.sync.
+
+#include "Converter.h"
+#include "mlir-nvgpu/Dialect/NVGPU.h"
+#include "mlir-nvgpu/Tiles/Tiles.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+namespace {
+class TileConverter : public Converter {
+public:
+  TileConverter(Operation *kernel, ConverterOptions options);
+
+  LogicalResult finish() override;
+
+private:
+  bool canMultiply(Type x, Type y, Type sum) override {
+    return chooseMmaInstruction(x, y, sum, newest, {1, 1}, 1);
+  }
+  std::string describeInstructions() override {
+    return "mma.sync multiplies f16 (from sm_70), i8 and i4 (sm_75), bf16, f32 "
+           "and f64 (sm_80) and fp8 (sm_89); the option arch names the chip";
+  }
+  bool canMove(Type element, bool isRead) override {
+    return Converter::canMove(element, isRead) ||
+           (isRead && element.isInteger(4));
+  }
+  void planWrite(Value vector, Operation *seed, Piece &piece) override;
+  void write(const Transfer &transfer, const Piece &piece) override;
+  Value build(Value vector, const Piece &piece) override;
+  Type getType(Type element, const Piece &piece) override {
+    return getTile(piece.shape, element);
+  }
+  int64_t getStep(const Product &product, const Piece &sum) override {
+    return llvm::alignTo(product.sizes[product.k],
+                         choose(product, sum.shape).k);
+  }
+  Form getInputForm(Value, const Piece &, Form, MmaOperand, Type) override {
+    return {};
+  }
+  Value multiply(std::array<Value, 2> inputs, std::array<Type, 2> types,
+                 Value sum) override;
+  Value toForm(Value matrix, Type, const Piece &) override { return matrix; }
+  Value splat(Value scalar, Position shape) override;
+  Value iota(Position shape, int axis) override;
+  Value load(const Place &place) override;
+
+  static RankedTensorType getTile(Position shape, Type element) {
+    return RankedTensorType::get({shape.row, shape.column}, element);
+  }
+  const MmaInstruction &choose(const Product &product, Position shape);
+  Position pad(const Product &product, Position shape);
+  Value cutView(const Place &place);
+  template <typename Op>
+  Value reshape(Value tile, Position shape);
+
+  std::optional<Sm> newest;
+  Operation *ownTileOp = nullptr;
+};
+} // namespace
+
+TileConverter::TileConverter(Operation *kernel, ConverterOptions options)
+    : Converter(kernel, options) {
+  if (const Target *target = findTarget(options.arch))
+    newest = target->sm;
+  kernel->walk([&](Operation *op) {
+    if (op->hasTrait<TileLevel>())
+      ownTileOp = op;
+  });
+}
+
+const MmaInstruction &TileConverter::choose(const Product &product,
+                                            Position shape) {
+  const Arithmetic &types = *getArithmetic(product.op);
+  return *chooseMmaInstruction(types.inputs[0], types.inputs[1], types.sum,
+                               newest, shape, product.sizes[product.k]);
+}
+
+Position TileConverter::pad(const Product &product, Position shape) {
+  Position unit = choose(product, shape).getWarpShape();
+  return {int64_t(llvm::alignTo(shape.row, unit.row)),
+          int64_t(llvm::alignTo(shape.column, unit.column))};
+}
+
+void TileConverter::planWrite(Value, Operation *seed, Piece &piece) {
+  if (ownTileOp)
+    block(ownTileOp) << "is run by the whole block, so this function's tiles "
+                        "cannot each be one warp's; write the contraction as "
+                        "nvgpu.tile.dot";
+  Product product(cast<vector::ContractionOp>(seed));
+  if (pad(product, piece.transposed().shape).getArea() <
+      pad(product, piece.shape).getArea())
+    piece = piece.transposed();
+  piece.shape = pad(product, piece.shape);
+}
+
+template <typename Op>
+Value TileConverter::reshape(Value tile, Position shape) {
+  Type type = getTile(shape, getElementTypeOrSelf(tile));
+  if (type == tile.getType())
+    return tile;
+  if constexpr (std::is_same_v<Op, TileSliceOp>)
+    return TileSliceOp::create(b, type, tile, 0, 0);
+  else
+    return Op::create(b, type, tile);
+}
+
+Value TileConverter::build(Value vector, const Piece &piece) {
+  auto op = vector.getDefiningOp<vector::ContractionOp>();
+  if (!op)
+    return buildPlain(vector, piece);
+  // Another product may want a part that is not made of whole instructions.
+  Product product(op);
+  Piece larger = piece;
+  while (pad(product, larger.shape) != larger.shape)
+    for (int axis : {0, 1})
+      larger.shape[axis] =
+          std::lcm(larger.shape[axis],
+                   choose(product, larger.shape).getWarpShape()[axis]);
+  if (larger.shape == piece.shape)
+    return buildProduct(product, piece);
+  return reshape<TileSliceOp>(get(vector, larger), piece.shape);
+}
+
+Value TileConverter::multiply(std::array<Value, 2> inputs,
+                              std::array<Type, 2> types, Value sum) {
+  const MmaInstruction *row = chooseMmaInstruction(
+      types[0], types[1], getElementTypeOrSelf(sum), newest,
+      getTileShape(sum.getType()), getTileShape(inputs[0].getType()).column);
+  auto dot = TileDotOp::create(
+      b, sum.getType(), inputs[0], inputs[1], sum, DotUnit::MMA_SYNC,
+      b.getDenseI64ArrayAttr({row->m, row->n, row->k}));
+  dot.setUnsignedA(types[0].isUnsignedInteger());
+  dot.setUnsignedB(types[1].isUnsignedInteger());
+  dot.setTf32Enabled(options.allowsTf32 && types[0].isF32());
+  return dot;
+}
+
+Value TileConverter::splat(Value scalar, Position shape) {
+  RankedTensorType type = getTile(shape, scalar.getType());
+  if (TypedAttr constant; matchPattern(scalar, m_Constant(&constant)) &&
+                          isa<IntegerAttr, FloatAttr>(constant))
+    return arith::ConstantOp::create(
+        b, DenseElementsAttr::get(type, Attribute(constant)));
+  return tensor::SplatOp::create(b, scalar, type);
+}
+
+Value TileConverter::iota(Position shape, int axis) {
+  Position line{1, 1};
+  line[axis] = shape[axis];
+  return reshape<TileBroadcastOp>(
+      TileIotaOp::create(b, getTile(line, b.getI32Type())), shape);
+}
+
+/// A view that ends at the limits, which tile loads and stores then keep to.
+Value TileConverter::cutView(const Place &place) {
+  size_t rank = place.indices.size();
+  SmallVector<Value> counts;
+  for (size_t dim = 0; dim < rank; ++dim)
+    counts.push_back(index(place.piece.getExtent(dim)));
+  for (auto [dim, count] : place.limits)
+    counts[dim] = b.createOrFold<arith::MinSIOp>(count, counts[dim]);
+  SmallVector<OpFoldResult> offsets, sizes;
+  for (auto [start, count] : llvm::zip(place.indices, counts)) {
+    Value size = b.createOrFold<arith::MaxSIOp>(count, index(0));
+    sizes.push_back(getAsOpFoldResult(size));
+    // The offset stays a value: an empty view may start past the end.
+    offsets.push_back(start);
+  }
+  return memref::SubViewOp::create(
+      b, place.memref, offsets, sizes,
+      SmallVector<OpFoldResult>(rank, b.getIndexAttr(1)));
+}
+
+/// The shape of the distinct elements of a piece.
+static Position getMovedShape(const Piece &piece) {
+  return {piece.dims[0] == kNoDim ? 1 : piece.shape.row,
+          piece.dims[1] == kNoDim ? 1 : piece.shape.column};
+}
+
+Value TileConverter::load(const Place &place) {
+  const Piece &piece = place.piece;
+  Value view = cutView(place);
+  Value tile = TileLoadOp::create(
+      b, getTile(getMovedShape(piece), getElementTypeOrSelf(view)), view,
+      SmallVector<Value>(place.indices.size(), index(0)),
+      b.getDenseI64ArrayAttr({piece.dims[0], piece.dims[1]}));
+  return reshape<TileBroadcastOp>(tile, piece.shape);
+}
+
+void TileConverter::write(const Transfer &transfer, const Piece &piece) {
+  Value tile = get(transfer.vector, piece);
+  Place place = locate(transfer, piece);
+  tile = reshape<TileSliceOp>(tile, getMovedShape(place.piece));
+  Value view = cutView(place);
+  TileStoreOp::create(
+      b, tile, view, SmallVector<Value>(place.indices.size(), index(0)),
+      b.getDenseI64ArrayAttr({place.piece.dims[0], place.piece.dims[1]}));
+}
+
+LogicalResult TileConverter::finish() {
+  if (failed(Converter::finish()))
+    return failure();
+  return lowerTilesPerWarp(kernel);
+}
+
+std::unique_ptr<Converter> nv::createTileConverter(Operation *kernel,
+                                                   ConverterOptions options) {
+  return std::make_unique<TileConverter>(kernel, options);
+}
