@@ -2,12 +2,13 @@
 
     python benchmarks/lang_compile_time.py [--triton-python PYTHON]
 
-Each time is the median over new processes, with imports left out. A process times either its
-first kernel, or one after another small kernel, which leaves out each compiler's start-up.
+Each time is the median processor time over new processes, with imports left out. A process times
+its first kernel, or one that follows a small kernel, which leaves out each compiler's start-up.
 """
 
 import argparse
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -66,16 +67,23 @@ def tritons() -> Compilers:
     }
 
 
+def processor_seconds() -> float:
+    """Of this process and of ptxas. Unlike the time of day, other work hardly changes it."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def time_last(who: str, names: list[str]) -> float:
     compilers = ours() if who == "ours" else tritons()
     for name in names:
-        start = time.perf_counter()
+        start = processor_seconds()
         compilers[name]()
-    return time.perf_counter() - start
+    return processor_seconds() - start
 
 
 def measure(python: str, who: str, names: list[str], cache: str) -> float:
     environment = os.environ | {"MLIR_NVGPU_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache}
+    environment["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin after NumPy is imported
     environment["TRITON_DEFAULT_FP_FUSION"] = "1"  # its default, which it warns of if unset
     command = [python, __file__, "--time", who, *names]
     return 1e3 * float(subprocess.check_output(command, env=environment))

@@ -76,6 +76,16 @@ static LogicalResult lowerWait(WarpgroupMmaWaitOp op,
           emitter, emitter.rewriter.getRemappedValue(mma.getDescriptorA()),
           getWgmmaOperandA(m, k, *getInputScalar(mma.getElementTypeA()))));
     }
+  // ptxas would hoist the wait above the work that is meant to overlap with the
+  // product. It moves nothing across this, which only counts an event.
+  if (llvm::any_of(op.getAccumulators(), [](Value accumulator) {
+        auto mma = accumulator.getDefiningOp<WarpgroupMmaOp>();
+        return mma && mma.getNoWait();
+      })) {
+    InlinePtx ptx(emitter);
+    ptx.line("pmevent 0;");
+    ptx.emit();
+  }
   registers = wait(emitter, registers, op.getPending(), kept);
   ArrayRef<Value> rest = registers;
   for (Type type : adaptor.getAccumulators().getTypes()) {

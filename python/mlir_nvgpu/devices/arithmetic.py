@@ -29,6 +29,10 @@ def _comparison(sign: str, *, unsigned: bool = False) -> Builder:
     return _integer(f"-({{0}} {sign} {{1}})", unsigned=unsigned, wraps=False)
 
 
+def _float_comparison(sign: str) -> Builder:
+    return lambda operand, result: f"(-1 if {{0}} {sign} {{1}} else 0)"
+
+
 def _float(function: Callable[..., Any]) -> Builder:
     def build(operand: ScalarType, result: ScalarType) -> Callable[..., Any]:
         dtype = result.dtype
@@ -45,7 +49,8 @@ def _float(function: Callable[..., Any]) -> Builder:
 _TOWARDS_ZERO = "abs({0}) // abs({1}) * (1 if ({0} < 0) == ({1} < 0) else -1)"
 _ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
-# Named as in the arith and math dialects; a comparison is named after its predicate.
+# Named as in the arith and math dialects; a comparison is named after its predicate, with an f
+# in front for floats.
 OPERATIONS: dict[str, Builder] = {
     "addi": _integer("{0} + {1}"),
     "subi": _integer("{0} - {1}"),
@@ -77,6 +82,9 @@ OPERATIONS: dict[str, Builder] = {
     "ne": _comparison("!="),
     **{f"s{name}": _comparison(sign) for name, sign in _ORDERINGS.items()},
     **{f"u{name}": _comparison(sign, unsigned=True) for name, sign in _ORDERINGS.items()},
+    **{f"fo{name}": _float_comparison(sign) for name, sign in _ORDERINGS.items()},
+    "foeq": _float_comparison("=="),
+    "fune": _float_comparison("!="),
     "addf": _float(np.add),
     "subf": _float(np.subtract),
     "mulf": _float(np.multiply),

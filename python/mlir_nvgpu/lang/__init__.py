@@ -9,7 +9,7 @@ def add(x: nl.Vector[np.float32], y: nl.Vector[np.float32], out: nl.Vector[np.fl
 
 from mlir_nvgpu.lang import random
 from mlir_nvgpu.lang.arithmetic import cdiv
-from mlir_nvgpu.lang.arrays import Array, Matrix, Vector, empty, span
+from mlir_nvgpu.lang.arrays import Array, Matrix, Vector, empty
 from mlir_nvgpu.lang.atomics import (
     atomic_add,
     atomic_and,
@@ -43,6 +43,7 @@ from mlir_nvgpu.lang.teams import (
     turn,
 )
 from mlir_nvgpu.lang.tile import Tile
+from mlir_nvgpu.lang.windows import span
 
 __all__ = [
     "Array",

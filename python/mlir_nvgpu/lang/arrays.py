@@ -1,13 +1,14 @@
 """Arrays in global memory. A subscript gives a view, or a tile if its lengths are constant."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from mlir_nvgpu.devices.launch import capability
 from mlir_nvgpu.devices.storage import Storage
-from mlir_nvgpu.lang.arithmetic import combine_terms, terms_of, where
+from mlir_nvgpu.lang.arithmetic import where
 from mlir_nvgpu.lang.builder import Misuse, builder, team
 from mlir_nvgpu.lang.conversion import (
     as_tensor,
@@ -15,7 +16,6 @@ from mlir_nvgpu.lang.conversion import (
     astype,
     broadcast,
     cast,
-    from_index,
     from_tensor,
     index,
     integer,
@@ -25,7 +25,6 @@ from mlir_nvgpu.lang.kinds import (
     BOOL,
     DType,
     Kind,
-    Shape,
     as_dtype,
     broadcast_shapes,
     element_type,
@@ -34,6 +33,7 @@ from mlir_nvgpu.lang.kinds import (
 )
 from mlir_nvgpu.lang.shaping import expand_key, positions, reshape
 from mlir_nvgpu.lang.tile import RunTime, Tile, compute, kind_of
+from mlir_nvgpu.lang.windows import Memory, Window, length_of, stored_dtype
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -41,83 +41,6 @@ if TYPE_CHECKING:
     Element = typing_extensions.TypeVar("Element", default=Any)
 else:
     Element = TypeVar("Element")
-
-
-def stored_dtype(dtype: DType) -> DType:
-    return np.dtype(np.uint8) if dtype == BOOL else dtype
-
-
-@dataclass(frozen=True, eq=False)
-class Memory:
-    name: str
-    type: str
-    storage: Storage
-    sizes: tuple[Any, ...]
-
-    @staticmethod
-    def of_argument(name: str, storage: Storage) -> "Memory":
-        dims = (f"memref.dim {name}, {index(axis)} : {storage.ir}" for axis in range(storage.rank))
-        sizes = tuple(from_index(builder().pure(dim)) for dim in dims)
-        return Memory(name, storage.ir, storage, sizes)
-
-    @property
-    def dtype(self) -> DType:
-        return self.storage.dtype
-
-    def at(self, indices: Any) -> str:
-        return f"{self.name}[{', '.join(map(index, indices))}]"
-
-
-class Window(NamedTuple):
-    """Where a tile lies: its corner, and the dimension that each of its axes runs along."""
-
-    memory: Memory
-    corner: tuple[Any, ...]
-    dims: tuple[int, ...]
-    shape: Shape
-
-    def transposed(self) -> "Window":
-        return self._replace(dims=self.dims[::-1], shape=self.shape[::-1])
-
-    @property
-    def text(self) -> str:
-        return f"{self.memory.at(self.corner)} dims {[-1, -1, *self.dims][-2:]}"
-
-    def suits_tma(self) -> bool:
-        storage = self.memory.storage
-        if not storage.is_aligned or storage.unit_axis not in self.dims or storage.rank > 5:
-            return False
-        start = terms_of(self.corner[storage.unit_axis])
-        factors = (self.shape[self.dims.index(storage.unit_axis)], *start.values())
-        has_whole_rows = self.shape[1 - self.dims.index(storage.unit_axis)] % 8 == 0
-        return has_whole_rows and all(
-            factor * storage.dtype.itemsize % 16 == 0 for factor in factors
-        )
-
-    def indices(self) -> list[Any]:
-        """The index of each element, along each dimension."""
-        indices = list(self.corner)
-        for axis, dim in enumerate(self.dims):
-            indices[dim] = indices[dim] + positions(self.shape, axis)
-        return indices
-
-
-def span(start: Any, length: int) -> slice:
-    """The slice `start : start + length`."""
-    return slice(start, start + length)
-
-
-def _length(entry: slice) -> int:
-    if entry.step is not None or entry.stop is None:
-        raise Misuse("a slice of an array needs a stop, and takes no step; or index it with a tile")
-    start = 0 if entry.start is None else integer(entry.start, "the start of a slice")
-    terms = combine_terms((integer(entry.stop, "the stop of a slice"), 1), (start, -1))
-    if terms.keys() != {""} or terms[""] < 1:
-        raise Misuse(
-            "a slice loads or stores a tile, so its length must be a positive constant, as in "
-            "x[i : i + 128]; what lies outside the array is zero"
-        )
-    return terms[""]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,6 +70,10 @@ class Array(RunTime, Generic[Element]):
         return len(self.axes)
 
     @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
     def T(self) -> "Array[Element]":
         return replace(self, axes=self.axes[::-1])
 
@@ -162,14 +89,16 @@ class Array(RunTime, Generic[Element]):
             raise Misuse("an array takes no new axes; add them to the tile that it gives")
         corner, whole, lengths = list(self.fixed), [], {}
         for dim, entry in zip(self.axes, entries, strict=True):
+            last = entry
             if isinstance(entry, slice):
                 if entry.start is entry.stop is entry.step is None:
                     whole.append(dim)
                     continue
-                lengths[dim], entry = _length(entry), 0 if entry.start is None else entry.start
+                lengths[dim], last = length_of(entry), entry.stop
+                entry = 0 if entry.start is None else entry.start
             if not is_integer(kind_of(entry).dtype):
                 raise Misuse(f"an index must be an integer, not {kind_of(entry)}")
-            is_from_end = not isinstance(entry, Tile) and entry < 0
+            is_from_end = not isinstance(entry, Tile) and not isinstance(last, Tile) and last < 0
             corner[dim] = self.memory.sizes[dim] + int(entry) if is_from_end else entry
         gathered = [dim for dim in self.axes if dim not in whole and kind_of(corner[dim]).shape]
         if whole and (lengths or gathered):
@@ -194,7 +123,8 @@ class Array(RunTime, Generic[Element]):
             raise Misuse("beside a slice there can be only one tile of indices, with one axis")
         [(dim, length)] = lengths.items()
         corner[dim] = corner[dim] + positions((length,), 0)
-        rows = min(dim, gathered[0], key=self.axes.index)
+        # As in NumPy, a slice gives the rows only if no other index stands before it.
+        rows = dim if dim == self.axes[0] else gathered[0]
         corner[rows] = reshape(corner[rows], (len(corner[rows]), 1))
 
     def element_indices(self, key: Any) -> list[Any]:
@@ -220,7 +150,7 @@ class Array(RunTime, Generic[Element]):
             name = builder().result(f"nvgpu.tile.load {place.text} : {types}")
             tile = cast(from_tensor(name, Kind(stored, place.shape)), self.dtype)
             if other is not None:
-                return where(self.holds(place.indices()), tile, cast(other, self.dtype))
+                return where(place.is_inside(), tile, cast(other, self.dtype))
             tile.window = place
             return tile
 

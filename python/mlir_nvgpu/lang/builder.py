@@ -36,6 +36,7 @@ class Team(NamedTuple):
 @dataclass
 class Region:
     isolated: bool = False  # whether values from outside are computed again
+    is_loop: bool = False
     lines: list[str] = field(default_factory=list)
     computed: dict[str, str] = field(default_factory=dict)
 
@@ -100,6 +101,13 @@ class Builder:
                 break
         name = self.regions[-1].computed[op] = self.result(op)
         return name
+
+    def enclosing(self) -> list[Region]:
+        """The open regions, from that of the innermost grid or role inwards."""
+        first = max(
+            place for place, region in enumerate(self.regions) if region.isolated or not place
+        )
+        return self.regions[first:]
 
     def location(self) -> str:
         return f"loc(#at{self._locations.setdefault(self.site, len(self._locations))})"

@@ -40,11 +40,12 @@ class Captures:
         return getattr(owner, name)
 
     def watch(self, value: Any) -> None:
-        if isinstance(value, np.ndarray):
-            data = value.tobytes()
-            self._checks.setdefault(id(value), lambda: value.tobytes() == data)
-        for container in find_containers([value]):
+        for container in find_containers([value], self._watch_array):
             self.watch_container(container)
+
+    def _watch_array(self, array: Any) -> None:
+        data = array.tobytes()
+        self._checks.setdefault(id(array), lambda: array.tobytes() == data)
 
     def watch_container(self, container: Any) -> None:
         before = contents(container)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from mlir_nvgpu.lang.arithmetic import where
+from mlir_nvgpu.lang.arithmetic import terms_of, where
 from mlir_nvgpu.lang.builder import Builder, Misuse, Region
 from mlir_nvgpu.lang.conversion import convert, from_index, index
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, Kind
@@ -47,6 +47,12 @@ class Counter:
     item: Callable[[Any], Any] = lambda number: number
     # What must end each iteration. A loop that has this cannot be left early.
     finish: Callable[[], None] | None = None
+
+    def variable(self, name: str) -> Tile:
+        number = from_index(name)
+        if not isinstance(self.step, Tile):
+            number.terms = terms_of(self.start) | {name: self.step}
+        return number
 
 
 def _materialize(value: Any, kind: Kind) -> str:
@@ -200,8 +206,8 @@ class Control:
         while not is_settled:
             is_settled = True
             state.write(entry)
-            with b.inside(Region()) as region:
-                body(counter and counter.item(from_index(number)))
+            with b.inside(Region(is_loop=True)) as region:
+                body(counter and counter.item(counter.variable(number)))
                 b.site = site
                 if counter and counter.finish:
                     if scope[STOP] is not False:

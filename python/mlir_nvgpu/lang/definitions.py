@@ -119,7 +119,7 @@ def find_definition(function: types.FunctionType) -> Definition | Unsupported | 
         return None
     if len(nodes) != 1:
         return None
-    # `super()` and private names work only in code that Python itself runs.
+    # `super()` works only in code that Python itself runs.
     if "__class__" in code.co_freevars:
         return Unsupported(nodes[0], "super")
     return _check(nodes[0], source_file(function))

@@ -45,8 +45,8 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
+    ast.Is: overrides.is_identical,
+    ast.IsNot: lambda a, b: overrides.negate(overrides.is_identical(a, b)),
     ast.In: overrides.is_in,
     ast.NotIn: lambda value, values: overrides.negate(overrides.is_in(value, values)),
 }

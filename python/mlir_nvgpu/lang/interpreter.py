@@ -4,7 +4,6 @@ import ast
 import functools
 import inspect
 import types
-from collections.abc import Callable
 from typing import Any
 
 from mlir_nvgpu.compiler.diagnostics import Position
@@ -20,25 +19,11 @@ from mlir_nvgpu.lang.definitions import (
     is_library,
 )
 from mlir_nvgpu.lang.expressions import Frame
-from mlir_nvgpu.lang.state import UNSET, Scope, Unusable
+from mlir_nvgpu.lang.state import UNSET, Closure, Scope, Unusable
 from mlir_nvgpu.lang.statements import Statements
 
 _MAX_CALL_DEPTH = 32
 _Parameter = inspect.Parameter
-
-
-class Closure:
-    """A function that is defined inside a kernel."""
-
-    # Control flow looks for state in `__dict__`, which has only the scope.
-    __slots__ = ("__dict__", "_run")
-
-    def __init__(self, run: Callable[[Any, Any], Any], scope: Scope) -> None:
-        self._run = run
-        self.scope = scope
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self._run(arguments, options)
 
 
 class Interpreter(Statements):
@@ -58,7 +43,7 @@ class Interpreter(Statements):
                 definition = find_definition(function)
                 if isinstance(definition, Definition):
                     return self.inline(function, definition, arguments, options)
-        elif hasattr(type(function), "__kernel_function__"):
+        elif hasattr(function, "__kernel_function__"):
             return self.call(function.__kernel_function__, arguments, options)
         elif function is next and self.control.depth:
             raise Misuse("`next` advances once, at compile time, so it cannot depend on run time")

@@ -24,6 +24,14 @@ class Loop(RunTime):
     def __iter__(self) -> Iterator[Any]:
         raise Misuse("these items are known only at run time, so only a `for` statement takes them")
 
+    def enumerated(self, start: Any = 0) -> "Loop":
+        counter = self.counter
+
+        def item(number: Any) -> tuple[Any, Any]:
+            return start + (number - counter.start) // counter.step, counter.item(number)
+
+        return Loop(replace(counter, item=item))
+
     def __reversed__(self) -> "Loop":
         counter = self.counter
         if counter.finish:

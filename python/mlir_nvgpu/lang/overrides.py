@@ -11,10 +11,10 @@ import numpy as np
 from mlir_nvgpu.lang.arithmetic import where
 from mlir_nvgpu.lang.builder import Misuse
 from mlir_nvgpu.lang.conversion import astype, convert
-from mlir_nvgpu.lang.debugging import print_values
+from mlir_nvgpu.lang.debugging import formatted, print_values
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS
-from mlir_nvgpu.lang.loops import run_time_range
-from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile
+from mlir_nvgpu.lang.loops import Loop, run_time_range
+from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile, is_number, kind_of
 
 
 def _to_python(python_type: type, value: Tile) -> Tile:
@@ -56,6 +56,21 @@ def differs(a: Any, b: Any) -> Any:
     return negate(equals(a, b)) if _is_sequence(a) and _is_sequence(b) else a != b
 
 
+def is_identical(a: Any, b: Any) -> Any:
+    """Python has only one True and one False."""
+    are_flags = all(is_number(each) and kind_of(each) == PYTHON_KINDS[bool] for each in (a, b))
+    return a == b if are_flags else a is b
+
+
+def _is_instance(value: Any, classes: Any) -> bool:
+    """A run-time scalar is also what it would be in plain Python."""
+    if isinstance(value, Tile) and not value.shape:
+        example = value.dtype.type(0)
+        if isinstance(example.item() if value.kind.weak else example, classes):
+            return True
+    return isinstance(value, classes)
+
+
 def is_in(value: Any, values: Any) -> Any:
     if _is_run_time(value) or _is_run_time(values):
         return _any(equals(value, each) for each in values)
@@ -79,6 +94,8 @@ def _whole(name: str) -> Callable[[Tile], Tile]:
 
 _ALWAYS: dict[Any, Callable[..., Any]] = {
     print: print_values,
+    # A range stays one, so that a loop over it is not unrolled.
+    reversed: lambda items: items[::-1] if isinstance(items, range) else reversed(items),
     all: _all,
     any: _any,
     max: functools.partial(_extreme, max, operator.gt),
@@ -87,8 +104,13 @@ _ALWAYS: dict[Any, Callable[..., Any]] = {
 _AT_RUN_TIME: dict[Any, Callable[..., Any]] = {
     **{each: functools.partial(_to_python, each) for each in PYTHON_KINDS},
     **{getattr(math, name): _whole(name) for name in ("floor", "ceil", "trunc")},
+    isinstance: _is_instance,
+    str: lambda value: formatted(value, None, ""),
     round: _whole("rint"),
     range: run_time_range,
+    enumerate: lambda items, start=0: (Loop.enumerated if isinstance(items, Loop) else enumerate)(
+        items, start
+    ),
     len: lambda value: value.shape[0] if getattr(value, "shape", ()) else len(value),
     math.pow: lambda a, b: (a * 1.0) ** b,
 }

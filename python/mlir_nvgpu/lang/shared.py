@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from mlir_nvgpu.devices.launch import capability
-from mlir_nvgpu.lang.arrays import Window
 from mlir_nvgpu.lang.builder import Misuse, builder, launch, team
 from mlir_nvgpu.lang.conversion import cast, index
 from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape, element_type, matrix_shape
@@ -14,6 +13,7 @@ from mlir_nvgpu.lang.layouts import Swizzle
 from mlir_nvgpu.lang.loops import Loop, counter_for
 from mlir_nvgpu.lang.teams import require_hopper
 from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile
+from mlir_nvgpu.lang.windows import Window
 
 _ENGINES = {"tma": 90, "cp_async": 80, "registers": 0}  # with the oldest chip for each
 
@@ -113,13 +113,12 @@ class Ring(RunTime):
         if not tiles or (self._tiles and self._tiles != described):
             held = ", ".join(str(kind) for kind, _ in self._tiles) or "at least one tile"
             raise Misuse(f"each fill of this ring needs {held}")
-        is_first, self._tiles = not self._tiles, described
-        ring = self._type("fill")
-        if is_first:
-            site, b.site = b.site, self._site
+        if not self._tiles:
             with b.inside(self._launch.region):
-                b.emit(f"{self._name} = nvgpu.ring.create : {ring}")
-            b.site = site
+                self._tiles, site, b.site = described, b.site, self._site
+                b.emit(f"{self._name} = nvgpu.ring.create : {self._type('fill')}")
+                b.site = site
+        ring = self._type("fill")
         sources = ", ".join(window.memory.name for window in windows)
         corners = ", ".join(f"({', '.join(map(index, window.corner))})" for window in windows)
         dims = [dim for window in windows for dim in window.dims]

@@ -1,6 +1,7 @@
 """The Python state that run-time control flow must carry: variables, items and attributes."""
 
 import dataclasses
+import functools
 import types
 from collections.abc import Callable, Iterable
 from copy import copy
@@ -22,11 +23,26 @@ _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, 
 _PLAIN = (int, float, str, bytes, range, np.generic, np.dtype, types.NoneType, *_CODE)
 
 
+# A kernel's caches, or a logger's, are no part of the program.
+_STATELESS = ("mlir_nvgpu.lang", "logging")
+
+
 class Scope(dict[str, Any]):
     """The variables of one call. `parent` has those of the function around its definition."""
 
     parent: "Scope | None" = None
     variables: frozenset[str] = frozenset()  # all that it may come to have
+
+
+class Closure:
+    """A function that is defined inside a kernel."""
+
+    def __init__(self, run: Callable[[Any, Any], Any], scope: Scope) -> None:
+        self._run = run
+        self.scope = scope
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self._run(arguments, options)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +76,9 @@ def contents(container: Any) -> dict[Any, Any]:
     return dict.fromkeys(container) if isinstance(container, set) else dict(container)
 
 
-def find_containers(roots: Iterable[Any]) -> list[Any]:
+def find_containers(
+    roots: Iterable[Any], on_array: Callable[[Any], None] | None = None
+) -> list[Any]:
     """The lists, sets and dicts that can be reached from `roots`, objects' own among them."""
     found, seen, pending = [], set(), list(roots)
     while pending:
@@ -72,11 +90,17 @@ def find_containers(roots: Iterable[Any]) -> list[Any]:
             found.append(value)
             pending += contents(value).values()
             pending.append(getattr(value, "parent", None))
+        elif isinstance(value, np.ndarray) and on_array:
+            on_array(value)
         elif isinstance(value, tuple):
             pending += value
+        elif isinstance(value, Closure):
+            pending.append(value.scope)
+        elif isinstance(value, functools.partial):
+            pending += value.func, value.args, value.keywords
         elif isinstance(value, types.MethodType):
             pending.append(value.__self__)
-        else:
+        elif not type(value).__module__.startswith(_STATELESS):
             pending.append(getattr(value, "__dict__", None))
     return found
 
@@ -113,16 +137,19 @@ class State:
         return slots
 
     def write(self, slots: Slots) -> None:
-        for container in self._containers:
-            container.clear()
+        wanted: list[dict[Any, Any]] = [{} for _ in self._containers]
         for (number, key), value in slots.items():
-            container = self._containers[number]
+            wanted[number][key] = value
+        for container, entries in zip(self._containers, wanted, strict=True):
+            now = contents(container)
+            # What is unchanged stays untouched, as other threads may be reading it.
+            if now.keys() == entries.keys() and all(now[key] is entries[key] for key in now):
+                continue
+            container.clear()
             if isinstance(container, list):
-                container.append(value)
-            elif isinstance(container, set):
-                container.add(key)
+                container.extend(entries.values())
             else:
-                container[key] = value
+                container.update(entries)
 
     def freeze(self, value: Any, slots: Slots, on_list: Callable[[list[Any]], None]) -> Any:
         """`value` with tuples in place of its lists, as those were in `slots`."""

@@ -103,6 +103,15 @@ def _grid(sizes: tuple[Any, ...], warps: int | None, cluster: tuple[int, ...]) -
     b.emit(f"gpu.launch {' '.join(clauses)} {current.region.text()}")
 
 
+def _block_level(what: str, *, may_repeat: bool = False) -> Launch:
+    current, regions = launch(what), builder().enclosing()
+    if regions[0] is not current.region:
+        raise Misuse(f"{what} belongs to the whole block, so it cannot be inside a role")
+    if not may_repeat and (any(region.is_loop for region in regions) or not builder().may_emit):
+        raise Misuse(f"{what} cannot be in a run-time loop; loop inside it, or over `unrolled`")
+    return current
+
+
 def require_hopper(what: str) -> None:
     if capability(arch := builder().arch) < 90:
         raise Misuse(f"{what} needs sm_90, but the kernel is compiled for {arch}")
@@ -118,9 +127,7 @@ def role(warps: int, *, registers: int | None = None, first: int | None = None) 
 
 @contextmanager
 def _role(warps: int, registers: int | None, first: int | None) -> Iterator[None]:
-    b, current = builder(), launch("a role")
-    if b.regions[-1] is not current.region:
-        raise Misuse("a role must be directly in its grid; put the branch or the loop inside it")
+    b, current = builder(), _block_level("a role")
     first = current.role_warps if first is None else operator.index(first)
     end = first + _count("warps", warps, _MAX_WARPS)
     if first < 0 or end > current.max_warps:
@@ -146,9 +153,8 @@ def sync() -> None:
 def sync_cluster() -> None:
     """Waits for all blocks of the cluster, which then see each other's earlier writes."""
     require_hopper("sync_cluster")
-    b, current = builder(), launch("sync_cluster")
-    if next(region for region in reversed(b.regions) if region.isolated) is not current.region:
-        raise Misuse("all warps of a block take part in sync_cluster, so it cannot be in a role")
+    b = builder()
+    _block_level("sync_cluster", may_repeat=True)
     b.emit("nvgpu.cluster.arrive")
     b.emit("nvgpu.cluster.wait")
 
@@ -169,9 +175,7 @@ class Barrier(RunTime):
     """A meeting point of roles, which opens each time that `warps` warps have come to it."""
 
     def __init__(self, warps: int) -> None:
-        b, current = builder(), launch("a Barrier")
-        if b.regions[-1] is not current.region:
-            raise Misuse("a Barrier must be made directly in its grid")
+        current = _block_level("a Barrier")
         self._threads = WARP_SIZE * _count("warps", warps, current.max_warps)
         current.named_barriers += 1
         self._number = _count("the number of Barriers", current.named_barriers, _NAMED_BARRIERS - 1)

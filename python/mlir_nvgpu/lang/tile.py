@@ -1,5 +1,6 @@
 """The run-time value. Its operators are NumPy's functions, which other modules implement."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
@@ -62,6 +63,10 @@ class Tile(RunTime):
         return len(self.shape)
 
     @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def T(self) -> Any:
         return FUNCTIONS["transpose"](self)
 
@@ -105,7 +110,9 @@ class Tile(RunTime):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             raise Misuse(f"on run-time values, np.{ufunc.__name__} takes only its inputs")
-        return _find(ufunc.__name__)(*inputs)
+        # NumPy's scalars arrive as arrays with no axes.
+        scalars = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs]
+        return _find(ufunc.__name__)(*scalars)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return _find(function.__name__)(*arguments, **options)

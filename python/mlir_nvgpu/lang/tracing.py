@@ -10,7 +10,7 @@ from mlir_nvgpu.compiler.diagnostics import Position, show
 from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.lang import builder
-from mlir_nvgpu.lang.arrays import Array, Memory
+from mlir_nvgpu.lang.arrays import Array
 from mlir_nvgpu.lang.builder import Builder, Misuse
 from mlir_nvgpu.lang.captures import Captures
 from mlir_nvgpu.lang.conversion import as_tile
@@ -19,6 +19,7 @@ from mlir_nvgpu.lang.interpreter import Interpreter
 from mlir_nvgpu.lang.kinds import DType, Kind
 from mlir_nvgpu.lang.teams import MULTIPROCESSORS
 from mlir_nvgpu.lang.tile import Tile, is_number
+from mlir_nvgpu.lang.windows import Memory
 
 
 class Trace(NamedTuple):

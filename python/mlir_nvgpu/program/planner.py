@@ -12,7 +12,7 @@ from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.plan import LaunchPlan, Step
 from mlir_nvgpu.devices.tensor_map import Tiling
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
-from mlir_nvgpu.dialects.arith import CmpIPredicate
+from mlir_nvgpu.dialects.arith import CmpFPredicate, CmpIPredicate
 from mlir_nvgpu.program import interface
 
 # Leaves plain arithmetic and `memref.reinterpret_cast` in place of affine maps and most views.
@@ -51,6 +51,8 @@ def _arithmetic_name(op: ir.Operation) -> str:
     dialect, _, name = op.name.partition(".")
     if op.name == "arith.cmpi":
         return str(CmpIPredicate(op.attributes["predicate"].value))
+    if op.name == "arith.cmpf":
+        return f"f{CmpFPredicate(op.attributes['predicate'].value)}"
     if op.name == "index.cmp":
         # The bindings have no reader for this attribute: #index<cmp_predicate slt>.
         return str(op.attributes["pred"]).removesuffix(">").rpartition(" ")[2]

@@ -167,9 +167,8 @@ def test_attention_keeps_its_softmax_in_registers_and_its_products_in_flight(hea
     assert (resources.spill_bytes, resources.notes, compiled.conversions) == (0, (), [])
     assert not re.search(r"(ld|st)\.shared|ldmatrix", compiled.ptx)
     # Both products start; the exponentials lie between the waits for the first and the second.
-    steps = re.findall(r"wgmma\.commit|wait_group\S* \d|ex2", compiled.ptx)
-    order = " ".join(step[-1] for step in steps)
-    assert re.search(r"t t 1( 2)+ 0", order), order
+    overlapped = re.search(r"DEPBAR.LE gsb0, 0x1(.*?)DEPBAR.LE gsb0, 0x0", compiled.sass, re.S)[1]
+    assert overlapped.count("MUFU.EX2") >= 64
 
 
 def test_the_persistent_gemm_has_no_spills_or_notes():
@@ -227,3 +226,62 @@ def test_layouts_swizzles_and_profiles_draw_themselves(tmp_path):
 def test_a_layout_checks_its_steps(steps):
     with pytest.raises(ValueError, match="power of two along one axis"):
         nl.Layout(steps)
+
+
+def test_roles_after_a_return_on_rows_that_an_array_names():
+    @kernel
+    def ragged(a, b, c, bounds):
+        with nl.grid(3, len(bounds) - 1) as (block, group):
+            first, end = bounds[group] + block * 64, bounds[group + 1]
+            if first >= end:
+                return
+            ring = nl.Ring(1)
+            with nl.role(4):
+                ring.fill(a[first : first + 64, :32], b[group, :32, :16])
+            with nl.role(4):
+                result = nl.dot(*ring.wait())
+                inside = nl.arange(64)[:, None] < end - first
+                c.store((nl.span(first, 64), slice(16)), result, mask=inside)
+
+    a, b, bounds = integers(200, 32), integers(3, 32, 16), np.array([0, 70, 70, 200], np.int32)
+    ragged(a, b, c := np.zeros((200, 16), np.float32), bounds)
+    np.testing.assert_array_equal(c, np.vstack([a[:70] @ b[0], a[70:] @ b[2]]))
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+def test_attention_in_one_team_needs_no_conversion(arch):
+    @nl.kernel(device="emulator", arch=arch)
+    def simple(q, k, v, out):
+        with nl.grid(nl.cdiv(len(q), 64)) as block:
+            rows = nl.span(block * 64, 64)
+            query, peak, total = q[rows, :32], nl.full(64, -np.inf), nl.zeros(64)
+            sums, steps = 0.0, range(0, len(k), 32)
+            for i, (key, value) in nl.pipelined(
+                steps, lambda i: (k[i : i + 32, :32].T, v[i : i + 32, :32])
+            ):
+                scores = query @ key
+                if i + 32 > len(k):
+                    scores = np.where(i + nl.arange(32) < len(k), scores, -np.inf)
+                old, peak = peak, np.maximum(peak, scores.max(axis=1))
+                weights, decay = np.exp(scores - peak[:, None]), np.exp(old - peak)
+                total = total * decay + weights.sum(axis=1)
+                sums = nl.dot(weights.astype(v.dtype), value, sums * decay[:, None])
+            out[rows, :32] = sums / total[:, None]
+
+    q, k, v = np.random.default_rng(0).uniform(-1, 1, (3, 75, 32)).astype(np.float16)
+    simple(q, k, v, out := np.zeros((75, 32), np.float32))
+    weights = np.exp(q.astype(float) @ k.astype(float).T)
+    np.testing.assert_allclose(out, weights @ v / weights.sum(1, keepdims=True), atol=1e-3)
+    assert simple.compile(q, k, v, out).conversions == []
+
+
+def test_tma_stores_in_a_loop_reuse_their_buffer():
+    @kernel
+    def count(out):
+        with nl.grid(1):
+            for i in range(0, out.shape[1], 32):
+                out.store((slice(16), slice(i, i + 32)), nl.arange(32) + i, tma=True)
+
+    count(out := np.zeros((10, 100), np.int32))
+    np.testing.assert_array_equal(out, np.tile(np.arange(100), (10, 1)))
+    assert "global.shared::cta" in count.compile(out).ptx

@@ -197,3 +197,34 @@ def test_a_write_to_a_read_only_array_is_found_on_its_python_line():
     with pytest.raises(nv.KernelError) as caught:
         fill(np.frombuffer(bytes(256), np.int32))
     assert caught.value.location == (__file__, fill.__wrapped__.__code__.co_firstlineno + 3)
+
+
+@pytest.mark.parametrize("start", [-20, -3, 0, 5, 9, 2**40])
+def test_other_fills_what_lies_outside(start):
+    @kernel
+    def window(x, starts, out):
+        with nl.grid(1):
+            i, j = starts[0], starts[1]
+            out[:4, :8] = x.load(slice(j, j + 4), slice(i, i + 8), other=-1)
+            out[4, :8] = x.load(i, slice(-2, 6), other=-1)
+
+    x = np.arange(27).reshape(3, 9)
+    window(x, np.array([start, -1]), out := np.zeros((5, 8), int))
+    padded, at = np.pad(x, 30, constant_values=-1), 30 + min(start, 20)
+    np.testing.assert_array_equal(out, [*padded[29:33, at : at + 8], padded[at, 28:36]])
+
+
+def test_a_gathers_axes_are_in_numpys_order():
+    def pick(x, at):
+        return x[1, :4, at], x[:4, 1, at], x[at, 1, :4], x[1][:4, at], x[2, -3:-1, at]
+
+    @kernel
+    def gather(x, out):
+        with nl.grid(1):
+            for place, tile in enumerate(pick(x, 3 - nl.arange(4, np.int32))):
+                out[place, :4, : tile.shape[1]] = tile
+
+    x = np.arange(125).reshape(5, 5, 5)
+    gather(x, out := np.zeros((5, 4, 4), int))
+    for result, expected in zip(out, pick(x, 3 - np.arange(4)), strict=True):
+        np.testing.assert_array_equal(result[:, : expected.shape[1]], expected)

@@ -340,3 +340,49 @@ def test_what_the_host_cannot_do():
         peek.options(arch="sm_80").compile(np.zeros(1))
     with pytest.raises(RuntimeError, match="only inside a function marked with @kernel"):
         nl.zeros(4)
+
+
+@same_as_python
+def test_run_time_scalars_pass_for_pythons_own(n):
+    kinds = isinstance(n, int), isinstance(n / 2, int), isinstance(np.int8(n), np.integer)
+    truths = (n > 3) is True, (n > 3) is not (n > 5), n is None, bool(np.float32(2) < n)
+    return sum(value << place for place, value in enumerate([*kinds, *truths]))
+
+
+@refused("a role cannot be in a run-time loop", "nl.role")
+def test_roles_in_a_loop(n, x):
+    for _ in range(2):
+        with nl.role(2):
+            pass
+
+
+def test_a_kernel_calls_another_and_checks_floats_in_its_plan():
+    @nl.kernel(device="emulator")
+    def fill(out, value: float):
+        assert 0 <= value < 1
+        with nl.grid(1):
+            out[()] = value
+
+    @nl.kernel(device="emulator")
+    def twice(first, second, value: float):
+        fill(first, value)
+        fill(second, value / 2)
+
+    compiled = twice.compile(first := np.zeros(()), second := np.zeros(()), 0.5)
+    fill(first, 0.75)
+    assert twice.compile(first, second, 0.5) is compiled and compiled["twice"].plan is not None
+    twice(first, second, 0.5)
+    assert (first, second) == (0.5, 0.25)
+    for value in (1.0, -0.1, np.nan):
+        with pytest.raises(nv.KernelError, match="0 <= value < 1"):
+            twice(first, second, value)
+
+
+@same_as_python
+def test_ranges_can_be_reversed_and_numbered(n):
+    total = 0
+    for place, i in enumerate(reversed(range(2, 3 * n, 4)), start=1):
+        total += place * i
+    for i in reversed(range(5000)):
+        total = (total * 3 + i) % 1009
+    return total

@@ -25,7 +25,8 @@ _EXPRESSIONS = {
     **{
         name: f"{{a}} {sign} {{b}}"
         for name, sign in {
-            **{"addf": "+", "subf": "-", "mulf": "*", "divf": "/"},
+            **{"addf": "+", "subf": "-", "mulf": "*", "divf": "/", "foeq": "==", "fune": "!="},
+            **{f"fo{name}": sign for name, sign in _COMPARISONS.items()},
             **{f"s{name}": sign for name, sign in _COMPARISONS.items()},
         }.items()
     },

@@ -1,0 +1,106 @@
+"""The memory behind an array, and the places of tiles in it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlir_nvgpu.devices.storage import Storage
+from mlir_nvgpu.lang.arithmetic import clip, combine_terms, terms_of
+from mlir_nvgpu.lang.builder import Misuse, builder
+from mlir_nvgpu.lang.conversion import astype, from_index, index, integer
+from mlir_nvgpu.lang.kinds import BOOL, INT32, DType, Shape
+from mlir_nvgpu.lang.shaping import positions
+
+
+def stored_dtype(dtype: DType) -> DType:
+    return np.dtype(np.uint8) if dtype == BOOL else dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    name: str
+    type: str
+    storage: Storage
+    sizes: tuple[Any, ...]
+
+    @staticmethod
+    def of_argument(name: str, storage: Storage) -> "Memory":
+        dims = (f"memref.dim {name}, {index(axis)} : {storage.ir}" for axis in range(storage.rank))
+        sizes = tuple(from_index(builder().pure(dim)) for dim in dims)
+        return Memory(name, storage.ir, storage, sizes)
+
+    @property
+    def dtype(self) -> DType:
+        return self.storage.dtype
+
+    def at(self, indices: Any) -> str:
+        return f"{self.name}[{', '.join(map(index, indices))}]"
+
+
+class Window(NamedTuple):
+    """Where a tile lies: its corner, and the dimension that each of its axes runs along."""
+
+    memory: Memory
+    corner: tuple[Any, ...]
+    dims: tuple[int, ...]
+    shape: Shape
+
+    def transposed(self) -> "Window":
+        return self._replace(dims=self.dims[::-1], shape=self.shape[::-1])
+
+    @property
+    def text(self) -> str:
+        return f"{self.memory.at(self.corner)} dims {[-1, -1, *self.dims][-2:]}"
+
+    def suits_tma(self) -> bool:
+        storage = self.memory.storage
+        if not storage.is_aligned or storage.unit_axis not in self.dims or storage.rank > 5:
+            return False
+        start = terms_of(self.corner[storage.unit_axis])
+        factors = (self.shape[self.dims.index(storage.unit_axis)], *start.values())
+        has_whole_rows = self.shape[1 - self.dims.index(storage.unit_axis)] % 8 == 0
+        return has_whole_rows and all(
+            factor * storage.dtype.itemsize % 16 == 0 for factor in factors
+        )
+
+    def is_inside(self) -> Any:
+        """Which elements are in the array. Each takes one comparison of 32 bits for each axis."""
+        inside: Any = True
+        for dim, (corner, size) in enumerate(zip(self.corner, self.memory.sizes, strict=True)):
+            if dim not in self.dims:
+                inside = inside & (astype(corner, np.uint64) < astype(size, np.uint64))
+        for axis, dim in enumerate(self.dims):
+            start, length = integer(self.corner[dim], "an index"), self.shape[axis]
+            first = astype(clip(-start, 0, length), np.uint32)
+            end = astype(clip(self.memory.sizes[dim] - start, 0, length), np.uint32)
+            places = astype(positions(self.shape, axis, INT32), np.uint32)
+            inside = inside & (places - first < end - first)
+        return inside
+
+    def indices(self) -> list[Any]:
+        """The index of each element, along each dimension."""
+        indices = list(self.corner)
+        for axis, dim in enumerate(self.dims):
+            indices[dim] = indices[dim] + positions(self.shape, axis)
+        return indices
+
+
+def span(start: Any, length: int) -> slice:
+    """The slice `start : start + length`."""
+    return slice(start, start + length)
+
+
+def length_of(entry: slice) -> int:
+    if entry.step is not None or entry.stop is None:
+        raise Misuse("a slice of an array needs a stop, and takes no step; or index it with a tile")
+    start = 0 if entry.start is None else entry.start
+    for bound in (start, entry.stop):
+        integer(bound, "the bound of a slice")
+    terms = combine_terms((entry.stop, 1), (start, -1))
+    if terms.keys() != {""} or terms[""] < 1:
+        raise Misuse(
+            "a slice loads or stores a tile, so its length must be a positive constant, as in "
+            "x[i : i + 128]; what lies outside the array is zero"
+        )
+    return terms[""]
