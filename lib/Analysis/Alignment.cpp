@@ -50,6 +50,9 @@ static int64_t getAssertedDivisor(Value size, Operation *user) {
 }
 
 bool nv::hasAlignedRows(Value memref) {
+  if (auto corner = memref.getDefiningOp<memref::SubViewOp>())
+    return corner.hasZeroOffset() && corner.hasUnitStride() &&
+           corner.getDroppedDims().none() && hasAlignedRows(corner.getSource());
   auto argument = dyn_cast<BlockArgument>(memref);
   auto type = dyn_cast<MemRefType>(memref.getType());
   auto function =

@@ -146,7 +146,7 @@ static bool isSameInAllThreads(Operation *op) {
         cast<MemRefType>(op->getResultTypes()[0]).getMemorySpace());
   if (isa<gpu::BlockIdOp, gpu::GridDimOp, gpu::ClusterIdOp, gpu::ClusterDimOp,
           gpu::ClusterBlockIdOp, gpu::ClusterDimBlocksOp,
-          gpu::DynamicSharedMemoryOp, MBarrierCreateOp>(op))
+          gpu::DynamicSharedMemoryOp, MBarrierCreateOp, LocateTileOp>(op))
     return true;
   return op->getNumRegions() == 0 && !hasEffect<MemoryEffects::Write>(op) &&
          llvm::is_contained(

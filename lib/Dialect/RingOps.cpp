@@ -39,6 +39,14 @@ LogicalResult RingWaitOp::inferReturnTypes(MLIRContext *,
   return success();
 }
 
+LogicalResult LocateTileOp::inferReturnTypes(MLIRContext *context,
+                                             std::optional<Location>,
+                                             Adaptor adaptor,
+                                             SmallVectorImpl<Type> &types) {
+  types.assign(adaptor.getCounts().size(), IndexType::get(context));
+  return success();
+}
+
 static LogicalResult verifyTeam(Operation *op) {
   if (op->getRegion(0).front().back().getOperandTypes() != op->getResultTypes())
     return op->emitOpError("must yield the types of its results");

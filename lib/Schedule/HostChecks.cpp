@@ -116,6 +116,12 @@ void nv::assertDisjoint(OpBuilder &outer, Location loc, Value written,
            root.getDefiningOp<memref::GetGlobalOp>();
   };
   Value a = getRoot(written), b = getRoot(other);
+  // Nothing may write a constant.
+  if (auto global = b.getDefiningOp<memref::GetGlobalOp>();
+      global && SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
+                    global, global.getNameAttr())
+                    .getConstant())
+    return;
   if (a != b && isWhole(a) && isWhole(b) && (isFresh(a) || isFresh(b)))
     return;
   ImplicitLocOpBuilder builder(loc, outer);

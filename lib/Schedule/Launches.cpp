@@ -56,47 +56,6 @@ static void moveBuffersToDevice(RewriterBase &rewriter, gpu::LaunchOp launch) {
   }
 }
 
-/// The numbers of this block's tile. They are i32, as 64-bit division is slow.
-static SmallVector<Value> findTile(ImplicitLocOpBuilder &builder, Value block,
-                                   ArrayRef<Value> counts, Value band) {
-  auto narrow = [&](Value value) {
-    return builder.createOrFold<arith::IndexCastUIOp>(builder.getI32Type(),
-                                                      value);
-  };
-  auto times = [&](Value a, Value b) {
-    return builder.createOrFold<arith::MulIOp>(a, b);
-  };
-  Value rest = narrow(block);
-  auto take = [&](Value count) {
-    Value number = builder.createOrFold<arith::RemUIOp>(rest, count);
-    rest = builder.createOrFold<arith::DivUIOp>(rest, count);
-    return number;
-  };
-  SmallVector<Value> tile(counts.size());
-  size_t batches = counts.size() < 2 ? counts.size() : counts.size() - 2;
-  if (batches != counts.size()) {
-    Value rows = narrow(counts[batches]), columns = narrow(counts.back());
-    Value batch;
-    if (batches) {
-      Value own = take(times(rows, columns));
-      batch = std::exchange(rest, own);
-    }
-    band = builder.createOrFold<arith::MinUIOp>(band, rows);
-    Value place = take(times(band, columns));
-    Value top = times(std::exchange(rest, place), band);
-    Value down = take(builder.createOrFold<arith::MinUIOp>(
-        builder.createOrFold<arith::SubIOp>(rows, top), band));
-    tile[batches] = builder.createOrFold<arith::AddIOp>(top, down);
-    tile.back() = std::exchange(rest, batch);
-  }
-  for (size_t dim = batches; dim--;)
-    tile[dim] = dim ? take(narrow(counts[dim])) : rest;
-  for (Value &number : tile)
-    number =
-        arith::IndexCastUIOp::create(builder, builder.getIndexType(), number);
-  return tile;
-}
-
 Verdict nv::mapToBlocks(RewriterBase &rewriter, Operation *op, int64_t warps,
                         int64_t band) {
   Operation *container = getContainer(op);
@@ -129,9 +88,9 @@ Verdict nv::mapToBlocks(RewriterBase &rewriter, Operation *op, int64_t warps,
   gpu::LaunchOp launch = createLaunch(builder, blocks, warps * kWarpSize);
   if (Attribute checked = tiles->getAttr(kCheckedAttr))
     launch->setAttr(kCheckedAttr, checked);
-  SmallVector<Value> tile =
-      findTile(builder, launch.getBlockIds().x, counts,
-               arith::ConstantIntOp::create(builder, band, 32));
+  ValueRange tile =
+      LocateTileOp::create(builder, launch.getBlockIds().x, counts, band)
+          .getResults();
   rewriter.eraseOp(tiles.getTerminator());
   rewriter.inlineBlockBefore(tiles.getBody(), &*builder.getInsertionPoint(),
                              tile);

@@ -13,15 +13,23 @@ using namespace mlir::nv;
 
 constexpr int64_t kProducerRegisters = 40, kConsumerRegisters = 232;
 
-/// The op that gives an operand of a dot, before any casts.
-static Operation *getOrigin(Value tile) {
+int64_t nv::getConsumerBudget(int64_t threads) {
+  // The block starts with an even share for each thread, in steps of 8.
+  int64_t all = threads + kWarpgroupSize;
+  int64_t pool = llvm::alignDown(kRegistersPerBlock / all, 8) * all -
+                 kProducerRegisters * kWarpgroupSize;
+  return std::min<int64_t>(llvm::alignDown(pool / threads, 8),
+                           kConsumerRegisters);
+}
+
+Operation *nv::getOrigin(Value tile) {
   Operation *op = tile.getDefiningOp();
   while (isa_and_nonnull<CastOpInterface, TileReadOp>(op))
     op = op->getOperand(0).getDefiningOp();
   return op;
 }
 
-static RingWaitOp findWait(Operation *dot) {
+RingWaitOp nv::findWait(Operation *dot) {
   return dyn_cast_or_null<RingWaitOp>(dot ? getOrigin(dot->getOperand(0))
                                           : nullptr);
 }
@@ -255,15 +263,7 @@ Verdict nv::specializeWarps(RewriterBase &rewriter, Operation *&op,
     RoleOp::ensureTerminator(role.getRegion(), builder, role.getLoc());
     return role;
   };
-  // The block starts with an even share for each thread, in steps of 8.
-  int64_t pool =
-      llvm::alignDown(kRegistersPerBlock / (threads + kWarpgroupSize), 8) *
-          (threads + kWarpgroupSize) -
-      kProducerRegisters * kWarpgroupSize;
-  RoleOp consumers =
-      createRole(0, warps,
-                 std::min<int64_t>(llvm::alignDown(pool / threads, 8),
-                                   kConsumerRegisters));
+  RoleOp consumers = createRole(0, warps, getConsumerBudget(threads));
   for (Operation &inner : llvm::make_early_inc_range(
            llvm::make_range(body.begin(), consumers->getIterator())))
     if (!isa<RingCreateOp>(inner))
@@ -283,5 +283,35 @@ Verdict nv::specializeWarps(RewriterBase &rewriter, Operation *&op,
   builder.setInsertionPoint(launch);
   launch.getBlockSizeXMutable().assign(
       arith::ConstantIndexOp::create(builder, threads + kWarpgroupSize));
+  return std::nullopt;
+}
+
+Verdict nv::storeWithTma(RewriterBase &rewriter, Operation *&op) {
+  if (Verdict verdict = keepInRegisters(rewriter, op); verdict || !op)
+    return verdict;
+  auto launch = op->getParentOfType<gpu::LaunchOp>();
+  if (!launch || !launch->hasAttr(kCheckedAttr))
+    return refuse(op, "its kernel is not from tile_result and map_to_blocks");
+  launch.walk([&](TileStoreOp store) {
+    Window window = store.getWindow();
+    Position shape = getTileShape(store.getTile().getType())
+                         .transposedIf(!window.getMinorAxis());
+    auto isOther = [&](Operation *user) {
+      // Teams that take turns each have a copy of the store.
+      return launch->isProperAncestor(user) && user != store &&
+             !(isa<TileStoreOp>(user) && user->getParentOfType<RoleOp>() !=
+                                             store->getParentOfType<RoleOp>());
+    };
+    store.setTma(
+        isOutside(window.memref, launch) &&
+        window.indices.size() <= kMaxTmaRank &&
+        !llvm::is_contained(window.dims, -1) &&
+        shape.column *
+                getStorageBits(window.memref.getType().getElementType()) %
+                (kChunkBytes * 8) ==
+            0 &&
+        shape.row % kSwizzleRows == 0 &&
+        llvm::none_of(getAllUsers(getRoot(window.memref)), isOther));
+  });
   return std::nullopt;
 }

@@ -87,6 +87,13 @@ void assertDisjoint(OpBuilder &builder, Location loc, Value written,
 /// of memory.
 void keepTilesInRegisters(RewriterBase &rewriter, Operation *kernel);
 
+/// The op that gives an operand of a dot, before any casts.
+Operation *getOrigin(Value tile);
+/// Null unless the dot reads a ring.
+RingWaitOp findWait(Operation *dot);
+/// The registers of each of `threads` that work beside a producer warpgroup.
+int64_t getConsumerBudget(int64_t threads);
+
 /// The ops that use a buffer or a view of it, the views among them, last first.
 SmallVector<Operation *> getAllUsers(Value buffer);
 

@@ -103,10 +103,20 @@ Verdict nv::useTensorCores(RewriterBase &rewriter, Operation *&op,
   TileDotOp::Properties before = dot.getProperties();
   choice.applyTo(dot, options);
   std::optional<std::string> misfit = dot.findMisfit();
-  if (!misfit)
-    return std::nullopt;
-  dot.getProperties() = before;
-  return refuse(op, *misfit);
+  if (misfit) {
+    dot.getProperties() = before;
+    return refuse(op, *misfit);
+  }
+  if (options.addsInF32 && dot.getType().getElementType().isF32()) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    Value zeros =
+        arith::ConstantOp::create(builder, builder.getZeroAttr(dot.getType()));
+    builder.setInsertionPointAfter(op);
+    auto sum = arith::AddFOp::create(builder, dot.getC(), dot);
+    rewriter.replaceAllUsesExcept(dot, sum, sum);
+    dot.getCMutable().set(zeros);
+  }
+  return std::nullopt;
 }
 
 /// Loops over tiles of `shape` and steps of `k`, with the sums in registers.
@@ -213,7 +223,7 @@ Verdict nv::rewriteAsDots(RewriterBase &rewriter, Operation *op,
                               {&shape.column, contraction.n},
                               {&k, contraction.k}})
     if (ranges[loop] > 0)
-      *extent = std::min<int64_t>(*extent, llvm::PowerOf2Ceil(ranges[loop]));
+      *extent = std::min<int64_t>(*extent, ranges[loop]);
   Choice choice;
   Type sumType = contraction.getResultType();
   if (choice.make(op, options, a, b, sumType, shape, k))
@@ -242,11 +252,12 @@ Verdict nv::rewriteAsDots(RewriterBase &rewriter, Operation *op,
     builder.createBlock(&team->getRegion(0));
     builder.setInsertionPoint(YieldOp::create(builder));
   }
-  choice.applyTo(createLoops(builder, contraction, sumType,
-                             {std::max(shape.row, choice.unit.row),
-                              std::max(shape.column, choice.unit.column)},
-                             std::max(k, choice.k)),
-                 options);
+  choice.applyTo(
+      createLoops(builder, contraction, sumType,
+                  {int64_t(llvm::alignTo(shape.row, choice.unit.row)),
+                   int64_t(llvm::alignTo(shape.column, choice.unit.column))},
+                  llvm::alignTo(k, choice.k)),
+      options);
   rewriter.eraseOp(op);
   return std::nullopt;
 }

@@ -310,6 +310,29 @@ Value Assignment::materialize(Value tile, LayoutAttr layout, Operation *user) {
   return made[{tile, layout, user->getBlock()}] = copy->getResult(0);
 }
 
+/// A load of part sectors becomes a wider one and a conversion, unless it makes
+/// copies or goes straight to the tensor cores.
+static void widen(TileLoadOp load) {
+  Team team = Team::of(load);
+  LayoutAttr layout = getLayout(load.getType());
+  if (team.isEachWarp ||
+      !isGlobalSpace(load.getMemref().getType().getMemorySpace()) ||
+      layout.getHeldShape(getTileShape(load.getType())).getArea()
+              << team.getBits() !=
+          load.getType().getNumElements() ||
+      llvm::any_of(load->getUses(), [](OpOperand &use) {
+        return isa<TileDotOp>(use.getOwner()) && use.getOperandNumber() < 2;
+      }))
+    return;
+  OpBuilder builder(load->getNextNode());
+  auto converted =
+      TileConvertLayoutOp::create(builder, load.getLoc(), load.getType(), load);
+  load.getTile().replaceAllUsesExcept(converted, converted);
+  load.getTile().setType(withLayout(
+      load.getType(), getStoreLayout(layout, load.getType(),
+                                     load.getWindow().getMinorAxis(), team)));
+}
+
 LogicalResult Assignment::apply() {
   SmallVector<Operation *> replaced;
   SmallVector<std::pair<OpOperand *, LayoutAttr>> demands;
@@ -332,6 +355,11 @@ LogicalResult Assignment::apply() {
   for (Operation *op : llvm::reverse(replaced))
     if (op->use_empty())
       op->erase();
+  kernel->walk([&](TileLoadOp load) {
+    if (!named.contains(load) &&
+        !llvm::any_of(load->getUsers(), llvm::IsaPred<TileConvertLayoutOp>))
+      widen(load);
+  });
   kernel->walk([](TileConvertLayoutOp op) {
     if (op.getSource().getType() == op.getType())
       op.getTile().replaceAllUsesWith(op.getSource());

@@ -52,6 +52,10 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
   }
   int64_t blocks = llvm::product_of(cluster),
           releasers = std::max<int64_t>(releasing.count(), 1) * blocks;
+  // Of teams that skip, one reads each slot.
+  for (Operation *user : op->getUsers())
+    if (isa<RingSkipOp>(user))
+      releasers = Team::of(user).warps * blocks;
   if (!usesMBarriers(op))
     return;
   auto barriers = builder.getType<MBarrierGroupType>(
@@ -99,6 +103,22 @@ std::pair<Value, Value> RingLowering::advance(TeamBuilder &builder,
       builder.select(wraps, builder.apply<arith::XOrIOp>(isOdd, 1), isOdd),
       counter.isOdd);
   return {slot, isOdd};
+}
+
+void RingLowering::skip(TeamBuilder &builder, Value count) {
+  int64_t stages = type.getStages();
+  Value distance = builder.createOrFold<arith::IndexCastUIOp>(
+      builder.getI32Type(), builder.apply<arith::RemUIOp>(count, 2 * stages));
+  for (const Counter &counter : {awaited, released}) {
+    Value end =
+        builder.add(memref::LoadOp::create(builder, counter.slot), distance);
+    Value laps = builder.add(memref::LoadOp::create(builder, counter.isOdd),
+                             builder.apply<arith::DivUIOp>(end, stages));
+    memref::StoreOp::create(builder, builder.apply<arith::RemUIOp>(end, stages),
+                            counter.slot);
+    memref::StoreOp::create(builder, builder.apply<arith::AndIOp>(laps, 1),
+                            counter.isOdd);
+  }
 }
 
 SharedTile RingLowering::getTile(TeamBuilder &builder, Value slot,

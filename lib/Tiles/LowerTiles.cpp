@@ -100,7 +100,7 @@ void Lowering::lower(Operation *op) {
       })
       .Case([&](TileStoreOp op) {
         if (op.getTma())
-          return storeWithTma(builder, kernel, op);
+          return lowerTmaStore(builder, teams[builder.team.op], kernel, op);
         storeTile(builder, alignment, op.getWindow(),
                   builder.read(op.getTile()));
       })
@@ -152,6 +152,9 @@ void Lowering::lower(Operation *op) {
         TeamState &state = teams[builder.team.op];
         lowerTurn(builder, op, state.firstTurnBarrier,
                   !std::exchange(state.hasTakenTurn, true));
+      })
+      .Case([&](RingSkipOp op) {
+        rings[op.getRing()]->skip(builder, op.getCount());
       })
       .Case([&](RingCreateOp op) {
         rings[op] = std::make_unique<RingLowering>(builder, op);
@@ -319,10 +322,11 @@ LogicalResult nv::lowerTiles(Operation *kernel) {
   SmallVector<Operation *> kernels{kernel};
   while (!kernels.empty()) {
     kernel = kernels.pop_back_val();
-    if (failed(chooseLayouts(kernel)) || failed(repackSources(kernel, kernels)))
+    if (failed(chooseLayouts(kernel)))
       return failure();
     splitEpilogues(kernel);
-    if (failed(Lowering(kernel).run()))
+    if (failed(repackSources(kernel, kernels)) ||
+        failed(Lowering(kernel).run()))
       return failure();
   }
   return success();

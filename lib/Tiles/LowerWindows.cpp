@@ -31,6 +31,15 @@ static int64_t getExtent(const Window &window, Position shape, int64_t dim) {
                                  : 1;
 }
 
+/// As an i32, which compares in one instruction. No tile is as long as the
+/// limit.
+static Value clamp(TeamBuilder &builder, Value distance) {
+  distance = builder.apply<arith::MinSIOp>(
+      builder.apply<arith::MaxSIOp>(distance, 0), 1 << 20);
+  return builder.createOrFold<arith::IndexCastOp>(builder.getI32Type(),
+                                                  distance);
+}
+
 Cursor::Cursor(TeamBuilder &builder, const Window &start, Position shape,
                ArrayRef<Position> steps, Value condition)
     : builder(builder), window(start), predicate(condition) {
@@ -41,7 +50,11 @@ Cursor::Cursor(TeamBuilder &builder, const Window &start, Position shape,
       size = builder.createOrFold<memref::DimOp>(window.memref, dim);
     if (axis < 2) {
       index = builder.add(index, builder.getDistance(steps, axis));
-      sizes[axis] = size;
+      if (size)
+        ranges[axis] = {
+            clamp(builder,
+                  builder.apply<arith::SubIOp>(builder.index(0), index)),
+            clamp(builder, builder.apply<arith::SubIOp>(size, index))};
     } else if (size) {
       predicate = builder.both(
           predicate, builder.compare(CmpIPredicate::ult, index, size));
@@ -56,9 +69,12 @@ Cursor::Place Cursor::getPlace(int axis, int64_t distance) {
     return place;
   if (window.dims[axis] >= 0)
     place.index = builder.add(window.indices[window.dims[axis]], distance);
-  if (sizes[axis])
+  if (auto [first, end] = ranges[axis]; end) {
+    Value own = builder.i32(distance),
+          isAfter = builder.compare(CmpIPredicate::sge, own, first);
     place.isInside =
-        builder.compare(CmpIPredicate::ult, place.index, sizes[axis]);
+        builder.both(builder.compare(CmpIPredicate::slt, own, end), isAfter);
+  }
   if (axis == 0)
     place.isInside = builder.both(place.isInside, predicate);
   return place;
@@ -81,13 +97,11 @@ Value Cursor::countInside(Position element, int axis, int64_t run) {
   Value inside = isInside(element);
   if (!inside)
     return {};
-  Value count = builder.index(run);
-  if (sizes[axis])
-    count = builder.apply<arith::MinUIOp>(
-        builder.apply<arith::SubIOp>(sizes[axis],
-                                     getPlace(axis, element[axis]).index),
-        count);
-  return builder.select(inside, count, builder.index(0));
+  Value count = builder.i32(run);
+  if (Value end = ranges[axis].second)
+    count =
+        builder.apply<arith::MinSIOp>(builder.add(end, -element[axis]), count);
+  return builder.toIndex(builder.select(inside, count, builder.i32(0)));
 }
 
 /// The number of elements from the memref's aligned pointer to `indices`.

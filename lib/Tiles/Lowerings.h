@@ -34,8 +34,8 @@ private:
   TeamBuilder &builder;
   Window window;
   Value predicate;
-  /// Null along an axis that needs no test.
-  std::array<Value, 2> sizes;
+  /// The distances that are inside; null along an axis that needs no test.
+  std::array<std::pair<Value, Value>, 2> ranges;
   std::map<std::pair<int, int64_t>, Place> places;
 };
 
@@ -109,7 +109,8 @@ Value createTensorMap(Operation *launch, Location loc, Value memref,
 void forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
                 ValueRange indices, int64_t shares, Value share,
                 function_ref<void(Value, ValueRange)> copy);
-void storeWithTma(TeamBuilder &builder, Operation *launch, TileStoreOp op);
+void lowerTmaStore(TeamBuilder &builder, TeamState &state, Operation *launch,
+                   TileStoreOp op);
 
 class RingLowering {
 public:
@@ -118,6 +119,7 @@ public:
   void fill(TeamBuilder &builder, AlignmentAnalysis &alignment, RingFillOp op);
   void wait(TeamBuilder &builder, RingWaitOp op);
   void release(TeamBuilder &builder);
+  void skip(TeamBuilder &builder, Value count);
 
 private:
   /// A slot's number, and whether it is on an odd lap, in local variables.

@@ -44,19 +44,31 @@ static TileDotOp overlap(scf::ForOp loop) {
     return {};
 
   ImplicitLocOpBuilder builder(release.getLoc(), release);
-  auto releaseIf = [&](arith::CmpIPredicate predicate, Value bound) {
-    Value holds =
-        arith::CmpIOp::create(builder, predicate, loop.getLowerBound(), bound);
-    OpBuilder(scf::IfOp::create(builder, holds).thenYield()).clone(*release);
+  auto compare = [&](arith::CmpIPredicate predicate, Value bound) {
+    return arith::CmpIOp::create(builder, predicate, loop.getLowerBound(),
+                                 bound);
   };
-  releaseIf(arith::CmpIPredicate::ne, loop.getInductionVar());
+  Value isLater = compare(arith::CmpIPredicate::ne, loop.getInductionVar());
+  OpBuilder(scf::IfOp::create(builder, isLater).thenYield()).clone(*release);
   for (Operation *fill : fills)
     fill->moveBefore(release);
-  builder.setInsertionPointAfter(loop);
-  releaseIf(loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
-                                  : arith::CmpIPredicate::slt,
-            loop.getUpperBound());
-  release.erase();
+
+  // ptxas serialises all wgmma if the way round the loop joins it before the
+  // wait.
+  builder.setInsertionPoint(loop);
+  auto runs = scf::IfOp::create(builder, loop.getResultTypes(),
+                                compare(loop.getUnsignedCmp()
+                                            ? arith::CmpIPredicate::ult
+                                            : arith::CmpIPredicate::slt,
+                                        loop.getUpperBound()),
+                                /*withElseRegion=*/true);
+  loop->replaceAllUsesWith(runs);
+  builder.setInsertionPointToStart(runs.elseBlock());
+  scf::YieldOp::create(builder, loop.getInitArgs());
+  builder.setInsertionPointToStart(runs.thenBlock());
+  Operation *yield = scf::YieldOp::create(builder, loop.getResults());
+  loop->moveBefore(yield);
+  release->moveBefore(yield);
   return dot;
 }
 

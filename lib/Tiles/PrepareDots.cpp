@@ -78,6 +78,16 @@ LogicalResult nv::prepareDots(Operation *kernel) {
              << "wgmma needs whole warpgroups of 4 warps, but the team is "
                 "warps "
              << team.first << " to " << team.first + team.warps - 1;
+    Position held =
+        getSumLayout(dot, false).getHeldShape(getTileShape(dot.getType()));
+    if (int64_t registers =
+            held.getArea() * dot.getType().getElementTypeBitWidth() / 32;
+        registers > kRegistersPerThread)
+      return dot.emitOpError()
+             << "gives each thread " << registers
+             << " registers of sums, but it has " << kRegistersPerThread
+             << "; use a smaller tile, or more warpgroups on a side that is a "
+                "power of two";
     prepareWgmma(builder, dot);
     return success();
   });

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include <map>
 
 using namespace mlir;
@@ -31,10 +32,16 @@ public:
         order(order), element(source.getType().getElementType()),
         chunk(kChunkBytes * 8 / getStorageBits(element)) {}
 
-  Value run(SmallVectorImpl<Operation *> &added);
+  /// Without `added`, what stands in for an unsuitable memref is one element.
+  Value run(SmallVectorImpl<Operation *> *added);
+
+  /// Null if the memref is promised to be.
+  Value isSuitable;
 
 private:
   Value reorder();
+  Value copyAlways(SmallVectorImpl<Operation *> &added);
+  Value allocate(Value count);
   Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
   Value get(OpFoldResult value) {
     return getValueOrCreateConstantIndexOp(*this, getLoc(), value);
@@ -51,8 +58,7 @@ private:
   }
   Value view(Value base, Value offset, ArrayRef<Value> sizes,
              ArrayRef<Value> strides);
-  Operation *launchCopy(Value isSuitable, Value destination,
-                        ArrayRef<Value> sizes);
+  Operation *launchCopy(Value destination, ArrayRef<Value> sizes);
 
   Operation *launch;
   TypedValue<MemRefType> source;
@@ -71,6 +77,11 @@ static Order getOrder(const Window &window, int minorAxis) {
   return order;
 }
 
+/// A kernel gets a copy of its own, whose address the host does not know.
+static bool isGlobal(Value memref) {
+  return memref.getDefiningOp<memref::GetGlobalOp>();
+}
+
 static bool isPromisedSuitable(TypedValue<MemRefType> memref,
                                const Order &order) {
   return hasAlignedRows(memref) &&
@@ -83,7 +94,7 @@ static bool isKnownSuitable(TypedValue<MemRefType> memref, const Order &order) {
   MemRefType type = memref.getType();
   auto [strides, offset] = type.getStridesAndOffset();
   int64_t chunk = kChunkBytes * 8 / getStorageBits(type.getElementType());
-  return llvm::is_sorted(order) && type.hasStaticShape() &&
+  return !isGlobal(memref) && llvm::is_sorted(order) && type.hasStaticShape() &&
          type.getNumElements() && strides.pop_back_val() == 1 && offset >= 0 &&
          offset % chunk == 0 && llvm::all_of(strides, [&](int64_t stride) {
            return stride > 0 && stride % chunk == 0;
@@ -103,8 +114,7 @@ Value Repacker::view(Value base, Value offset, ArrayRef<Value> sizes,
       base, OpFoldResult(offset), SmallVector<OpFoldResult>(sizes), mixed);
 }
 
-Operation *Repacker::launchCopy(Value isSuitable, Value destination,
-                                ArrayRef<Value> sizes) {
+Operation *Repacker::launchCopy(Value destination, ArrayRef<Value> sizes) {
   size_t rank = sizes.size();
   auto getExtent = [&](size_t dim) {
     return index(dim + 2 < rank ? 1 : kCopiedExtent);
@@ -136,6 +146,34 @@ Operation *Repacker::launchCopy(Value isSuitable, Value destination,
   return copy;
 }
 
+Value Repacker::allocate(Value count) {
+  Value buffer = create<gpu::AllocOp>(
+                     MemRefType::get(ShapedType::kDynamic, element, AffineMap(),
+                                     source.getType().getMemorySpace()),
+                     Type(), ValueRange(), count, ValueRange())
+                     .getMemref();
+  InsertionGuard guard(*this);
+  setInsertionPointAfter(launch);
+  create<gpu::DeallocOp>(Type(), ValueRange(), buffer);
+  return buffer;
+}
+
+Value Repacker::copyAlways(SmallVectorImpl<Operation *> &added) {
+  SmallVector<Value> sizes, padded, packed;
+  int64_t count = 1;
+  for (int64_t dim : llvm::reverse(order)) {
+    int64_t size = std::max<int64_t>(source.getType().getDimSize(dim), 1),
+            room = llvm::alignTo(size, sizes.empty() ? chunk : 1);
+    sizes.insert(sizes.begin(), index(size));
+    padded.insert(padded.begin(), index(room));
+    packed.insert(packed.begin(), index(std::exchange(count, count * room)));
+  }
+  isSuitable = create<arith::ConstantIntOp>(0, 1);
+  Value copy = allocate(index(count));
+  added.push_back(launchCopy(view(copy, index(0), padded, packed), padded));
+  return view(copy, index(0), sizes, packed);
+}
+
 Value Repacker::reorder() {
   auto parts = create<memref::ExtractStridedMetadataOp>(source);
   SmallVector<Value> sizes, strides;
@@ -146,16 +184,17 @@ Value Repacker::reorder() {
   return view(parts.getBaseBuffer(), parts.getOffset(), sizes, strides);
 }
 
-Value Repacker::run(SmallVectorImpl<Operation *> &added) {
+Value Repacker::run(SmallVectorImpl<Operation *> *added) {
   if (isPromisedSuitable(source, order))
     return reorder();
+  if (isGlobal(source))
+    return copyAlways(*added);
   auto parts = create<memref::ExtractStridedMetadataOp>(source);
   Value offset = parts.getOffset();
   Value start = create<memref::ExtractAlignedPointerAsIndexOp>(source);
   Value excess = apply<arith::AddIOp>(
       start, apply<arith::MulIOp>(offset, index(kChunkBytes / chunk)));
-  Value isSuitable =
-      equals(apply<arith::AndIOp>(excess, index(kChunkBytes - 1)), 0);
+  isSuitable = equals(apply<arith::AndIOp>(excess, index(kChunkBytes - 1)), 0);
   auto require = [&](Value condition) {
     isSuitable = apply<arith::AndIOp>(isSuitable, condition);
   };
@@ -186,19 +225,14 @@ Value Repacker::run(SmallVectorImpl<Operation *> &added) {
     }
     count = apply<arith::MulIOp>(count, padded[dim]);
   }
-  Value copy = create<gpu::AllocOp>(
-                   MemRefType::get(ShapedType::kDynamic, element, AffineMap(),
-                                   source.getType().getMemorySpace()),
-                   Type(), ValueRange(), select(isSuitable, index(0), count),
-                   ValueRange())
-                   .getMemref();
-  added.push_back(
-      launchCopy(isSuitable, view(copy, index(0), padded, packed), padded));
   Value own = view(parts.getBaseBuffer(), offset, sizes, strides);
-  Value chosen = select(isSuitable, own, view(copy, index(0), sizes, packed));
-  setInsertionPointAfter(launch);
-  create<gpu::DeallocOp>(Type(), ValueRange(), copy);
-  return chosen;
+  if (!added)
+    llvm::fill(sizes, index(1));
+  Value copy =
+      allocate(select(isSuitable, index(0), added ? count : index(chunk)));
+  if (added)
+    added->push_back(launchCopy(view(copy, index(0), padded, packed), padded));
+  return select(isSuitable, own, view(copy, index(0), sizes, packed));
 }
 
 static LogicalResult checkUnwritten(RingFillOp fill, Operation *kernel) {
@@ -215,7 +249,11 @@ static LogicalResult checkUnwritten(RingFillOp fill, Operation *kernel) {
   return failure(result.wasInterrupted());
 }
 
-static LogicalResult prepareTmaStore(TileStoreOp store, Operation *kernel) {
+/// What the host has made for each memref and order: the view, and the test.
+using Views = std::map<std::pair<void *, Order>, std::pair<Value, Value>>;
+
+static LogicalResult checkTmaStore(TileStoreOp store, Operation *kernel,
+                                   const LaneIndexing &lanes) {
   Window window = store.getWindow();
   int axis = window.getMinorAxis();
   int64_t rank = window.indices.size(),
@@ -224,14 +262,11 @@ static LogicalResult prepareTmaStore(TileStoreOp store, Operation *kernel) {
   if (!isa<gpu::LaunchOp>(kernel) || Team::of(store).isEachWarp ||
       kernel->isAncestor(window.memref.getParentBlock()->getParentOp()) ||
       rank > kMaxTmaRank || llvm::is_contained(order, -1) ||
-      !(isPromisedSuitable(window.memref, order) ||
-        isKnownSuitable(window.memref, order)))
+      isGlobal(window.memref))
     return store.emitOpError(
-        "with tma needs a memref of rank 2 to 5 from outside a gpu.launch, "
-        "whose rows are known to be contiguous and aligned to 16 bytes");
+        "with tma needs a memref of rank 2 to 5 from outside a gpu.launch");
   Position shape = getTileShape(store.getTile().getType());
-  int64_t start =
-      LaneIndexing(kernel).get(window.indices[order.back()]).getDivisor();
+  int64_t start = lanes.get(window.indices[order.back()]).getDivisor();
   if ((start | shape[axis]) * bytes % kChunkBytes ||
       shape[!axis] % kSwizzleRows)
     return store.emitOpError(
@@ -242,23 +277,56 @@ static LogicalResult prepareTmaStore(TileStoreOp store, Operation *kernel) {
         kernel->isProperAncestor(user) && !(other && other.getTma()) &&
         !isa<memref::DimOp>(user))
       return user->emitOpError("uses a buffer that its kernel stores with tma");
+  return success();
+}
+
+static void guardTmaStore(TileStoreOp store, Operation *kernel, Views &views) {
+  Window window = store.getWindow();
+  int64_t rank = window.indices.size(), axis = window.getMinorAxis();
+  Order order = getOrder(window, axis);
   if (isKnownSuitable(window.memref, order))
-    return success();
-  SmallVector<Operation *> none;
-  store.getMemrefMutable().set(
-      Repacker(store.getLoc(), kernel, window.memref, order).run(none));
+    return;
+  auto &[view, isSuitable] = views[{window.memref.getAsOpaquePointer(), order}];
+  if (!view) {
+    Repacker repacker(store.getLoc(), kernel, window.memref, order);
+    view = repacker.run(nullptr);
+    isSuitable = repacker.isSuitable;
+  }
+  if (isSuitable) {
+    OpBuilder builder(store);
+    auto choice = scf::IfOp::create(builder, store.getLoc(), isSuitable,
+                                    /*withElseRegion=*/true);
+    cast<TileStoreOp>(OpBuilder(choice.elseYield()).clone(*store))
+        .setTma(false);
+    store->moveBefore(choice.thenYield());
+  }
+  store.getMemrefMutable().set(view);
   store.getIndicesMutable().assign(llvm::map_to_vector(
       order, [&](int64_t dim) { return window.indices[dim]; }));
   store.setDims(ArrayRef<int64_t>{rank - 1 - axis, rank - 2 + axis});
+}
+
+static LogicalResult prepareTmaStores(Operation *kernel) {
+  SmallVector<TileStoreOp> stores;
+  kernel->walk([&](TileStoreOp store) {
+    if (store.getTma())
+      stores.push_back(store);
+  });
+  if (stores.empty())
+    return success();
+  LaneIndexing lanes(kernel);
+  for (TileStoreOp store : stores)
+    if (failed(checkTmaStore(store, kernel, lanes)))
+      return failure();
+  Views views;
+  for (TileStoreOp store : stores)
+    guardTmaStore(store, kernel, views);
   return success();
 }
 
 LogicalResult nv::repackSources(Operation *kernel,
                                 SmallVectorImpl<Operation *> &added) {
-  WalkResult stores = kernel->walk([&](TileStoreOp store) -> WalkResult {
-    return store.getTma() ? prepareTmaStore(store, kernel) : success();
-  });
-  if (stores.wasInterrupted())
+  if (failed(prepareTmaStores(kernel)))
     return failure();
   SmallVector<RingFillOp> fills;
   kernel->walk([&](RingFillOp fill) { fills.push_back(fill); });
@@ -301,7 +369,7 @@ LogicalResult nv::repackSources(Operation *kernel,
       Value &source = repacked[{window.memref.getAsOpaquePointer(), order}];
       if (!source)
         source =
-            Repacker(fill.getLoc(), kernel, window.memref, order).run(added);
+            Repacker(fill.getLoc(), kernel, window.memref, order).run(&added);
       fill.getSourcesMutable()[number].set(source);
       for (auto [dim, from] : llvm::enumerate(order))
         fill.getIndicesMutable()[number][dim].set(window.indices[from]);

@@ -1,5 +1,6 @@
 // A bias and a residual can take as many registers as the sums that they are
 // added to. So what leads to a store is done for one strip after another.
+// That also keeps the shared memory of a TMA store small.
 
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
@@ -10,7 +11,8 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-constexpr int64_t kLoadedRegisters = 32;
+constexpr int64_t kLoadedRegisters = 32, kStagedBytes = 16384,
+                  kStagedExtent = 32;
 
 namespace {
 struct Epilogue {
@@ -22,7 +24,8 @@ struct Epilogue {
         op->getNumResults() != 1 ||
         !(op->hasTrait<OpTrait::Elementwise>() ||
           isa<TileLoadOp, TileBroadcastOp, TileConvertLayoutOp,
-              arith::ConstantOp, tensor::SplatOp>(op))) {
+              arith::ConstantOp, tensor::SplatOp>(op)) ||
+        !canMove(op)) {
       inputs.insert(tile);
     } else if (!ops.contains(op)) {
       for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
@@ -31,22 +34,24 @@ struct Epilogue {
     }
   }
 
-  /// Whether the loads can be done again, at the store and strip by strip.
-  bool canMoveLoads() {
-    for (Operation *op : ops) {
-      auto load = dyn_cast<TileLoadOp>(op);
-      if (!load)
-        continue;
-      if (getRoot(load.getMemref()) == getRoot(store.getMemref()) &&
-          !(load.getWindow() == store.getWindow() &&
-            getTileShape(load.getType()) ==
-                getTileShape(store.getTile().getType())))
+  /// Whether `op` can run again, at the store and strip by strip.
+  bool canMove(Operation *op) {
+    if (auto load = dyn_cast<TileLoadOp>(op);
+        load && getRoot(load.getMemref()) == getRoot(store.getMemref()) &&
+        !(load.getWindow() == store.getWindow() &&
+          getTileShape(load.getType()) ==
+              getTileShape(store.getTile().getType())))
+      return false;
+    for (; op != store; op = op->getNextNode())
+      if (!isa<TileLoadOp>(op) && !isMemoryEffectFree(op))
         return false;
-      for (; op != store; op = op->getNextNode())
-        if (!isa<TileLoadOp>(op) && !isMemoryEffectFree(op))
-          return false;
-    }
     return true;
+  }
+
+  int64_t countStagedBytes(Position parts) {
+    Type tile = store.getTile().getType();
+    return store.getTma() * cut(tile, parts).getArea() *
+           getRegisterBits(getTileElementType(tile)) / 8;
   }
 
   static Position cut(Type tile, Position parts) {
@@ -60,6 +65,10 @@ struct Epilogue {
       return getLayout(tile.getType()).fits(cut(tile.getType(), parts));
     };
     Position shape = getTileShape(store.getTile().getType());
+    for (int axis : {0, 1})
+      if (store.getTma() && parts[axis] > 1 &&
+          shape[axis] % (parts[axis] * kStagedExtent))
+        return false;
     return shape.row % parts.row == 0 && shape.column % parts.column == 0 &&
            llvm::all_of(inputs, fitsStrip) &&
            llvm::all_of(
@@ -133,17 +142,18 @@ void nv::splitEpilogues(Operation *kernel) {
   kernel->walk([&](TileStoreOp store) { stores.push_back(store); });
   for (TileStoreOp store : stores) {
     Epilogue epilogue(store);
-    if (store.getTma() || epilogue.inputs.empty() || !epilogue.canMoveLoads())
-      continue;
+    auto getExcess = [&](Position parts) {
+      // Without sums beside them, the loads have all the registers.
+      int64_t loaded =
+          epilogue.inputs.empty() ? 0 : epilogue.countLoadedRegisters(parts);
+      return std::max(loaded, kLoadedRegisters) +
+             std::max(epilogue.countStagedBytes(parts), kStagedBytes);
+    };
     Position parts{1, 1};
     for (int axis : {1, 0})
-      while (epilogue.countLoadedRegisters(parts) > kLoadedRegisters) {
-        Position more = parts + Position::along(axis, parts[axis]);
-        if (!epilogue.fits(more) || epilogue.countLoadedRegisters(more) ==
-                                        epilogue.countLoadedRegisters(parts))
-          break;
+      for (Position more = parts; more[axis] *= 2,
+                    epilogue.fits(more) && getExcess(more) < getExcess(parts);)
         parts = more;
-      }
     if (parts.getArea() == 1)
       continue;
     for (int64_t strip = 0; strip < parts.getArea(); ++strip)

@@ -155,6 +155,9 @@ static LogicalResult checkRingUser(Operation *op) {
   auto fill = dyn_cast<RingFillOp>(op);
   for (Operation *user : op->getOperand(0).getUsers()) {
     Team other = Team::of(user);
+    if (isa<RingSkipOp>(op) && !isa<RingFillOp>(user) &&
+        other.warps != team.warps)
+      return op->emitOpError("leaves slots to a team of another size");
     bool isApart = other.first >= team.first + team.warps ||
                    team.first >= other.first + other.warps;
     if (isa<RingFillOp>(user) == bool(fill) && (fill || !isApart) &&
@@ -222,7 +225,7 @@ LogicalResult nv::checkTeams(Operation *kernel) {
     if (isa<RingCreateOp>(op) &&
         (op->getParentOp() != kernel || team.isEachWarp))
       return op->emitOpError("must be at the top level of its kernel");
-    if (isa<RingFillOp, RingWaitOp, RingReleaseOp>(op) &&
+    if (isa<RingFillOp, RingWaitOp, RingReleaseOp, RingSkipOp>(op) &&
         failed(checkRingUser(op)))
       return failure();
     if (isa<TurnTakeOp>(op) && team.warps > kWarpgroupWarps &&

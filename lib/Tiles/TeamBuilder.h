@@ -69,6 +69,11 @@ struct TeamState {
   int64_t barrier = 0, firstTurnBarrier = 0;
   bool hasTakenTurn = false;
   int64_t scratch = 0, scratchBytes = 0;
+  /// Two buffers that TMA stores take in turn, and the variable that says which
+  /// is next.
+  int64_t staging = 0, stagingBytes = 0;
+  Value nextStaging;
+  DenseMap<std::pair<Value, Type>, Value> storeMaps;
 };
 
 class TeamBuilder : public ImplicitLocOpBuilder {

@@ -70,7 +70,38 @@ void nv::forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
     }
 }
 
-void nv::storeWithTma(TeamBuilder &builder, Operation *launch, TileStoreOp op) {
+static void waitForReads(TeamBuilder &builder) {
+  builder.when(builder.isLeader(), [&] {
+    TmaStoreWaitOp::create(builder, uint64_t(0), /*read=*/true);
+  });
+}
+
+/// The start of the buffer that the store before the last has used.
+static Value takeStaging(TeamBuilder &builder, TeamState &state,
+                         int64_t bytes) {
+  if (!state.nextStaging) {
+    OpBuilder::InsertionGuard guard(builder);
+    Region &body = builder.team.op->getRegion(0);
+    builder.setInsertionPointToStart(&body.front());
+    state.nextStaging = memref::AllocaOp::create(
+        builder, MemRefType::get({}, builder.getI32Type()));
+    memref::StoreOp::create(builder, builder.i32(0), state.nextStaging);
+    // Shared memory goes when the block does.
+    builder.setInsertionPoint(body.back().getTerminator());
+    waitForReads(builder);
+  }
+  bytes = llvm::alignTo(bytes, kMaxSwizzlePeriod);
+  if (bytes > state.stagingBytes)
+    state.staging = builder.arena.allocate(2 * (state.stagingBytes = bytes));
+  Value half = memref::LoadOp::create(builder, state.nextStaging);
+  memref::StoreOp::create(builder, builder.apply<arith::XOrIOp>(half, 1),
+                          state.nextStaging);
+  return builder.add(builder.apply<arith::MulIOp>(half, state.stagingBytes),
+                     state.staging);
+}
+
+void nv::lowerTmaStore(TeamBuilder &builder, TeamState &state,
+                       Operation *launch, TileStoreOp op) {
   Registers registers = builder.read(op.getTile());
   Type element = op.getTile().getType().getElementType();
   int axis = op.getWindow().getMinorAxis();
@@ -78,19 +109,14 @@ void nv::storeWithTma(TeamBuilder &builder, Operation *launch, TileStoreOp op) {
   auto type = SharedTileType::get(
       op.getContext(), registers.shape.row, registers.shape.column, element,
       !axis, getEvenPart(rowBytes | kWidestSwizzle), kChunkBytes);
-  SharedTile tile(type, builder.i32(builder.arena.allocate(type.getBytes())));
-  Value map = createTensorMap(launch, op.getLoc(), op.getMemref(), type, 1);
-  auto waitForReads = [&] {
-    builder.when(builder.isLeader(), [&] {
-      TmaStoreWaitOp::create(builder, uint64_t(0), /*read=*/true);
-    });
-  };
-  if (op->getParentOp() != builder.team.op) {
-    waitForReads();
-    builder.sync();
-  }
+  SharedTile tile(type, takeStaging(builder, state, type.getBytes()));
+  Value &map = state.storeMaps[{op.getMemref(), type}];
+  if (!map)
+    map = createTensorMap(launch, op.getLoc(), op.getMemref(), type, 1);
   tile.write(builder, registers, /*hasStMatrix=*/true);
   FenceProxyAsyncOp::create(builder);
+  // So one barrier both publishes this buffer and frees the other.
+  waitForReads(builder);
   builder.sync();
   builder.when(builder.isLeader(), [&] {
     forEachBox(builder, map, tile, op.getIndices(), 1, Value(),
@@ -102,8 +128,4 @@ void nv::storeWithTma(TeamBuilder &builder, Operation *launch, TileStoreOp op) {
     TmaStoreCommitOp::create(builder);
   });
   WarpBarrierOp::create(builder);
-  // Shared memory goes when the block does.
-  builder.setInsertionPoint(
-      builder.team.op->getRegion(0).back().getTerminator());
-  waitForReads();
 }

@@ -58,7 +58,14 @@ STEP(SpecializeWarpsOp, specializeWarps(rewriter, op, getBudgetRegisters()))
 STEP(UseMmaSyncOp,
      useTensorCores(rewriter, op,
                     {DotUnit::MMA_SYNC, getTf32(), getArch(), getShape()}))
-STEP(UseWgmmaOp, useTensorCores(rewriter, op, {DotUnit::WGMMA, getTf32()}))
+STEP(UseWgmmaOp,
+     useTensorCores(rewriter, op,
+                    {DotUnit::WGMMA, getTf32(), {}, {}, getAddInF32()}))
+STEP(SplitAcrossBlocksOp, splitReduction(rewriter, op, getBlocks()))
+STEP(ShareInClusterOp, shareInCluster(rewriter, op, getBlocks()))
+STEP(MakePersistentOp, makePersistent(rewriter, op, getBlocks()))
+STEP(TakeTurnsOp, takeTurns(rewriter, op))
+STEP(StoreWithTmaOp, storeWithTma(rewriter, op))
 STEP(OffloadOp, offload(rewriter, op))
 
 void OffloadOp::getEffects(

@@ -10,6 +10,8 @@ namespace mlir::nv {
 void addFloatExpansions(RewritePatternSet &patterns);
 void addGpuExpansions(RewritePatternSet &patterns);
 
+void addTileOrderExpansion(RewritePatternSet &patterns);
+
 } // namespace mlir::nv
 
 #endif

@@ -98,6 +98,43 @@ def NVGPU_RingReleaseOp : NVGPU_TileLevelOp<"ring.release"> {
   let assemblyFormat = "$ring attr-dict `:` type($ring)";
 }
 
+def NVGPU_RingSkipOp : NVGPU_TileLevelOp<"ring.skip"> {
+  let summary = "Leaves the next slots of a ring to another team";
+  let description = [{
+    Teams of one size can share the reading of a ring. Each holds no slot when it skips, and
+    waits for its next one only after the others have waited for theirs.
+
+    ```mlir
+    func.func @example(%ring: !nvgpu.ring<4, tma, [<64x64xf16>]>, %steps: index) {
+      nvgpu.ring.skip %ring, %steps : <4, tma, [<64x64xf16>]>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Ring:$ring, Index:$count);
+  let assemblyFormat = "$ring `,` $count attr-dict `:` type($ring)";
+}
+
+def NVGPU_LocateTileOp : NVGPU_Op<"locate_tile", [NoMemoryEffect, InferTypeOpAdaptor]> {
+  let summary = "Finds the tile that has a number";
+  let description = [{
+    There are `counts` tiles along each dimension, under 2^31 in all. In the last two dimensions
+    the numbers go down `band` rows before they move right, so that blocks that run together share
+    operands in L2.
+
+    ```mlir
+    func.func @example(%number: index, %rows: index, %columns: index) {
+      %row, %column = nvgpu.locate_tile %number in [%rows, %columns] band 8
+      return
+    }
+    ```
+  }];
+  let arguments = (ins Index:$number, Variadic<Index>:$counts,
+                       ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1024>]>:$band);
+  let results = (outs Variadic<Index>:$tile);
+  let assemblyFormat = "$number `in` ` ` `[` $counts `]` `band` $band attr-dict";
+}
+
 defvar TeamTraits = [RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">,
                      NoRegionArguments];
 

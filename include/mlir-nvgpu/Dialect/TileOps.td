@@ -49,9 +49,9 @@ def NVGPU_TileStoreOp : NVGPU_TileOp<"store"> {
     buffer happen in their order. Two arguments of a kernel are taken not to overlap, unless each
     index names the same element in both.
 
-    With `tma` (sm_90) the tile goes through shared memory, and on in the background. The memref
-    must then be one that a ring could read as it lies, and the kernel may access each of its
-    elements only once, and only in this way.
+    With `tma` (sm_90) the tile goes through shared memory, and on in the background. The kernel
+    may then access each element of the memref only once, and only in this way. A memref that a
+    ring would have to repack is stored to in the usual way.
 
     ```mlir
     func.func @example(%tile: tensor<64x32xf16>, %c: memref<?x?xf16>, %i: index, %j: index) {

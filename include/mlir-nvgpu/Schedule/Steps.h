@@ -29,11 +29,18 @@ Verdict pipelineRing(RewriterBase &rewriter, Operation *&op, int64_t stages);
 Verdict specializeWarps(RewriterBase &rewriter, Operation *&op,
                         bool budgetsRegisters);
 
+Verdict splitReduction(RewriterBase &rewriter, Operation *&op, int64_t blocks);
+Verdict shareInCluster(RewriterBase &rewriter, Operation *&op, int64_t blocks);
+Verdict makePersistent(RewriterBase &rewriter, Operation *&op, int64_t blocks);
+Verdict takeTurns(RewriterBase &rewriter, Operation *&op);
+Verdict storeWithTma(RewriterBase &rewriter, Operation *&op);
+
 struct TensorCoreOptions {
   DotUnit unit;
   bool tf32;
   std::optional<StringRef> arch = {};
   std::optional<ArrayRef<int64_t>> shape = {};
+  bool addsInF32 = false;
 };
 
 Verdict useTensorCores(RewriterBase &rewriter, Operation *&op,

@@ -72,6 +72,14 @@ def KeepInRegistersOp : NVGPU_Step<"keep_in_registers", (ins UnitAttr:$narrow_su
   }];
 }
 
+def SplitAcrossBlocksOp : NVGPU_Step<"split_reduction", (ins CountUpTo<65536>:$blocks)> {
+  let summary = "Shares the loop over K out, so that about `blocks` blocks run";
+  let description = [{
+    The host picks the number of parts. Each part's sums go to a temporary buffer, and a second
+    kernel adds them in order and does the fused ops. It comes before `promote_to_shared`.
+  }];
+}
+
 def PromoteToSharedOp : NVGPU_Step<"promote_to_shared"> {
   let summary = "Passes the operands of a contraction through a ring in shared memory";
   let description = "The ring has one stage. The steps on rings take this one first if need be.";
@@ -97,14 +105,41 @@ def SpecializeWarpsOp : NVGPU_Step<"specialize_warps", (ins UnitAttr:$budget_reg
   }];
 }
 
+def ShareInClusterOp : NVGPU_Step<"share_in_cluster", (ins CountUpTo<8>:$blocks)> {
+  let summary = "Makes a cluster of `blocks` tiles in a column, which load B once for all (sm_90)";
+  let description = "The ring is filled with TMA, and the band is a multiple of `blocks`.";
+}
+
+def MakePersistentOp : NVGPU_Step<"make_persistent", (ins CountUpTo<65536>:$blocks)> {
+  let summary = "Launches at most `blocks` blocks, which loop over the tiles";
+  let description = [{
+    With one block for each multiprocessor, a producer loads the next tile while the last is stored.
+  }];
+}
+
+def TakeTurnsOp : NVGPU_Step<"take_turns"> {
+  let summary = "Gives every second tile of a persistent block to a second team of consumers";
+  let description = [{
+    One team multiplies while the other stores. It comes after `specialize_warps` and
+    `make_persistent`, and uses named barriers 1 and 2.
+  }];
+}
+
+def StoreWithTmaOp : NVGPU_Step<"store_with_tma"> {
+  let summary = "Stores the results of a contraction's kernel with TMA, without waiting";
+}
+
 def UseMmaSyncOp : NVGPU_Step<"use_mma_sync", MmaSyncOptions> {
   let summary = "Multiplies with `mma.sync`";
   let description = "The options are those of `rewrite_matmul_as_mma_sync`.";
 }
 
-def UseWgmmaOp : NVGPU_Step<"use_wgmma", (ins UnitAttr:$tf32)> {
+def UseWgmmaOp : NVGPU_Step<"use_wgmma", (ins UnitAttr:$tf32, UnitAttr:$add_in_f32)> {
   let summary = "Multiplies with wgmma";
-  let description = "f32 runs as tf32x3, or as tf32 with `tf32`.";
+  let description = [{
+    f32 runs as tf32x3, or as tf32 with `tf32`. With `add_in_f32`, each step's product starts from
+    zero and is added outside the tensor core, whose sums of fp8 keep only about 14 bits.
+  }];
 }
 
 def OffloadOp : NVGPU_PayloadStep<"offload"> {

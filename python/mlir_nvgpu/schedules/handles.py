@@ -120,6 +120,10 @@ class Contraction(Handle):
         """Keeps the sums in registers: in f32 for 16-bit floats, unless `narrow_sums`."""
         return self._step("keep_in_registers", narrow_sums=narrow_sums)
 
+    def split_reduction(self, blocks: int) -> Self:
+        """Shares K out so that about `blocks` blocks run. A second kernel adds the parts."""
+        return self._step("split_reduction", blocks=blocks)
+
     def promote_to_shared(self) -> Self:
         """Passes A and B through a ring of swizzled tiles in shared memory."""
         return self._step("promote_to_shared")
@@ -143,14 +147,31 @@ class Contraction(Handle):
             self._require("sm_90a", "specialize_warps", "leave budget_registers out")
         return self._step("specialize_warps", budget_registers=budget_registers)
 
+    def share_in_cluster(self, blocks: int = 2) -> Self:
+        """Lets `blocks` tiles in a column load their B once, with TMA's multicast."""
+        return self._step("share_in_cluster", blocks=blocks)
+
+    def make_persistent(self, blocks: int) -> Self:
+        """Launches at most `blocks` blocks, which loop over the tiles."""
+        return self._step("make_persistent", blocks=blocks)
+
+    def take_turns(self) -> Self:
+        """Adds a second team of consumers, which multiplies while the first stores."""
+        return self._step("take_turns")
+
+    def store_with_tma(self) -> Self:
+        """Stores the results through shared memory, in the background."""
+        self._require("sm_90", "store_with_tma", "leave it out")
+        return self._step("store_with_tma")
+
     def use_mma_sync(self, *, shape: Sequence[int] | None = None, tf32: bool = False) -> Self:
         """`shape` is the instruction's M, N and K. f32 runs as tf32x3, unless `tf32`."""
         return self._step("use_mma_sync", arch=self.target.arch, shape=shape, tf32=tf32)
 
-    def use_wgmma(self, *, tf32: bool = False) -> Self:
-        """f32 runs as tf32x3, unless `tf32`."""
+    def use_wgmma(self, *, tf32: bool = False, add_in_f32: bool = False) -> Self:
+        """f32 runs as tf32x3, unless `tf32`. `add_in_f32` keeps long sums of fp8 accurate."""
         self._require("sm_90a", "use_wgmma", "take use_mma_sync")
-        return self._step("use_wgmma", tf32=tf32)
+        return self._step("use_wgmma", tf32=tf32, add_in_f32=add_in_f32)
 
 
 class Payload(Handle):

@@ -1,0 +1,319 @@
+// The steps that change which block, or which team, gets which tile.
+
+#include "Structured.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+using arith::CmpIPredicate;
+
+/// A part of K has at least this many steps, to pay for filling the ring.
+constexpr int64_t kLeastSteps = 4;
+
+namespace {
+struct IndexBuilder : ImplicitLocOpBuilder {
+  explicit IndexBuilder(Operation *op)
+      : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
+  template <typename Op>
+  Value apply(Value a, Value b) {
+    return createOrFold<Op>(a, b);
+  }
+  template <typename Op>
+  Value apply(Value a, int64_t b) {
+    return apply<Op>(a, index(b));
+  }
+  Value countSteps(scf::ForOp loop) {
+    return apply<arith::CeilDivUIOp>(
+        apply<arith::SubIOp>(loop.getUpperBound(), loop.getLowerBound()),
+        loop.getStep());
+  }
+  void when(CmpIPredicate predicate, Value a, Value b,
+            function_ref<void()> body) {
+    InsertionGuard guard(*this);
+    setInsertionPoint(
+        create<scf::IfOp>(create<arith::CmpIOp>(predicate, a, b)).thenYield());
+    body();
+  }
+};
+} // namespace
+
+/// Checks that `op` is a dot in a kernel from `map_to_blocks`. Null if it is
+/// gone.
+static Verdict findLaunch(RewriterBase &rewriter, Operation *&op,
+                          gpu::LaunchOp &launch) {
+  if (Verdict verdict = keepInRegisters(rewriter, op); verdict || !op)
+    return verdict;
+  launch = op->getParentOfType<gpu::LaunchOp>();
+  if (!launch || !launch->hasAttr(kCheckedAttr))
+    return refuse(op, "its kernel is not from tile_result and map_to_blocks");
+  return std::nullopt;
+}
+
+/// The loop over the block's tiles that holds `op`, if there is one.
+static scf::ForOp findTileLoop(Operation *op, gpu::LaunchOp launch) {
+  for (Operation *user : launch.getGridSize().x.getUsers())
+    if (isa<scf::ForOp>(user) && user->isAncestor(op))
+      return cast<scf::ForOp>(user);
+  return {};
+}
+
+/// The loop over K, if it is directly in `parent` and the same for all tiles.
+/// Its constants are made again outside the kernel.
+static scf::ForOp findSumLoop(Operation *dot, Operation *parent,
+                              gpu::LaunchOp launch) {
+  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+  if (!loop || loop->getParentOp() != parent || loop.getNumResults() != 1)
+    return {};
+  for (OpOperand &bound :
+       loop->getOpOperands().take_front(loop.getNumControlOperands()))
+    if (std::optional<int64_t> constant = getConstantIntValue(bound.get()))
+      bound.set(IndexBuilder(launch).index(*constant));
+    else if (!isOutside(bound.get(), launch))
+      return {};
+  return loop;
+}
+
+Verdict nv::splitReduction(RewriterBase &rewriter, Operation *&op,
+                           int64_t blocks) {
+  gpu::LaunchOp launch;
+  if (Verdict verdict = findLaunch(rewriter, op, launch); verdict || !op)
+    return verdict;
+  auto a = dyn_cast_or_null<TileLoadOp>(getOrigin(op->getOperand(0)));
+  if (!a)
+    return refuse(op, "it has a ring already; split before promote_to_shared");
+  scf::ForOp loop = findSumLoop(op, launch, launch);
+  if (!loop || loop.getResultTypes() != op->getResultTypes())
+    return refuse(
+        op, "it is not in one loop over K; take tile_reduction first, and "
+            "make_persistent afterwards");
+
+  IndexBuilder builder(launch);
+  auto type = cast<RankedTensorType>(op->getResultTypes()[0]);
+  Value tiles = launch.getGridSizeX(), steps = builder.countSteps(loop);
+  Value parts = builder.apply<arith::DivUIOp>(
+      builder.index(blocks), builder.apply<arith::MaxUIOp>(tiles, 1));
+  parts = builder.apply<arith::MinUIOp>(
+      parts, builder.apply<arith::DivUIOp>(steps, kLeastSteps));
+  parts = builder.apply<arith::MaxUIOp>(parts, 1);
+  Value length = builder.apply<arith::MulIOp>(
+      builder.apply<arith::CeilDivUIOp>(steps, parts), loop.getStep());
+  Value all = builder.apply<arith::MulIOp>(parts, tiles),
+        rows = builder.index(type.getDimSize(0));
+  // A short M leaves most rows of the tile empty.
+  if (isOutside(a.getMemref(), launch))
+    rows =
+        builder.apply<arith::MinUIOp>(builder.createOrFold<memref::DimOp>(
+                                          a.getMemref(), a.getWindow().dims[0]),
+                                      rows);
+  Value partial =
+      gpu::AllocOp::create(
+          builder,
+          MemRefType::get(
+              {ShapedType::kDynamic, ShapedType::kDynamic, type.getDimSize(1)},
+              type.getElementType()),
+          Type(), ValueRange(), ValueRange{all, rows}, ValueRange())
+          .getMemref();
+  Value zero = builder.index(0);
+
+  IRMapping mapping;
+  builder.setInsertionPointAfter(launch);
+  auto finish = cast<gpu::LaunchOp>(builder.clone(*launch, mapping));
+  finish.setFunction("add_parts");
+  gpu::DeallocOp::create(builder, Type(), ValueRange(), partial);
+  auto copy = cast<scf::ForOp>(mapping.lookup(loop.getOperation()));
+  builder.setInsertionPoint(copy);
+  auto adding = scf::ForOp::create(builder, finish.getBlockIds().x, all, tiles,
+                                   copy.getInitArgs());
+  builder.setInsertionPointToStart(adding.getBody());
+  Value part = TileLoadOp::create(
+      builder, type, partial, ValueRange{adding.getInductionVar(), zero, zero},
+      DenseI64ArrayAttr());
+  Value before = adding.getRegionIterArg(0);
+  scf::YieldOp::create(builder,
+                       type.getElementType().isFloat()
+                           ? builder.apply<arith::AddFOp>(before, part)
+                           : builder.apply<arith::AddIOp>(before, part));
+  copy->replaceAllUsesWith(adding);
+  copy.erase();
+
+  launch.getGridSizeXMutable().assign(all);
+  launch.walk([&](TileStoreOp store) { rewriter.eraseOp(store); });
+  Value block = launch.getBlockIds().x;
+  builder.setInsertionPointToStart(&launch.getBody().front());
+  auto tile = arith::RemUIOp::create(builder, block, tiles);
+  block.replaceAllUsesExcept(tile, tile);
+  Value first = builder.apply<arith::AddIOp>(
+      loop.getLowerBound(),
+      builder.apply<arith::MulIOp>(builder.apply<arith::DivUIOp>(block, tiles),
+                                   length));
+  loop.setLowerBound(first);
+  loop.setUpperBound(builder.apply<arith::MinSIOp>(
+      builder.apply<arith::AddIOp>(first, length), loop.getUpperBound()));
+  loop.getInitArgsMutable().assign(
+      arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
+  builder.setInsertionPointAfter(loop);
+  TileStoreOp::create(builder, loop.getResult(0), partial,
+                      ValueRange{block, zero, zero}, DenseI64ArrayAttr());
+  for (gpu::LaunchOp kernel : {launch, finish})
+    (void)runRegionDCE(rewriter, kernel->getRegions());
+  return std::nullopt;
+}
+
+Verdict nv::shareInCluster(RewriterBase &rewriter, Operation *&op,
+                           int64_t blocks) {
+  gpu::LaunchOp launch;
+  if (Verdict verdict = findLaunch(rewriter, op, launch);
+      verdict || !op || blocks == 1)
+    return verdict;
+  RingWaitOp wait = findWait(op);
+  if (!wait || wait.getRing().getType().getEngine() != CopyEngine::TMA)
+    return refuse(op, "only TMA can multicast; take copy_with_tma first");
+  SmallVector<LocateTileOp> orders;
+  bool hasSubviews = false;
+  launch.walk([&](Operation *inner) {
+    hasSubviews |= isa<memref::SubViewOp>(inner);
+    if (auto order = dyn_cast<LocateTileOp>(inner))
+      orders.push_back(order);
+  });
+  if (launch.hasClusterSize() || orders.empty() || hasSubviews ||
+      orders[0].getNumber() != launch.getBlockIds().x)
+    return refuse(op,
+                  "its blocks no longer have one tile each; it cannot follow "
+                  "split_reduction, make_persistent or itself");
+  if (orders[0].getBand() % blocks)
+    return refuse(op, "the band is " + Twine(orders[0].getBand()) +
+                          ", but must be a multiple of the cluster's " +
+                          Twine(blocks) + " blocks");
+
+  // The tiles that fill the last clusters up lie outside all memrefs.
+  IndexBuilder builder(launch);
+  SmallVector<Value> counts(orders[0].getCounts());
+  Value &rows = counts.end()[-2], grid = builder.index(1), one = grid;
+  rows = builder.apply<arith::MulIOp>(
+      builder.apply<arith::CeilDivUIOp>(rows, blocks), blocks);
+  for (Value count : counts)
+    grid = builder.apply<arith::MulIOp>(grid, count);
+  for (LocateTileOp order : orders)
+    order.getCountsMutable().assign(counts);
+  launch.getGridSizeXMutable().assign(grid);
+  launch.getClusterSizeXMutable().assign(builder.index(blocks));
+  launch.getClusterSizeYMutable().assign(one);
+  launch.getClusterSizeZMutable().assign(one);
+  // The numbers and the counts of the clusters.
+  for (int added = 0; added < 6; ++added)
+    launch.getBody().insertArgument(gpu::LaunchOp::kNumConfigRegionAttributes,
+                                    builder.getIndexType(), launch.getLoc());
+  launch.walk(
+      [](RingFillOp fill) { fill.setMulticast(ArrayRef<int64_t>{-1, 0}); });
+  return std::nullopt;
+}
+
+Verdict nv::makePersistent(RewriterBase &rewriter, Operation *&op,
+                           int64_t blocks) {
+  gpu::LaunchOp launch;
+  if (Verdict verdict = findLaunch(rewriter, op, launch); verdict || !op)
+    return verdict;
+  if (!launch.getGridSize().x.use_empty())
+    return refuse(op, "its blocks loop over the tiles already");
+  int64_t cluster =
+      launch.hasClusterSize()
+          ? getConstantIntValue(launch.getClusterSizeX()).value_or(1)
+          : 1;
+  IndexBuilder builder(launch);
+  Value tiles = launch.getGridSizeX(), block = launch.getBlockIds().x;
+  cf::AssertOp::create(builder,
+                       builder.createOrFold<arith::CmpIOp>(
+                           CmpIPredicate::ule, tiles, builder.index(INT32_MAX)),
+                       "the result has 2^31 tiles or more; use larger ones");
+  launch.getGridSizeXMutable().assign(builder.apply<arith::MinUIOp>(
+      tiles, std::max<int64_t>(blocks / cluster, 1) * cluster));
+
+  SmallVector<Block *> bodies;
+  launch.walk([&](RoleOp role) { bodies.push_back(role.getBody()); });
+  if (bodies.empty())
+    bodies.push_back(&launch.getBody().front());
+  for (Block *body : bodies) {
+    builder.setInsertionPoint(body->getTerminator());
+    auto loop =
+        scf::ForOp::create(builder, block, tiles, launch.getGridSize().x);
+    for (Operation &inner : llvm::make_early_inc_range(
+             llvm::make_range(body->begin(), loop->getIterator())))
+      if (!isa<RingCreateOp>(inner))
+        rewriter.moveOpBefore(&inner, loop.getBody()->getTerminator());
+    replaceAllUsesInRegionWith(block, loop.getInductionVar(), loop.getRegion());
+  }
+  return std::nullopt;
+}
+
+/// Leaves `role` the tiles of one parity. It multiplies only while it has the
+/// turn.
+static void takeEverySecondTile(RoleOp role, scf::ForOp tiles, scf::ForOp sums,
+                                Value ring, int64_t own) {
+  IndexBuilder builder(tiles);
+  Value first = tiles.getLowerBound(), stride = tiles.getStep(),
+        tile = tiles.getInductionVar();
+  Value steps = builder.countSteps(sums),
+        threads = builder.index(2 * role.getWarps() * kWarpSize);
+  if (own) {
+    RingSkipOp::create(builder, ring, steps);
+    tiles.setLowerBound(builder.apply<arith::AddIOp>(first, stride));
+  }
+  tiles.setStep(builder.apply<arith::MulIOp>(stride, 2));
+  builder.setInsertionPoint(sums);
+  builder.when(CmpIPredicate::ne, tile, first, [&] {
+    NamedBarrierSyncOp::create(builder, builder.index(1 + own), threads);
+  });
+  builder.setInsertionPointAfter(sums);
+  builder.when(CmpIPredicate::slt, builder.apply<arith::AddIOp>(tile, stride),
+               tiles.getUpperBound(), [&] {
+                 NamedBarrierArriveOp::create(builder, builder.index(2 - own),
+                                              threads);
+               });
+  RingSkipOp::create(builder, ring, steps);
+}
+
+Verdict nv::takeTurns(RewriterBase &rewriter, Operation *&op) {
+  gpu::LaunchOp launch;
+  if (Verdict verdict = findLaunch(rewriter, op, launch); verdict || !op)
+    return verdict;
+  auto consumers = op->getParentOfType<RoleOp>();
+  scf::ForOp tiles = findTileLoop(op, launch);
+  if (!consumers || !tiles || !findWait(op))
+    return refuse(op, "it needs specialize_warps and make_persistent first, "
+                      "and is taken once");
+  scf::ForOp sums = findSumLoop(op, tiles, launch);
+  if (!sums)
+    return refuse(op, "its tiles do not all take the same loop over K");
+  if (cast<TileDotOp>(op).getUnit() == DotUnit::FMA)
+    return refuse(op, "the second team is a copy of the first, so choose the "
+                      "tensor cores before");
+  int64_t warps = consumers.getWarps();
+  if ((2 * warps + kWarpgroupWarps) * kWarpSize > kMaxBlockThreads)
+    return refuse(op,
+                  "two teams of " + Twine(warps) + " warps do not fit a block");
+
+  IndexBuilder builder(launch);
+  launch.getBlockSizeXMutable().assign(
+      builder.index((2 * warps + kWarpgroupWarps) * kWarpSize));
+  cast<RoleOp>(consumers->getNextNode()).setFirst(2 * warps);
+  if (consumers.getRegisters())
+    consumers.setRegisters(getConsumerBudget(2 * warps * kWarpSize));
+  builder.setInsertionPointAfter(consumers);
+  IRMapping mapping;
+  auto others = cast<RoleOp>(builder.clone(*consumers, mapping));
+  others.setFirst(warps);
+  auto getCopy = [&](Operation *loop) {
+    return cast<scf::ForOp>(mapping.lookup(loop));
+  };
+  takeEverySecondTile(consumers, tiles, sums, findWait(op).getRing(), 0);
+  takeEverySecondTile(others, getCopy(tiles), getCopy(sums),
+                      findWait(op).getRing(), 1);
+  return std::nullopt;
+}
