@@ -32,7 +32,7 @@ from mlir_nvgpu.lang.kinds import (
     tensor_type,
 )
 from mlir_nvgpu.lang.shaping import expand_key, positions, reshape
-from mlir_nvgpu.lang.tile import RunTime, Tile, compute, kind_of
+from mlir_nvgpu.lang.tile import InMemory, Tile, compute, kind_of
 from mlir_nvgpu.lang.windows import Memory, Window, length_of, stored_dtype
 
 if TYPE_CHECKING:
@@ -44,10 +44,11 @@ else:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Array(RunTime, Generic[Element]):
+class Array(InMemory, Generic[Element]):
     """An array of any rank. As an annotation it may name its dtype: `Array[np.float16]`."""
 
     rank: ClassVar[int | None] = None
+    how_to_load = "load a tile of it with slices of constant length, as in x[i : i + 128]"
 
     memory: Memory
     fixed: tuple[Any, ...]  # for each dimension of the memory, its index or None
@@ -87,14 +88,16 @@ class Array(RunTime, Generic[Element]):
         entries = expand_key(key, self.ndim)
         if any(entry is None for entry in entries):
             raise Misuse("an array takes no new axes; add them to the tile that it gives")
-        corner, whole, lengths = list(self.fixed), [], {}
+        corner, whole, lengths, parts = list(self.fixed), [], {}, {}
         for dim, entry in zip(self.axes, entries, strict=True):
             last = entry
             if isinstance(entry, slice):
-                if entry.start is entry.stop is entry.step is None:
+                if (length := length_of(entry)) is None:
                     whole.append(dim)
+                    if not (entry.start is entry.stop is None):
+                        parts[dim] = entry
                     continue
-                lengths[dim], last = length_of(entry), entry.stop
+                lengths[dim], last = length, entry.stop
                 entry = 0 if entry.start is None else entry.start
             if not is_integer(kind_of(entry).dtype):
                 raise Misuse(f"an index must be an integer, not {kind_of(entry)}")
@@ -104,10 +107,11 @@ class Array(RunTime, Generic[Element]):
         if whole and (lengths or gathered):
             raise Misuse(
                 f"a tile needs a constant length along each axis, but axis "
-                f"{self.axes.index(whole[0])} is whole; write 0:length in place of `:`"
+                f"{self.axes.index(whole[0])} has none; write a slice such as i : i + 128"
             )
         if whole:
-            return replace(self, fixed=tuple(corner), axes=tuple(whole))
+            memory = self.memory.sliced(parts) if parts else self.memory
+            return Array(memory, tuple(corner), tuple(whole))
         team("an access to an array")
         if len(lengths) > 2:
             raise Misuse(f"a tile has at most two axes, but there are {len(lengths)} slices")
@@ -202,7 +206,7 @@ class Array(RunTime, Generic[Element]):
         raise Misuse("an array cannot be iterated over; loop over range(len(array))")
 
     def __repr__(self) -> str:
-        return f"<array of {self.dtype} with {self.ndim} axes>"
+        return f"<{self.ndim}-D array of {self.dtype}>"
 
 
 def fit(value: Tile, indices: list[Any]) -> Tile:

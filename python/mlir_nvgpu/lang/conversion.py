@@ -57,7 +57,8 @@ def cast(value: Any, dtype: DType) -> Tile:
         op = "extf" if grows else "truncf"
     elif is_float(source) or is_float(dtype):
         if (source if is_float(source) else dtype).itemsize == 1:
-            return cast(cast(value, FLOAT32), dtype)
+            # The sum keeps MLIR from folding the two casts back into one.
+            return cast(cast(value, FLOAT32) + 0.0, dtype)
         op = f"fpto{_sign(dtype)}i" if is_float(source) else f"{_sign(source)}itofp"
     else:
         op = f"ext{_sign(source)}i" if grows else "trunci"

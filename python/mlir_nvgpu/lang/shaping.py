@@ -9,8 +9,17 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from mlir_nvgpu.lang.arithmetic import where
-from mlir_nvgpu.lang.builder import Misuse, Region, builder
-from mlir_nvgpu.lang.conversion import arange, as_tile, astype, cast, convert, from_tensor
+from mlir_nvgpu.lang.builder import Misuse, Region, builder, team
+from mlir_nvgpu.lang.conversion import (
+    arange,
+    as_tile,
+    astype,
+    cast,
+    convert,
+    from_tensor,
+    integer,
+    view,
+)
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
@@ -22,6 +31,7 @@ from mlir_nvgpu.lang.kinds import (
     is_float,
     matrix_shape,
 )
+from mlir_nvgpu.lang.teams import WARP_SIZE
 from mlir_nvgpu.lang.tile import Tile, compute, implements
 
 
@@ -61,28 +71,45 @@ def expand_key(key: Any, rank: int) -> list[Any]:
 
 @implements("getitem")
 def part(tile: Tile, key: Any) -> Tile:
-    sizes = iter(tile.shape)
-    spans, shape = [], []
-    for entry in expand_key(key, tile.ndim):
+    entries, shape = expand_key(key, tile.ndim), []
+    spans: list[Any] = []
+    for entry in entries:
         if entry is None:
             shape.append(1)
-        elif isinstance(entry, slice):
-            spans.append(range(next(sizes))[entry])
-            shape.append(len(spans[-1]))
-        else:
-            start = range(next(sizes))[operator.index(entry)]
-            spans.append(range(start, start + 1))
-    for span, size in zip(spans, tile.shape, strict=True):
-        if not span or span.step != 1 or size % len(span) or span.start % len(span):
+            continue
+        whole = range(tile.shape[len(spans)])
+        if not isinstance(entry, slice):
+            place = integer(entry, "an index into a tile")
+            spans.append(place if isinstance(place, Tile) else whole[whole[place] :][:1])
+            continue
+        spans.append(span := whole[entry])
+        shape.append(len(span))
+        if not span or span.step != 1 or len(whole) % len(span) or span.start % len(span):
             raise Misuse(
                 f"a slice must be one of the equal parts of its axis, but this is "
-                f"{span.start}:{span.stop}:{span.step} of {size}"
+                f"{span.start}:{span.stop}:{span.step} of {len(whole)}"
             )
+    if not tile.shape:
+        return reshape(tile, tuple(shape))
+    # A slice with fewer elements than threads would give each thread a copy of the rest too.
+    is_small = math.prod(shape) < WARP_SIZE * team("a tile").warps
+    for axis, span in enumerate(spans):
+        if isinstance(span, Tile) or (is_small and len(span) == 1 < tile.shape[axis]):
+            tile = _pick(tile, axis, span if isinstance(span, Tile) else span.start)
+            spans[axis] = range(1)
     kind = Kind(tile.dtype, tuple(map(len, spans)))
     if kind.shape != tile.shape:
         corner = [0, *(span.start for span in spans)][-2:]
         tile = compute(f"nvgpu.tile.slice {tile.name}{corner} : {tile.kind.ir} -> {kind.ir}", kind)
     return reshape(tile, tuple(shape))
+
+
+def _pick(tile: Tile, axis: int, place: Any) -> Tile:
+    """One row or column, or zeros if there is none at `place`."""
+    bits = cast(tile, INT32) if tile.dtype == BOOL else view(tile, f"u{tile.dtype.itemsize}")
+    is_there = positions(tile.shape, axis, INT32) == place
+    picked = reduce(operator.or_, where(is_there, bits, 0), axis, keepdims=True)
+    return cast(picked, BOOL) if tile.dtype == BOOL else view(picked, tile.dtype)
 
 
 def _axes(tile: Tile, axis: Any) -> tuple[int, ...]:
@@ -134,6 +161,11 @@ def mean(tile: Tile, axis: Any = None, keepdims: bool = False) -> Any:
     return cast(
         total(tile, axis, FLOAT64 if dtype == FLOAT64 else FLOAT32, keepdims) / count, dtype
     )
+
+
+@implements("var")
+def variance(tile: Tile, axis: Any = None, keepdims: bool = False) -> Any:
+    return mean((tile - mean(tile, axis, True)) ** 2, axis, keepdims)
 
 
 def _extreme(combine: Callable[[Any, Any], Any], *, of_truth: bool = False) -> Callable[..., Any]:

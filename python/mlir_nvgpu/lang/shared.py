@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from mlir_nvgpu.devices.launch import capability
-from mlir_nvgpu.lang.builder import Misuse, builder, launch, team
+from mlir_nvgpu.lang.builder import Misuse, Team, builder, launch, team
 from mlir_nvgpu.lang.conversion import cast, index
 from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape, element_type, matrix_shape
 from mlir_nvgpu.lang.layouts import Swizzle
 from mlir_nvgpu.lang.loops import Loop, counter_for
 from mlir_nvgpu.lang.teams import require_hopper
-from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile
+from mlir_nvgpu.lang.tile import FUNCTIONS, InMemory, RunTime, Tile
 from mlir_nvgpu.lang.windows import Window
 
 _ENGINES = {"tma": 90, "cp_async": 80, "registers": 0}  # with the oldest chip for each
@@ -29,10 +29,10 @@ def _tile_type(kind: Kind, swizzle: int | None = None, is_column_major: bool = F
     return f"<{rows}x{columns}x{element_type(kind.dtype)}{arrangement}>"
 
 
-class Shared(RunTime):
+class Shared(InMemory):
     """A tile in shared memory. `dot` reads it where it lies."""
 
-    __array_ufunc__ = None
+    how_to_load = "read() brings it to registers"
 
     def __init__(self, name: str, kind: Kind, tile_type: str) -> None:
         self.name = name
@@ -65,7 +65,7 @@ class Shared(RunTime):
         return FUNCTIONS["matmul"](self, other)
 
     def __repr__(self) -> str:
-        return f"<shared {self.kind}; read() brings it to registers>"
+        return f"<shared {self.kind}>"
 
 
 def share(tile: Tile, *, swizzle: int | None = None) -> Shared:
@@ -93,11 +93,15 @@ class Ring(RunTime):
         if not 1 <= self.stages <= 64:
             raise Misuse(f"a ring has 1 to 64 stages, not {stages}")
         self._swizzle = swizzle
+        self._teams: set[Team] = set()
         self._tiles: list[tuple[Kind, str]] = []
 
     def _type(self, action: str) -> str:
         if launch(f"Ring.{action}") is not self._launch:
             raise Misuse("this ring belongs to another grid")
+        self._teams.add(team("a Ring"))
+        if len(self._teams) > 1:
+            require_hopper("a ring between roles")
         if not self._tiles:
             raise Misuse(f"no fill has said what the ring holds; write one above this {action}")
         return f"<{self.stages}, {self.engine}, [{', '.join(each for _, each in self._tiles)}]>"

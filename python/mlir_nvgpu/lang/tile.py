@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,19 @@ class RunTime:
     """Anything that stands for a value of the running kernel."""
 
     __slots__ = ()
+
+
+class InMemory(RunTime):
+    """What must be loaded before anything can be computed from it."""
+
+    how_to_load: ClassVar[str]
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise Misuse(f"this is still in memory; {self.how_to_load}")
+
+    __array_ufunc__ = __array_function__ = __bool__ = __eq__ = __lt__ = __gt__ = _refuse
+    __add__ = __sub__ = __mul__ = __truediv__ = __neg__ = _refuse
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse
 
 
 class Tile(RunTime):
@@ -100,6 +113,7 @@ class Tile(RunTime):
     sum = _method("sum")
     prod = _method("prod")
     mean = _method("mean")
+    var = _method("var")
     max = _method("max")
     min = _method("min")
     argmax = _method("argmax")
@@ -161,6 +175,8 @@ def kind_of(value: Any) -> Kind:
     for python_type, kind in PYTHON_KINDS.items():
         if isinstance(value, python_type):
             return kind
+    if isinstance(value, InMemory):
+        value._refuse()
     if isinstance(value, np.ndarray):
         raise Misuse("a NumPy array cannot be a tile; pass it as an argument, or use zeros or full")
     raise Misuse(f"expected a number or a tile, not {value!r}")

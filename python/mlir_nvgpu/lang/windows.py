@@ -11,6 +11,7 @@ from mlir_nvgpu.lang.builder import Misuse, builder
 from mlir_nvgpu.lang.conversion import astype, from_index, index, integer
 from mlir_nvgpu.lang.kinds import BOOL, INT32, DType, Shape
 from mlir_nvgpu.lang.shaping import positions
+from mlir_nvgpu.lang.tile import Tile
 
 
 def stored_dtype(dtype: DType) -> DType:
@@ -33,6 +34,23 @@ class Memory:
     @property
     def dtype(self) -> DType:
         return self.storage.dtype
+
+    def sliced(self, slices: dict[int, slice]) -> "Memory":
+        """The part that `slices` leave of their dimensions."""
+        starts, sizes = [0] * len(self.sizes), list(self.sizes)
+        for dim, entry in slices.items():
+            stop = sizes[dim] if entry.stop is None else _clamp(entry.stop, sizes[dim], sizes[dim])
+            starts[dim] = 0 if entry.start is None else _clamp(entry.start, stop, sizes[dim])
+            sizes[dim] = stop - starts[dim]
+        storage = self.storage._replace(is_aligned=False)
+        view = f"{storage.ir.removesuffix('>>')}, offset: ?>>"
+        lists = (
+            ", ".join(map(index, starts)),
+            ", ".join(map(index, sizes)),
+            ", ".join("1" * len(sizes)),
+        )
+        op = f"memref.subview {self.name}[{'] ['.join(lists)}] : {self.type} to {view}"
+        return Memory(builder().result(op), view, storage, tuple(sizes))
 
     def at(self, indices: Any) -> str:
         return f"{self.name}[{', '.join(map(index, indices))}]"
@@ -91,16 +109,20 @@ def span(start: Any, length: int) -> slice:
     return slice(start, start + length)
 
 
-def length_of(entry: slice) -> int:
-    if entry.step is not None or entry.stop is None:
-        raise Misuse("a slice of an array needs a stop, and takes no step; or index it with a tile")
+def length_of(entry: slice) -> int | None:
+    """The length of a slice that gives a tile, and None for one that gives a view."""
+    if entry.step is not None:
+        raise Misuse("a slice of an array takes no step; index it with a tile, such as 2 * arange")
     start = 0 if entry.start is None else entry.start
     for bound in (start, entry.stop):
-        integer(bound, "the bound of a slice")
+        integer(0 if bound is None else bound, "the bound of a slice")
+    if entry.stop is None:
+        return None
     terms = combine_terms((entry.stop, 1), (start, -1))
-    if terms.keys() != {""} or terms[""] < 1:
-        raise Misuse(
-            "a slice loads or stores a tile, so its length must be a positive constant, as in "
-            "x[i : i + 128]; what lies outside the array is zero"
-        )
-    return terms[""]
+    return terms[""] if terms.keys() == {""} and terms[""] > 0 else None
+
+
+def _clamp(bound: Any, limit: Any, size: Any) -> Any:
+    bound = integer(bound, "the bound of a slice")
+    is_from_end = not isinstance(bound, Tile) and bound < 0
+    return integer(clip(size + bound if is_from_end else bound, 0, limit), "a bound")

@@ -119,6 +119,18 @@ def test_casts():
     agree(casts, edges("int32"), np.linspace(-99.7, 99.7, 12, dtype=np.float32))
 
 
+@pytest.mark.parametrize("source", ["?", "i1", "u8", "f2", "f8", "bfloat16", "float8_e5m2"])
+def test_casts_to_and_from_narrow_floats(source):
+    def casts(a, b):
+        names = "?", "u1", "i8", "f2", "f8", "bfloat16", "float8_e4m3fn", "float8_e5m2"
+        return tuple(a.astype(name) for name in names)
+
+    values = np.array([0, 1, 2.5, 3, 7, 12, 40, 96]).astype(source)
+    results = apply(values, values, function=casts, shape=(8,))
+    for result, expected in zip(results, casts(values.astype(float), None), strict=True):
+        np.testing.assert_array_equal(result.astype(float), expected.astype(float))
+
+
 @pytest.mark.parametrize(("dtype", "rtol"), [("f2", 2e-3), ("f4", 1e-6), ("f8", 1e-14)])
 def test_functions(dtype, rtol):
     def functions(a, b):
@@ -155,6 +167,8 @@ def test_reductions_and_broadcasts(shape, dtype):
             a.sum(axis=-1, keepdims=True),
             a.sum(),
             a.mean(0),
+            a.var(1, keepdims=True),
+            a[int(b[0, 0]) % 3] + (a > 0)[:, int(b[1, 1]) % 5][:, None],
             rows[:, None] - columns,
             (a.T - rows).T,
             a.argmax(axis=1, keepdims=True),

@@ -285,3 +285,21 @@ def test_tma_stores_in_a_loop_reuse_their_buffer():
     count(out := np.zeros((10, 100), np.int32))
     np.testing.assert_array_equal(out, np.tile(np.arange(100), (10, 1)))
     assert "global.shared::cta" in count.compile(out).ptx
+
+
+def test_a_product_in_a_loop_that_its_own_result_steers():
+    def grow(a, zeros):
+        sums = zeros
+        while sums.max() < 1000:
+            sums += a @ a.T
+            if sums[5, 9] > 300:
+                sums *= 2
+        return sums
+
+    @kernel
+    def run(a, out):
+        with nl.grid(1):
+            out[:64, :64] = grow(a[:64, :16], nl.zeros((64, 64)))
+
+    run(a := integers(64, 16), out := np.zeros((64, 64)))
+    np.testing.assert_array_equal(out, grow(a.astype(float), np.zeros((64, 64))))

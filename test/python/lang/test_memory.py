@@ -128,6 +128,10 @@ def test_atomics_update_each_element_once(atomic, ufunc, dtype):
     bins, values = RANDOM.integers(0, 9, 64), RANDOM.integers(-9, 9, 64).astype(dtype)
     expected = np.full(9, 6, dtype)
     scatter(totals := expected[:8].copy(), bins, values)
+    # Only the floats' maximum has no instruction of its own.
+    assert ("cas" in scatter.compile(totals, bins, values).ptx) == (
+        ufunc is np.maximum and dtype == "f4"
+    )
     ufunc.at(expected, bins[bins != 2], values[bins != 2])
     np.testing.assert_array_equal(totals, expected[:8])
 
@@ -228,3 +232,20 @@ def test_a_gathers_axes_are_in_numpys_order():
     gather(x, out := np.zeros((5, 4, 4), int))
     for result, expected in zip(out, pick(x, 3 - np.arange(4)), strict=True):
         np.testing.assert_array_equal(result[:, : expected.shape[1]], expected)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(2, 7), (0, 99), (5, 3), (12, 20), (4, 4)])
+def test_a_slice_of_run_time_length_is_a_view(start, stop):
+    @kernel
+    def copy(x, out, start: int, stop: int):
+        source = x[start:stop, 1:-3]
+        with nl.grid(1):
+            target = out[start:stop][:, 4:]
+            target[:16, :32] = source[:16, :32] + len(source) + source.load(-1, 0, other=1)
+
+    x = RANDOM.integers(0, 99, (10, 24)).astype(np.float32)
+    copy(x, out := np.full((10, 24), -1, np.float32), start, stop)
+    expected, part = np.full((10, 24), -1.0), x[start:stop, 1:-3]
+    expected[start:stop, 4:] = part + len(part) + part[-1:, :1]
+    np.testing.assert_array_equal(out, expected)
+    assert copy.compile(x, out, start, stop)["copy"].plan is not None

@@ -256,9 +256,14 @@ def test_a_run_time_shape(n, x):
     nl.zeros(n)
 
 
-@refused("its length must be a positive constant", "x[0")
+@refused("load a tile of it with slices of constant length", "x[0")
 def test_a_run_time_length(n, x):
-    x[0, n : 2 * n]
+    x[0, n : 2 * n] + 1
+
+
+@refused("axis 1 has none", "x[:8")
+def test_a_tile_with_a_whole_axis(n, x):
+    x[:8, :]
 
 
 @refused("a tile of shape (8,) is not one bool", "x[0")
