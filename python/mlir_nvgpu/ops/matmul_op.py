@@ -44,15 +44,17 @@ class Matmul(Op):
         residual: Any = None,
         dtype: Any = None,
         tf32: bool = False,
+        fast_sums: bool = False,
         config: Recipe | None = None,
     ) -> Any:
         """`activation((a @ b) * scale_a * scale_b + bias) + residual`, as a new array of `dtype`.
 
         Batch axes, and the four optional operands, broadcast as in NumPy. `activation` is "relu",
         "gelu", "gelu_tanh" or "silu". float32 runs as three tf32 products, or as one with `tf32`.
+        With `fast_sums`, Hopper keeps only about 14 bits of the sums of fp8.
         """
         return self._call(
-            (a, b, scale_a, scale_b, bias, residual), (activation, dtype, tf32), config
+            (a, b, scale_a, scale_b, bias, residual), (activation, dtype, tf32, fast_sums), config
         )
 
     def _task(self, operands: dict[str, Operand], *settings: Any) -> Task:
@@ -86,7 +88,12 @@ class _MatmulTask(Task):
     variant: MatmulVariant
 
     def __init__(
-        self, operands: dict[str, Operand], activation: str | None, dtype: Any, tf32: bool
+        self,
+        operands: dict[str, Operand],
+        activation: str | None,
+        dtype: Any,
+        tf32: bool,
+        fast_sums: bool,
     ) -> None:
         a, b = operands["a"], operands["b"]
         if not isinstance(a, Array) or not isinstance(b, Array):
@@ -122,8 +129,10 @@ class _MatmulTask(Task):
             views.append(view)
         self.sizes = tuple(loop.size for loop in loops)
         tf32 = bool(tf32) and a.dtype == np.float32
-        self.variant = MatmulVariant(tuple(inputs), activation, tf32)
-        self.tolerance = max(2 * epsilon(self.dtype), 1e-4 * (self.dtype.kind != "i"))
+        is_fp8 = a.dtype.name.startswith("float8")
+        self.variant = MatmulVariant(tuple(inputs), activation, tf32, bool(fast_sums) and is_fp8)
+        noise = 2**-7 if self.variant.fast_sums else 2**-10 if is_fp8 else 1e-4
+        self.tolerance = max(2 * epsilon(self.dtype), noise * (self.dtype.kind != "i"))
 
     def candidates(self, target: schedules.Target, multiprocessors: int) -> list[Recipe]:
         *batch, m, n, k = self.sizes
@@ -134,7 +143,12 @@ class _MatmulTask(Task):
         )
         c = schedules.Operand(variant.sums, int(variant.sums[1:]), "n")
         problem = schedules.Problem(a, b, c, m, n, k, tuple(batch))
-        wishes = Wishes(tf32=variant.tf32, multiprocessors=multiprocessors)
+        wishes = Wishes(
+            tf32=variant.tf32,
+            fast_sums=variant.fast_sums,
+            multiprocessors=multiprocessors,
+            epilogue=variant.count_epilogue(),
+        )
         return rank_recipes(target, problem, wishes)
 
 

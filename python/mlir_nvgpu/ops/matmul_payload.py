@@ -40,6 +40,7 @@ class MatmulVariant(NamedTuple):
     inputs: tuple[Input, ...]  # A, B, those of the epilogue, and the result
     activation: str | None
     tf32: bool
+    fast_sums: bool
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -51,7 +52,13 @@ class MatmulVariant(NamedTuple):
         return "i32" if a.dtype.kind in "iu" else "f64" if a.dtype == np.float64 else "f32"
 
     def source(self, config: schedules.Recipe, arch: str) -> tuple[str, schedules.Script]:
-        return self._text(), schedules.matmul(recipe=config, tf32=self.tf32)
+        return self._text(), schedules.matmul(
+            recipe=config, tf32=self.tf32, fast_sums=self.fast_sums
+        )
+
+    def count_epilogue(self) -> int:
+        """About how many instructions each element of the result takes."""
+        return sum("constant" not in line for line in self._epilogue(Scalars("f32")))
 
     def _text(self) -> str:
         is_whole = self.sums == "i32" and self.dtype == np.int32

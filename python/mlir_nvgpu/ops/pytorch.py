@@ -51,10 +51,13 @@ def matmul(
     activation: str | None = None,
     dtype: torch.dtype | None = None,
     tf32: bool = False,
+    fast_sums: bool = False,
     choices: str = "",
 ) -> Tensor:
     op, config = _configured(ops.matmul, choices)
-    return op.run((a, b, scale_a, scale_b, bias, residual), (activation, dtype, tf32), config)
+    return op.run(
+        (a, b, scale_a, scale_b, bias, residual), (activation, dtype, tf32, fast_sums), config
+    )
 
 
 @matmul.register_fake

@@ -1,7 +1,7 @@
 """The default schedule of a matmul. A script of your own can start as a copy of it."""
 
 from mlir_nvgpu.schedules.handles import Contraction, Payload
-from mlir_nvgpu.schedules.recipes import Recipe, Wishes, rank_recipes
+from mlir_nvgpu.schedules.recipes import Recipe, Wishes, adds_in_f32, rank_recipes
 from mlir_nvgpu.schedules.script import Script
 
 
@@ -12,6 +12,7 @@ def matmul(
     stages: int | None = None,
     band: int = 8,
     tf32: bool = False,
+    fast_sums: bool = False,
     multiprocessors: int | None = None,
     recipe: Recipe | None = None,
 ) -> Script:
@@ -20,30 +21,43 @@ def matmul(
     `tile` is the M, N and K that a block multiplies at once, with `warps` warps, while a ring of
     `stages` slots is filled. Each is chosen from the target and the payload if it is None.
     Blocks go down `band` rows of tiles before they move right. f32 runs as tf32x3, unless `tf32`.
+    `fast_sums` leaves the sums of fp8 to wgmma, which keeps only about 14 bits of them.
     The work is cut to suit the GPU's `multiprocessors`, if given. A `recipe` settles every choice.
     """
     if tile is not None and len(tile) != 3:
         raise ValueError(f"tile is {tile!r}, but must be three numbers: M, N and K")
-    wishes = Wishes(tile, warps, stages, band, tf32, multiprocessors)
+    wishes = Wishes(tile, warps, stages, band, tf32, fast_sums, multiprocessors)
 
     def script(payload: Payload) -> None:
         for product in payload.bufferize().match_contractions():
             chosen = recipe or rank_recipes(payload.target, product.problem, wishes)[0]
-            _follow(chosen, product, tf32)
+            _follow(chosen, product, wishes)
         payload.offload()
 
     return script
 
 
-def _follow(recipe: Recipe, product: Contraction, tf32: bool) -> None:
+def _follow(recipe: Recipe, product: Contraction, wishes: Wishes) -> None:
     product.tile_result(recipe.m, recipe.n).fuse_elementwise().tile_reduction(recipe.k)
-    product.map_to_blocks(recipe.warps, band=recipe.band).keep_in_registers().promote_to_shared()
+    product.map_to_blocks(recipe.warps, band=recipe.band).keep_in_registers()
+    if recipe.split_blocks:
+        product.split_reduction(recipe.split_blocks)
+    product.promote_to_shared()
     if recipe.unit == "wgmma":
-        product.copy_with_tma().specialize_warps(budget_registers=recipe.warps > 4)
+        product.copy_with_tma()
+        product.specialize_warps(budget_registers=recipe.warps > 4 or recipe.take_turns)
     elif product.target.supports("sm_80"):
         product.copy_with_cp_async()
     product.pipeline_ring(recipe.stages)
     if recipe.unit == "wgmma":
-        product.use_wgmma(tf32=tf32)
+        product.use_wgmma(tf32=wishes.tf32, add_in_f32=adds_in_f32(product.problem, wishes))
     elif recipe.unit == "mma_sync":
-        product.use_mma_sync(tf32=tf32)
+        product.use_mma_sync(tf32=wishes.tf32)
+    if recipe.tma_store:
+        product.store_with_tma()
+    if recipe.cluster > 1:
+        product.share_in_cluster(recipe.cluster)
+    if recipe.persistent_blocks:
+        product.make_persistent(recipe.persistent_blocks)
+    if recipe.take_turns:
+        product.take_turns()

@@ -15,18 +15,28 @@ from mlir_nvgpu.schedules.problem import Problem, Target
 Unit = Literal["wgmma", "mma_sync", "fma"]
 Tile = tuple[int, int, int]
 
-# For mbarriers, and for the epilogue's changes of layout.
-_RESERVED_SHARED_BYTES = 16 << 10
+_BARRIER_BYTES = 2 << 10  # with the alignment of swizzled tiles
+_CONVERSION_BYTES = 16 << 10  # for the epilogue's changes of layout
+_TMA_STORE_BYTES = 32 << 10  # for each team
 _TYPICAL_SIZE = 4096  # stands in for a dynamic size
-# What a multiprocessor does in a cycle: products of 16-bit numbers, and bytes read from L2.
-_PRODUCTS = {"wgmma": 2048, "mma_sync": 1024, "fma": 128}
-_LOADED_BYTES = 64
-_LATENCY_CYCLES = 1000  # of filling an empty ring
-_STORED_SUMS = 16  # in a cycle
+_LEAST_STEPS = 4  # of a part of K, as `split_reduction` has it
+
+# What a multiprocessor does in a cycle.
+_PRODUCTS = {"wgmma": 2048, "mma_sync": 1024, "fma": 128}  # of 16-bit numbers
+_LOADED_BYTES = 64  # from L2
+_SHARED_BYTES = 256  # written to shared memory, for each cycle that this costs the products
+_STORED_SUMS = 16
+_LANES = 128
+# Three products and the splitting, as a multiple of one product.
+_TF32X3_COSTS = {"wgmma": 12, "mma_sync": 4, "fma": 1}
+# How long things take.
+_LOAD_CYCLES = 1000
+_TILE_CYCLES = 300  # to find a tile, and to drain its last product
+_LAUNCH_CYCLES = 4000
 
 
 class Recipe(NamedTuple):
-    """The options of the steps in `matmul_script.py`."""
+    """The options of the steps in `matmul_script.py`. A number of blocks is 0 without its step."""
 
     unit: Unit
     m: int
@@ -35,6 +45,11 @@ class Recipe(NamedTuple):
     warps: int
     stages: int
     band: int = 8
+    split_blocks: int = 0
+    persistent_blocks: int = 0
+    cluster: int = 1
+    take_turns: bool = False
+    tma_store: bool = False
 
 
 class Wishes(NamedTuple):
@@ -45,61 +60,158 @@ class Wishes(NamedTuple):
     stages: int | None = None
     band: int = 8
     tf32: bool = False
+    fast_sums: bool = False
     multiprocessors: int | None = None
+    # The instructions for each element of the result, beyond those that store it.
+    epilogue: int = 0
+
+
+def adds_in_f32(problem: Problem, wishes: Wishes) -> bool:
+    """Whether wgmma must leave the sums to other instructions, to keep those of fp8 accurate."""
+    return problem.a.element.startswith("f8") and not wishes.fast_sums
 
 
 def rank_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recipe]:
     """The most promising first."""
-    recipes = dict.fromkeys(_recipes(target, problem, wishes))
-    return sorted(recipes, key=lambda recipe: _cycles(recipe, problem, wishes))
+    chooser = _Chooser(target, problem, wishes)
+    return sorted(dict.fromkeys(chooser.recipes()), key=chooser.cycles)
 
 
-def _recipes(target: Target, problem: Problem, wishes: Wishes) -> Iterator[Recipe]:
-    unit = _choose_unit(target, problem, wishes.tf32)
-    for m, n, k in [wishes.tile] if wishes.tile else _tiles(unit, problem, wishes):
-        warps = _choose_warps(unit, target, m, n) if wishes.warps is None else wishes.warps
-        recipe = Recipe(unit, m, n, k, warps, 1, wishes.band)
-        stages = _choose_stages(target, problem, recipe) if wishes.stages is None else wishes.stages
-        yield recipe._replace(stages=stages)
+class _Chooser:
+    def __init__(self, target: Target, problem: Problem, wishes: Wishes) -> None:
+        self.target, self.problem, self.wishes = target, problem, wishes
+        self.bits = max(problem.a.bits, problem.b.bits, 4)
+        self.is_tf32x3 = problem.a.element == problem.b.element == "f32" and not wishes.tf32
 
+    def recipes(self) -> Iterator[Recipe]:
+        wishes = self.wishes
+        for unit in self._units():
+            for m, n, k in [wishes.tile] if wishes.tile else self._tiles(unit):
+                warps = self._warps(unit, m, n) if wishes.warps is None else wishes.warps
+                for recipe in self._grids(Recipe(unit, m, n, k, warps, 1, wishes.band)):
+                    stages = self._stages(recipe) if wishes.stages is None else wishes.stages
+                    yield recipe._replace(stages=stages)
 
-def _choose_unit(target: Target, problem: Problem, tf32: bool) -> Unit:
-    names = (PTX_NAMES.get(operand.element) for operand in (problem.a, problem.b))
-    inputs = {"tf32" if name == "f32" else name for name in names}
-    sums = "f32" if problem.c.element in ("f16", "bf16") else PTX_NAMES.get(problem.c.element)
-    # tf32x3 splits both operands in registers, and wgmma reads B only from shared memory.
-    if (
-        target.supports("sm_90a")
-        and (tf32 or "tf32" not in inputs)
-        and any(
+    def _units(self) -> list[Unit]:
+        a, b, c = (each.element for each in (self.problem.a, self.problem.b, self.problem.c))
+        inputs = {"tf32" if each == "f32" else PTX_NAMES.get(each) for each in (a, b)}
+        sums = "f32" if c in ("f16", "bf16") else PTX_NAMES.get(c)
+        if self.target.supports("sm_90a") and any(
             inputs <= {*row.inputs} and sums in row.accumulators for row in wgmma_instructions()
+        ):
+            # For tf32x3, wgmma needs B's two parts back in shared memory, and `mma.sync` does not.
+            return ["wgmma", "mma_sync"] if self.is_tf32x3 else ["wgmma"]
+        rows = (row for row in mma_instructions() if not row.selectors and row.products == 1)
+        if any(
+            self.target.supports(row.target)
+            and inputs <= {*row.inputs}
+            and sums in row.accumulators
+            for row in rows
+        ):
+            return ["mma_sync"]
+        return ["fma"]
+
+    def _sums_per_thread(self) -> int:
+        """The most of wgmma that fit the registers, where a step's product may need as many."""
+        return 64 if self.is_tf32x3 or adds_in_f32(self.problem, self.wishes) else 128
+
+    def _tiles(self, unit: Unit) -> Iterator[Tile]:
+        bits, problem = self.bits, self.problem
+        if unit == "wgmma":
+            largest, least = (128, 2 * self._sums_per_thread(), 1024 // bits), (64, 32, 256 // bits)
+        elif unit == "fma" or bits == 64:
+            largest, least = (64, 64, 16), (32, 32, 16)
+        elif self.is_tf32x3:
+            largest, least = (128, 64, 16), (32, 32, 16)
+        else:
+            largest, least = (128, 128, 512 // bits), (32, 32, 256 // bits)
+        m, n, k = map(_shrink, largest, least, (problem.m, problem.n, problem.k))
+        # Smaller tiles help only to give every multiprocessor work.
+        parts = (1, 2, 4) if self.wishes.multiprocessors else (1,)
+        for down, across in itertools.product(parts, parts):
+            yield max(m // down, least[0]), max(n // across, least[1]), k
+        if self.wishes.multiprocessors and unit == "wgmma" and n == 256:
+            yield from ((m, 192, k), (2 * m, 128, k))
+
+    def _warps(self, unit: Unit, m: int, n: int) -> int:
+        if unit == "wgmma":
+            return 8 if m * n > 64 * self._sums_per_thread() else 4
+        # Without cp.async the next tiles wait in registers, which leaves fewer for the sums.
+        warps = 4 if m * n <= 128 * (128 if self.target.supports("sm_80") else 64) else 8
+        while warps > 1 and m * n < warps * 32 * 32:
+            warps //= 2
+        return warps
+
+    def _grids(self, recipe: Recipe) -> Iterator[Recipe]:
+        """The ways to share the tiles out."""
+        blocks, tiles = self.wishes.multiprocessors, self._count_tiles(recipe)
+        if not blocks or recipe.unit != "wgmma" or tiles <= blocks:
+            yield recipe
+        if not blocks:
+            return
+        # Blocks of `mma.sync` are small enough to share a multiprocessor.
+        split = recipe._replace(split_blocks=blocks * (1 if recipe.unit == "wgmma" else 4))
+        if self._count_parts(split) > 1:
+            yield split
+        if recipe.unit != "wgmma" or 2 * tiles <= blocks:
+            return
+        # A block that has only one tile gains nothing from storing it in the background.
+        if tiles > blocks:
+            recipe = recipe._replace(persistent_blocks=blocks, tma_store=True)
+        teams = [recipe]
+        if tiles > blocks and recipe.m * recipe.n <= 128 * self._sums_per_thread():
+            teams += [recipe._replace(warps=4, take_turns=True)] * (not self.is_tf32x3)
+        for each in teams:
+            yield each
+            if _pieces(self.problem.m, recipe.m) > 1 and recipe.band % 2 == 0:
+                yield each._replace(cluster=2)
+
+    def _stages(self, recipe: Recipe) -> int:
+        target, (unit, m, n, k, *_) = self.target, recipe
+        spare = target.shared_bytes - _CONVERSION_BYTES
+        if recipe.tma_store:
+            spare = (
+                target.shared_bytes - _BARRIER_BYTES - _TMA_STORE_BYTES * (1 + recipe.take_turns)
+            )
+        if unit == "wgmma" and self.is_tf32x3:
+            spare -= 2 * 4 * k * n + _CONVERSION_BYTES
+        room = spare // max(k * (m * self.problem.a.bits + n * self.problem.b.bits) // 8, 1)
+        # A block that has a multiprocessor to itself needs all the loads in flight that it can get.
+        is_alone = recipe.persistent_blocks or self._count_tiles(recipe) <= (
+            self.wishes.multiprocessors or 0
         )
-    ):
-        return "wgmma"
-    rows = (row for row in mma_instructions() if not row.selectors and row.products == 1)
-    if any(
-        target.supports(row.target) and inputs <= {*row.inputs} and sums in row.accumulators
-        for row in rows
-    ):
-        return "mma_sync"
-    return "fma"
+        wanted = 2 if not target.supports("sm_80") else 8 if is_alone and unit == "wgmma" else 4
+        is_short = self.problem.k and not recipe.persistent_blocks
+        return max(1, min(wanted, room, _pieces(self.problem.k, k) if is_short else room))
 
+    def _count_tiles(self, recipe: Recipe) -> int:
+        problem = self.problem
+        rows = _pieces(problem.m, recipe.m * recipe.cluster) * recipe.cluster
+        return math.prod(size or 1 for size in problem.batch) * rows * _pieces(problem.n, recipe.n)
 
-def _tiles(unit: Unit, problem: Problem, wishes: Wishes) -> Iterator[Tile]:
-    bits = max(problem.a.bits, problem.b.bits, 4)
-    if unit == "wgmma":
-        largest, least = (128, 256, 1024 // bits), (64, 32, 256 // bits)
-    elif unit == "fma" or bits == 64:
-        largest, least = (64, 64, 16), (32, 32, 16)
-    elif bits == 32 and not wishes.tf32:
-        largest, least = (128, 64, 16), (32, 32, 16)
-    else:
-        largest, least = (128, 128, 512 // bits), (32, 32, 256 // bits)
-    m, n, k = map(_shrink, largest, least, (problem.m, problem.n, problem.k))
-    # Smaller tiles help only to give every multiprocessor work.
-    parts = (1, 2, 4) if wishes.multiprocessors else (1,)
-    for down, across in itertools.product(parts, parts):
-        yield max(m // down, least[0]), max(n // across, least[1]), k
+    def _count_parts(self, recipe: Recipe) -> int:
+        most = _pieces(self.problem.k, recipe.k) // _LEAST_STEPS
+        return max(1, min(recipe.split_blocks // max(self._count_tiles(recipe), 1), most))
+
+    def cycles(self, recipe: Recipe) -> float:
+        (unit, m, n, k, *_), parts = recipe, self._count_parts(recipe)
+        waves = _pieces(self._count_tiles(recipe) * parts, self.wishes.multiprocessors or 1)
+        multiplying = m * n * k * self.bits / 16 / _PRODUCTS[unit]
+        multiplying *= _TF32X3_COSTS[unit] if self.is_tf32x3 else 1
+        # Rows past the edge are zeros, which cost no loads.
+        rows, line_bytes = min(m, self.problem.m or m), k * self.bits / 8
+        loading = (rows + n / recipe.cluster) * line_bytes / _LOADED_BYTES
+        # Loads hide behind products, but not wholly, and a step takes as long as its slot is out.
+        step = max(multiplying + (m + n) * line_bytes / _SHARED_BYTES, loading) + loading / 16
+        side_by_side = 1 if unit == "wgmma" else max(min(waves, 4), 1)
+        step = max(step, _LOAD_CYCLES / max(recipe.stages * side_by_side, 1))
+        summing = _pieces(_pieces(self.problem.k, k), parts) * step
+        storing = _TILE_CYCLES + m * n * (1 / _STORED_SUMS + self.wishes.epilogue / _LANES)
+        if recipe.take_turns:
+            return _LOAD_CYCLES + waves * max(summing, storing) + storing
+        adding = _LAUNCH_CYCLES + parts * rows * n * 4 / _LOADED_BYTES if parts > 1 else 0
+        fills = 1 if recipe.persistent_blocks else waves / side_by_side
+        return fills * _LOAD_CYCLES + waves * (summing + storing) + adding
 
 
 def _shrink(tile: int, least: int, size: int | None) -> int:
@@ -109,36 +221,5 @@ def _shrink(tile: int, least: int, size: int | None) -> int:
     return tile
 
 
-def _choose_warps(unit: Unit, target: Target, m: int, n: int) -> int:
-    if unit == "wgmma":
-        return 8 if m * n > 64 * 128 else 4
-    # Without cp.async the next tiles wait in registers, which leaves fewer for the sums.
-    warps = 4 if m * n <= 128 * (128 if target.supports("sm_80") else 64) else 8
-    while warps > 1 and m * n < warps * 32 * 32:
-        warps //= 2
-    return warps
-
-
-def _choose_stages(target: Target, problem: Problem, recipe: Recipe) -> int:
-    slot_bytes = recipe.k * (recipe.m * problem.a.bits + recipe.n * problem.b.bits) // 8
-    room = (target.shared_bytes - _RESERVED_SHARED_BYTES) // max(slot_bytes, 1)
-    steps = _pieces(problem.k, recipe.k) if problem.k else room
-    return max(1, min(4 if target.supports("sm_80") else 2, room, steps))
-
-
 def _pieces(size: int | None, piece: int) -> int:
     return -(-(_TYPICAL_SIZE if size is None else size) // max(piece, 1))
-
-
-def _cycles(recipe: Recipe, problem: Problem, wishes: Wishes) -> float:
-    unit, m, n, k = recipe[:4]
-    bits = max(problem.a.bits, problem.b.bits)
-    tiles = math.prod(size or 1 for size in problem.batch)
-    tiles *= _pieces(problem.m, m) * _pieces(problem.n, n)
-    passes = 3 if bits == 32 and not wishes.tf32 else 1
-    multiplying = passes * m * n * k * bits / 16 / _PRODUCTS[unit]
-    loading = (m + n) * k * bits / 8 / _LOADED_BYTES
-    # Loads hide behind products, but not wholly: both use shared memory.
-    summing = _pieces(problem.k, k) * max(multiplying + loading / 4, loading)
-    waves = _pieces(tiles, wishes.multiprocessors or 1)
-    return waves * (_LATENCY_CYCLES + summing + m * n / _STORED_SUMS)

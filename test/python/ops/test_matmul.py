@@ -193,3 +193,41 @@ A, B = random(8, 16), random(16, 8)
 def test_refusals(a, b, keywords, error, message):
     with pytest.raises(error, match=message):
         hopper(a, b, **keywords)
+
+
+STEPS = {
+    "split": lambda recipe: recipe.split_blocks,
+    "cluster": lambda recipe: recipe.cluster > 1 and not recipe.persistent_blocks,
+    "persistent": lambda recipe: recipe.persistent_blocks and not recipe.take_turns,
+    "turns": lambda recipe: recipe.take_turns and recipe.cluster == 1,
+    "turns in a cluster": lambda recipe: recipe.take_turns and recipe.cluster > 1,
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_each_kind_of_recipe(step):
+    for n in (264, 133):
+        a, b = random(2, 330, 520), random(2, 520, n)
+        keywords = {"bias": random(n), "activation": "relu", "residual": random(330, n)}
+        ranked = [
+            recipe
+            for count in (4, 16, 64)
+            for recipe in hopper.candidates(a, b, **keywords, multiprocessors=count)
+        ]
+        check(hopper, a, b, **keywords, config=next(filter(STEPS[step], ranked)))
+
+
+@pytest.mark.parametrize("op", [hopper, ampere], ids=["hopper", "ampere"])
+def test_few_rows_split_k(op):
+    a, b = random(3, 4104), random(4104, 40)
+    check(op, a, b, bias=random(40), activation="silu")
+    assert len(op.profile(a, b)) == 2
+
+
+def test_long_sums_of_fp8_stay_accurate_unless_fast():
+    a, b = (abs(random(8, 4096, dtype=float8_e4m3fn)) for _ in range(2))
+    op = hopper.options(exact=True)
+    keywords = {"dtype": np.float32, "config": op.candidates(a, b.T, multiprocessors=1)[0]}
+    check(op, a, b.T, **keywords, share=1e-3)
+    with pytest.raises(AssertionError, match="off by"):
+        check(op, a, b.T, **keywords, share=1e-3, fast_sums=True)
