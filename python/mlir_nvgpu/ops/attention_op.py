@@ -12,6 +12,7 @@ from mlir_nvgpu.ops.broadcasting import tidy_view
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, View, epsilon, fresh, viewed
 from mlir_nvgpu.schedules import Target
+from mlir_nvgpu.schedules.recipes import BARRIER_BYTES, TMA_STORE_BYTES
 
 # Queries, keys and warps, by the padded head size. Each keeps its tiles in registers.
 _WGMMA_TILES = {
@@ -24,7 +25,6 @@ _MMA_SYNC_TILES = {
     128: [(128, 32, 4), (128, 64, 8), (64, 64, 4), (64, 32, 4)],
     256: [(128, 32, 8), (64, 32, 4), (64, 16, 4), (32, 16, 2)],
 }
-_RESERVED_SHARED_BYTES = 2048  # for mbarriers, and the alignment of swizzled tiles
 
 
 class AttentionConfig(NamedTuple):
@@ -133,15 +133,16 @@ class _AttentionTask(Task):
         if not target.supports("sm_75" if self.dtype == np.float16 else "sm_80"):
             raise ValueError(f"{target.arch} has no tensor cores for attention on {self.dtype}")
         is_hopper = target.supports("sm_90a")
-        room = (target.shared_bytes - _RESERVED_SHARED_BYTES) // (2 * width)  # in rows
         for stages in (2, 3):
             for queries, keys, warps in (_WGMMA_TILES if is_hopper else _MMA_SYNC_TILES)[width]:
-                spare = room - queries - 2 * stages * keys
+                spare = (
+                    target.shared_bytes - BARRIER_BYTES - 2 * width * (queries + 2 * stages * keys)
+                )
                 config = AttentionConfig(queries, keys, warps, stages)
                 # The widest tiles leave no registers for a causal mask or a loop over tiles.
                 if spare < 0 or (causal and keys in (80, 176)):
                     continue
-                config = config._replace(tma_store=is_hopper and spare >= queries)
+                config = config._replace(tma_store=is_hopper and spare >= TMA_STORE_BYTES)
                 # Causal tiles differ in their work, which the GPU's own order of blocks evens out.
                 if is_hopper and not causal and width < 256:
                     yield config._replace(persistent_blocks=multiprocessors)

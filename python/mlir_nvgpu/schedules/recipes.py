@@ -15,9 +15,9 @@ from mlir_nvgpu.schedules.problem import Problem, Target
 Unit = Literal["wgmma", "mma_sync", "fma"]
 Tile = tuple[int, int, int]
 
-_BARRIER_BYTES = 2 << 10  # with the alignment of swizzled tiles
+BARRIER_BYTES = 2 << 10  # with the alignment of swizzled tiles
 _CONVERSION_BYTES = 16 << 10  # for the epilogue's changes of layout
-_TMA_STORE_BYTES = 32 << 10  # for each team
+TMA_STORE_BYTES = 32 << 10  # for each team
 _TYPICAL_SIZE = 4096  # stands in for a dynamic size
 _LEAST_STEPS = 4  # of a part of K, as `split_reduction` has it
 
@@ -163,16 +163,15 @@ class _Chooser:
             teams += [recipe._replace(warps=4, take_turns=True)] * (not self.is_tf32x3)
         for each in teams:
             yield each
-            if _pieces(self.problem.m, recipe.m) > 1 and recipe.band % 2 == 0:
+            # Each block of a cluster fetches half of B, in whole groups of 8 lines.
+            if _pieces(self.problem.m, recipe.m) > 1 and recipe.band % 2 == 0 and recipe.k > 8:
                 yield each._replace(cluster=2)
 
     def _stages(self, recipe: Recipe) -> int:
         target, (unit, m, n, k, *_) = self.target, recipe
         spare = target.shared_bytes - _CONVERSION_BYTES
         if recipe.tma_store:
-            spare = (
-                target.shared_bytes - _BARRIER_BYTES - _TMA_STORE_BYTES * (1 + recipe.take_turns)
-            )
+            spare = target.shared_bytes - BARRIER_BYTES - TMA_STORE_BYTES * (1 + recipe.take_turns)
         if unit == "wgmma" and self.is_tf32x3:
             spare -= 2 * 4 * k * n + _CONVERSION_BYTES
         room = spare // max(k * (m * self.problem.a.bits + n * self.problem.b.bits) // 8, 1)
