@@ -13,7 +13,7 @@ Fingerprint = object
 
 
 def fingerprints(values: Iterable[object]) -> tuple[Fingerprint, ...]:
-    return tuple([_READERS[type(value)](value) for value in values])
+    return tuple([() if value is None else _READERS[type(value)](value) for value in values])
 
 
 class _Readers(dict[type, Callable[[Any], Fingerprint]]):
@@ -26,7 +26,7 @@ _READERS = _Readers()
 
 
 def _choose_reader(kind: type) -> Callable[[Any], Fingerprint]:
-    if kind in (int, bool, str, type(None)):
+    if kind in (int, bool, str):
         return lambda value: (kind, value)
     # By their bits, which tell 0.0 from -0.0.
     if kind is float:

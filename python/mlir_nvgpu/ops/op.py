@@ -9,7 +9,7 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,14 @@ _KEPT_RESULTS = 16
 _T = TypeVar("_T")
 
 
+class _Repeat(NamedTuple):
+    """A call on certain GPU arrays, which was made before."""
+
+    allocate: Callable[[], object]
+    locate: Callable[[Any], int]
+    replays: dict[object, Replay]  # by the address of the result
+
+
 class Op(ABC):
     """A ready kernel. Its methods take the arguments that a call takes."""
 
@@ -40,9 +48,9 @@ class Op(ABC):
     def __init__(self, options: Options | None = None) -> None:
         self._options = options or Options()
         self._siblings: dict[Options, Any] = {self._options: self}
-        # By the operands' layouts, and then also by their addresses and that of the result.
+        # By the operands' layouts, and then also by their addresses.
         self._known: dict[object, tuple[Task, Program]] = {}
-        self._repeats: dict[object, tuple[Callable[[], object], dict[object, Replay]]] = {}
+        self._repeats: dict[object, _Repeat] = {}
 
     @abstractmethod
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -122,10 +130,10 @@ class Op(ABC):
     def run(self, values: tuple[Any, ...], settings: tuple[Any, ...], config: Config) -> Any:
         """A call whose arguments are sorted, and which PyTorch does not record."""
         key = fingerprints(values), settings, config
-        allocate, replays = self._repeats.get(key) or (None, {})
-        if allocate is not None:
-            result = allocate()
-            replay = replays.get(fingerprints((result,)))
+        repeat = self._repeats.get(key)
+        if repeat is not None:
+            result = repeat.allocate()
+            replay = repeat.replays.get(repeat.locate(result))
             if replay is not None and replay():
                 return result
         operands, layouts = self._read(values)
@@ -134,12 +142,13 @@ class Op(ABC):
             job = self._job(values, operands, settings)
             known = _keep(self._known, layouts, (job.task, self._program(job, config)))
         task, program = known
-        if allocate is None:
+        if repeat is None:
             allocate = _allocator(values, operands, task, program.device)
             result = allocate()
+            repeat = _Repeat(allocate, getattr(type(result), "data_ptr", _address), {})
         if (replay := task.launch(program, operands, result)) and None not in key[0]:
-            _keep(replays, fingerprints((result,)), replay, _KEPT_RESULTS)
-            _keep(self._repeats, key, (allocate, replays))
+            _keep(repeat.replays, repeat.locate(result), replay, _KEPT_RESULTS)
+            _keep(self._repeats, key, repeat)
         return result
 
     def _read(self, values: tuple[Any, ...]) -> tuple[list[Operand], Any]:
@@ -194,6 +203,10 @@ class Op(ABC):
         return config
 
 
+def _address(array: object) -> int:
+    return as_array(array).address
+
+
 def _keep(table: dict[object, _T], key: object, value: _T, limit: int = _KEPT_CALLS) -> _T:
     if len(table) >= limit:
         table.clear()
@@ -226,7 +239,11 @@ def _is_recorded(torch: Any, values: tuple[Any, ...]) -> bool:
     """Whether PyTorch is making a graph of the call, to compile it or for gradients."""
     if torch.compiler.is_compiling():
         return True
-    return torch.is_grad_enabled() and any([getattr(v, "requires_grad", False) for v in values])
+    if torch.is_grad_enabled():
+        for value in values:
+            if value is not None and getattr(value, "requires_grad", False):
+                return True
+    return False
 
 
 @functools.cache

@@ -45,11 +45,13 @@ class Tensor:
     def __init__(self, array):
         self.contents, self.shape = array.contents, array.contents.shape
         self.dtype = DType(f"torch.{self.contents.dtype}")
-        self.data_ptr = lambda: self.contents.ctypes.data
         self.stride = lambda: tuple(
             step // self.contents.itemsize for step in self.contents.strides
         )
         self.get_device = lambda: 0
+
+    def data_ptr(self):
+        return self.contents.ctypes.data
 
 
 @pytest.fixture
