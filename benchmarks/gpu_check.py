@@ -57,7 +57,6 @@ def with_pytorch() -> Any:
     """The module that times things."""
     if importlib.util.find_spec("torch") is None:
         raise nv.DeviceError("timing beside cuBLAS and cuDNN needs PyTorch")
-    importlib.import_module("torch").set_default_device("cuda")
     return importlib.import_module("kernels.on_gpu")
 
 
@@ -133,7 +132,12 @@ def in_process(job: Callable[..., Record], arguments: Record, seconds: float) ->
 
 
 def check_all(
-    examples: Path, output: Path, case_seconds: float, total_seconds: float, sweep: int = 0
+    examples: Path,
+    output: Path,
+    case_seconds: float,
+    total_seconds: float,
+    sweep: int = 0,
+    only: str = "",
 ) -> int:
     deadline = time.monotonic() + total_seconds
 
@@ -161,6 +165,8 @@ def check_all(
     cases = [(path, case) for path, listing in found.items() for case in listing.get("cases", ())]
     # What only a GPU can tell comes first, in case time runs out.
     for name, target in TARGETS.items():
+        if only not in name:
+            continue
         # A sweep of one size takes about as long as all sizes take without one.
         for sizes in [[each] for each in target.sizes] if sweep else [target.sizes]:
             record(time_ops, target=name, sizes=sizes, candidates=sweep)
@@ -177,7 +183,7 @@ def check_all(
     skipped = sum(result["status"] == "skipped" for result in results)
     print(*summarize(results), sep="\n")
     print(f"{len(results)} jobs: {failed} did not pass, {skipped} skipped; see {output}")
-    return int(failed > 0 or not (cases or sweep))
+    return int(failed > 0 or not (cases or any("measured" in each for each in results)))
 
 
 def main() -> None:
@@ -187,13 +193,14 @@ def main() -> None:
     parser.add_argument("--case-seconds", type=float, default=60, help="limit for each case")
     parser.add_argument("--total-seconds", type=float, default=570, help="limit for all of them")
     parser.add_argument("--sweep", type=int, default=0, metavar="N", help="tune N candidates")
+    parser.add_argument("--only", default="", metavar="WORD", help="the targets with WORD in them")
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.work:
         work(options.work[0], Path(options.work[1]))
     else:
         limits = options.case_seconds, options.total_seconds
-        sys.exit(check_all(options.examples, options.output, *limits, options.sweep))
+        sys.exit(check_all(options.examples, options.output, *limits, options.sweep, options.only))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+DEVICE = "cuda"
 Record = dict[str, Any]
 Run = Callable[[], torch.Tensor]
 
@@ -30,7 +31,7 @@ class Work(NamedTuple):
 
 
 def _random(*shape: int, dtype: torch.dtype = torch.bfloat16, scale: float = 1) -> torch.Tensor:
-    return (torch.randn(shape) * scale).to(dtype)
+    return (torch.randn(shape, device=DEVICE) * scale).to(dtype)
 
 
 def _product(m: int, n: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
@@ -58,7 +59,10 @@ def fused(m: int, n: int, k: int) -> Work:
 
 def fp8(m: int, n: int, k: int) -> Work:
     a, b = _product(m, n, k, torch.float8_e4m3fn)
-    scales = {"scale_a": torch.tensor(0.5), "scale_b": torch.tensor(3.0)}
+    scales = {
+        "scale_a": torch.tensor(0.5, device=DEVICE),
+        "scale_b": torch.tensor(3.0, device=DEVICE),
+    }
     peers = {"torch._scaled_mm": lambda: torch._scaled_mm(a, b, **scales, out_dtype=torch.bfloat16)}
     return Work(nv.ops.matmul, (a, b), scales, peers, 2 * m * n * k, 2**-6)
 

@@ -74,6 +74,7 @@ def test_a_target_is_met_only_at_all_its_sizes(gpu_check):
 def test_each_work_agrees_with_its_peer_on_the_cpu(gpu_check, monkeypatch, work):
     pytest.importorskip("torch")
     on_gpu = importlib.import_module("kernels.on_gpu")
+    monkeypatch.setattr(on_gpu, "DEVICE", "cpu")
     monkeypatch.setattr(on_gpu, "milliseconds", lambda ours, peer: [1.0, 3.0])
     monkeypatch.setattr("mlir_nvgpu.ops.winners.remember", lambda job, config: None)
     measured = on_gpu.measure(work, [64, 64, 64], candidates=2 * (work == "bf16"))

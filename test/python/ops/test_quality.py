@@ -1,0 +1,48 @@
+"""benchmarks/kernel_quality.py passes the main Hopper kernels, and can fail one."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def quality(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+    return importlib.import_module("kernel_quality")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "matmul, bfloat16",
+        "matmul, bfloat16, bias, GELU, residual, K of 512",
+        "matmul, float8_e4m3fn",
+        "attention, head 128",
+        "attention, head 128, causal",
+    ],
+)
+def test_default_kernel_is_clean(quality, name):
+    [case] = (case for case in quality.cases() if case.name == f"sm_90a {name}")
+    assert quality.examine(case, has_triton=False)[1] == []
+
+
+def test_an_odd_result_has_narrow_stores(quality):
+    case = next(quality.cases())
+
+    def odd(is_real):
+        (a, b), keywords = case.arguments(is_real)
+        return [a, b[:, 1:]], keywords
+
+    _, faults = quality.examine(case._replace(arguments=odd), has_triton=False)
+    assert any("narrow global accesses" in fault for fault in faults)
+
+
+def test_a_loop_counts_its_producer_and_not_its_spin(quality):
+    lines = [
+        *(".L_x_0:", "UTMALDG.2D [UR8], [UR4]", "@P0 BRA `(.L_x_0)"),
+        *(".L_x_1:", "@!P1 BRA `(.L_x_3)", ".L_x_2:", "HGMMA.64x8x16.F32 R24, gdesc[UR4], R24"),
+        *("NOP", "NOP", "NOP", "@P0 BRA `(.L_x_1)", "EXIT", ".L_x_3:", "BRA `(.L_x_2)"),
+    ]
+    listing = "\n".join(x if x.endswith(":") else f"   /*0010*/  {x} ;" for x in lines)
+    assert quality.sass.instructions_per_product(listing, 4) == (6 + 2 / 4) / (16 * 8 * 16)
