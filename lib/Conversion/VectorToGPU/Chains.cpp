@@ -16,7 +16,8 @@ static SmallVector<Value, 2> getSuccessors(OpOperand &use) {
   Operation *user = use.getOwner();
   if (std::optional<Slot> slot = Slot::fedBy(use))
     return slot->getValues();
-  if (isElementwise(user) || isa<vector::ContractionOp>(user))
+  if (isElementwise(user) || isa<vector::ContractionOp>(user) ||
+      (user->getNumResults() == 1 && Insertion::get(user->getResult(0))))
     return {user->getResult(0)};
   if (isa<vector::YieldOp>(user))
     user = user->getParentOp();
@@ -48,6 +49,13 @@ SmallVector<Chain, 0> nv::findChains(ArrayRef<Operation *> seeds) {
         if (std::optional<View> view = View::get(successor))
           for (int &dim : passed.dims)
             dim = dim == kNoDim ? kNoDim : view->dims[dim];
+        if (auto insertion = Insertion::get(successor);
+            insertion && insertion->part == value)
+          for (auto [dim, grain] : llvm::zip(passed.dims, passed.grain))
+            if (dim != kNoDim) {
+              grain = std::min(grain, getSizes(value)[dim]);
+              dim += insertion->getShift();
+            }
         values.insert({successor, passed});
         groups.unionSets(value, successor);
       }

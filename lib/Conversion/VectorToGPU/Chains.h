@@ -15,6 +15,8 @@ namespace mlir::nv {
 struct Lineage {
   Operation *seed;
   DimPair dims;
+  /// The rows and columns of the parts that the value is put together from.
+  std::array<int64_t, 2> grain = {INT64_MAX, INT64_MAX};
 };
 
 struct Chain {

@@ -145,7 +145,8 @@ void Converter::convertWrite(Operation *op) {
   Piece piece{SmallVector<int64_t, 4>(sizes.size()), lineage.dims, {1, 1}};
   for (int axis : {0, 1})
     if (piece.dims[axis] != kNoDim)
-      piece.shape[axis] = sizes[piece.dims[axis]];
+      piece.shape[axis] =
+          std::min(sizes[piece.dims[axis]], lineage.grain[axis]);
   planWrite(transfer.vector, lineage.seed, piece);
 
   Operation *before = WarpBarrierOp::create(b);

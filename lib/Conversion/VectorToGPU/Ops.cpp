@@ -1,6 +1,7 @@
 #include "Ops.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -56,6 +57,23 @@ std::optional<View> View::get(Value value) {
   }
   view.offsets.resize(from.size());
   return view;
+}
+
+std::optional<Insertion> Insertion::get(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_nonnull<vector::InsertStridedSliceOp, vector::InsertOp>(op))
+    return std::nullopt;
+  Insertion insertion{op->getOperand(0), op->getOperand(1)};
+  if (auto insert = dyn_cast<vector::InsertOp>(op))
+    llvm::append_range(insertion.offsets, insert.getStaticPosition());
+  else
+    insertion.offsets = extractFromIntegerArrayAttr<int64_t>(
+        cast<vector::InsertStridedSliceOp>(op).getOffsets());
+  if (!isa<VectorType>(insertion.part.getType()) ||
+      llvm::any_of(insertion.offsets, [](int64_t at) { return at < 0; }))
+    return std::nullopt;
+  insertion.offsets.resize(getSizes(value).size());
+  return insertion;
 }
 
 std::optional<Slot> Slot::get(Value value) {
@@ -201,6 +219,9 @@ std::optional<SmallVector<OpFoldResult>> nv::getBox(Value mask) {
 OpFoldResult nv::getSplat(Value vector) {
   if (SplatElementsAttr splat; matchPattern(vector, m_Constant(&splat)))
     return splat.getSplatValue<Attribute>();
+  if (vector.getDefiningOp<ub::PoisonOp>())
+    return Builder(vector.getContext())
+        .getZeroAttr(cast<VectorType>(vector.getType()).getElementType());
   auto broadcast = vector.getDefiningOp<vector::BroadcastOp>();
   if (broadcast && !isa<VectorType>(broadcast.getSourceType()))
     return broadcast.getSource();

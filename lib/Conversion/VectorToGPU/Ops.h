@@ -31,6 +31,17 @@ struct View {
   SmallVector<int64_t> offsets = {};
 };
 
+/// A vector with a `part` in place of some of the elements of a `base`, as
+/// unrolling leaves it. The part has the last dimensions.
+struct Insertion {
+  static std::optional<Insertion> get(Value value);
+
+  int getShift() const { return getSizes(base).size() - getSizes(part).size(); }
+
+  Value part, base;
+  SmallVector<int64_t> offsets = {};
+};
+
 /// One of the values that an `scf.for` or an `scf.if` carries.
 struct Slot {
   /// Of a result, or of a loop's argument.

@@ -28,12 +28,42 @@ Value Converter::toValue(OpFoldResult scalar) {
   return arith::ConstantOp::create(b, cast<TypedAttr>(cast<Attribute>(scalar)));
 }
 
+/// Moves a request to the part or to the base, unless it needs both.
+static bool chooseSide(const Insertion &insertion, Value &vector,
+                       Piece &piece) {
+  int shift = insertion.getShift();
+  bool isInside = true;
+  for (auto [dim, first] : llvm::enumerate(insertion.offsets)) {
+    int64_t size = int(dim) < shift ? 1 : getSizes(insertion.part)[dim - shift];
+    int64_t start = piece.corner[dim],
+            end = std::min(start + piece.getExtent(dim), getSizes(vector)[dim]);
+    if (end <= first || first + size <= start) {
+      vector = insertion.base;
+      return true;
+    }
+    isInside &= first <= start && end <= first + size;
+  }
+  if (!isInside)
+    return false;
+  for (auto [start, first] : llvm::zip(piece.corner, insertion.offsets))
+    start -= first;
+  piece =
+      piece.along(llvm::to_vector(llvm::seq<int>(shift, piece.corner.size())));
+  vector = insertion.part;
+  return true;
+}
+
 void Converter::seeThroughViews(Value &vector, Piece &piece) {
-  while (std::optional<View> view = View::get(vector)) {
-    vector = view->source;
-    piece = piece.along(view->dims);
-    for (auto [start, offset] : llvm::zip(piece.corner, view->offsets))
-      start += offset;
+  while (true) {
+    if (std::optional<View> view = View::get(vector)) {
+      vector = view->source;
+      piece = piece.along(view->dims);
+      for (auto [start, offset] : llvm::zip(piece.corner, view->offsets))
+        start += offset;
+    } else if (auto insertion = Insertion::get(vector);
+               !insertion || !chooseSide(*insertion, vector, piece)) {
+      return;
+    }
   }
 }
 
@@ -192,6 +222,12 @@ Value Converter::buildPlain(Value vector, const Piece &piece) {
                                    iota(piece.shape, piece.getAxis(0))));
   }
 
+  if (Insertion::get(vector)) {
+    block(op) << "joins parts that do not line up with the " << piece.shape.row
+              << "x" << piece.shape.column
+              << " matrices that are used of it; convert before unrolling";
+    return createStandIn(getType(getElementTypeOrSelf(vector), piece));
+  }
   Operation *owner = vector.getParentBlock()->getParentOp();
   Diagnostic &reason = block(op ? op : owner);
   reason << (op ? "gives " : "has as an argument ") << vector.getType()

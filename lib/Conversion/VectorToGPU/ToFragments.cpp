@@ -114,6 +114,8 @@ bool FragmentConverter::isNative(Value vector, Form form) {
       return false;
     if (std::optional<View> view = View::get(part)) {
       parts.insert(view->source);
+    } else if (std::optional<Insertion> insertion = Insertion::get(part)) {
+      parts.insert_range(std::array{insertion->part, insertion->base});
     } else if (isElementwise(op)) {
       if (!findElementwise(op) ||
           (isa<arith::ExtFOp>(op) && !hasOneAccumulatorLayout(chip)))
@@ -247,7 +249,7 @@ Value FragmentConverter::gather(Value vector, const Piece &piece,
 Value FragmentConverter::build(Value vector, const Piece &piece) {
   Type element = getElementTypeOrSelf(vector);
   if (!piece.isPlain()) {
-    if (isNative(vector, piece.form))
+    if (isNative(vector, piece.form) && !Insertion::get(vector))
       return buildFragment(vector, piece);
     Piece plain = piece.form.isColumnMajor ? piece.transposed() : piece;
     return toForm(get(vector, plain.inForm({})), element, piece);

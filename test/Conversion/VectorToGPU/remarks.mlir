@@ -54,6 +54,16 @@ func.func @mask_of_a_thread(%m: !m, %i: index) {
   return
 }
 
+func.func @patch(%m: !m, %i: index) {
+  %a = vector.load %m[%i, %i] : !m, !v
+  %b = vector.load %m[%i, %i] : !m, vector<4x4xf16>
+  // expected-remark @below {{joins parts that do not line up with the 16x16 matrices that are used of it}}
+  %c = vector.insert_strided_slice %b, %a {offsets = [2, 2], strides = [1, 1]} : vector<4x4xf16> into !v
+  %d = vector.contract #product %a, %a, %c : !v, !v into !v
+  vector.store %d, %m[%i, %i] : !m, !v
+  return
+}
+
 func.func @maximum(%m: !m, %i: index) {
   %a = vector.load %m[%i, %i] : !m, !v
   // expected-remark @below {{combines with maximumf, but tensor cores only add}}

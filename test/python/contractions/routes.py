@@ -7,7 +7,7 @@ import mlir_nvgpu as nv
 from harness import try_opt
 
 WMMA_OP = re.compile(
-    r"amdgpu\.wmma 16x16x16 (%\w+) \* (%\w+) \+ (%\w+) ?(\{.*\})? "
+    r"amdgpu\.wmma 16x16x16 (%\S+) \* (%\S+) \+ (%\S+) ?(\{.*\})? "
     r": vector<16x(\w+)>, vector<16x\w+>, vector<(\d+)x(\w+)>"
 )
 

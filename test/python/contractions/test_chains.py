@@ -112,6 +112,44 @@ def test_a_matrix_by_a_vector_and_a_row_of_a_product(route, inputs):
     np.testing.assert_array_equal(out, expected)
 
 
+def test_an_unrolled_contraction_is_put_together_again(route, inputs):
+    whole, strides = "vector<32x16xf32>", "strides = [1, 1]"
+    half = f"""
+      %x@ = vector.load %a[%c@, %k] : !in, !half
+      %old@ = vector.extract_strided_slice %sum {{offsets = [@, 0], sizes = [16, 16], {strides}}}
+          : {whole} to !full
+      %new@ = vector.contract #product %x@, %y, %old@ : !half, !half into !full
+      %with@ = vector.insert_strided_slice %new@, BASE {{offsets = [@, 0], {strides}}}
+          : !full into {whole}"""
+    body = f"""
+      %first = vector.load %out[%c0, %c0] : !out, {whole}
+      %poison = ub.poison : {whole}
+      %result = scf.for %k = %c0 to %c32 step %c16 iter_args(%sum = %first) -> {whole} {{
+        {half.replace("@", "0").replace("BASE", "%poison")}
+        {half.replace("@", "16").replace("BASE", "%with0")}
+        scf.yield %with16 : {whole}
+      }}
+      vector.store %result, %out[%c0, %c0] : !out, {whole}"""
+    out, a, b = run(route, body, inputs)
+    np.testing.assert_array_equal(out[:, :16], 1 + (a[:, :16] + a[:, 16:]) @ b[:16, :16])
+
+
+def test_a_branch_chooses_between_inputs_of_two_layouts(route, inputs):
+    body = f"""
+      %warp = gpu.subgroup_id : index
+      %is_later = arith.cmpi ne, %warp, %c0 : index
+      %either = scf.if %is_later -> !half {{
+        scf.yield %x : !half
+      }} else {{
+        %turned = vector.transpose %y, [1, 0] : !half to !half
+        scf.yield %turned : !half
+      }}
+      %result = vector.contract #product %either, %either, %xy : !half, !half into !full
+      {STORE}"""
+    out, a, b = (each[:16, :16] for each in run(route, body, inputs))
+    np.testing.assert_array_equal(out, b.T @ b.T + a @ b)
+
+
 def test_a_scalar_is_read_as_a_vector_of_no_dimensions(route, inputs):
     body = f"""
       %one = vector.transfer_read %a[%c3, %c5], %zero : !in, vector<f16>
