@@ -150,6 +150,21 @@ def test_a_branch_chooses_between_inputs_of_two_layouts(route, inputs):
     np.testing.assert_array_equal(out, b.T @ b.T + a @ b)
 
 
+def test_a_reduction_may_run_along_one_input_only(route, inputs):
+    body = f"""
+      %halves = memref.expand_shape %a [[0, 1], [2]] output_shape [2, 16, 32]
+          : !in into memref<2x16x32xf16>
+      %both = vector.load %halves[%c0, %c0, %c0] : memref<2x16x32xf16>, vector<2x16x16xf16>
+      %result = vector.contract {{
+          iterator_types = ["parallel", "parallel", "reduction", "reduction"], indexing_maps = [
+              affine_map<(m, n, k, l) -> (l, m, k)>, affine_map<(m, n, k, l) -> (k, n)>,
+              affine_map<(m, n, k, l) -> (m, n)>]}}
+          %both, %y, %zeros : vector<2x16x16xf16>, !half into !full
+      {STORE}"""
+    out, a, b = run(route, body, inputs)
+    np.testing.assert_array_equal(out[:16, :16], (a[:16, :16] + a[16:, :16]) @ b[:16, :16])
+
+
 def test_a_scalar_is_read_as_a_vector_of_no_dimensions(route, inputs):
     body = f"""
       %one = vector.transfer_read %a[%c3, %c5], %zero : !in, vector<f16>

@@ -1,4 +1,7 @@
-"""Each route agrees with NumPy on random kernels. `CONTRACTION_ROUNDS=20` tries more of them."""
+"""Each route agrees with NumPy on random kernels.
+
+`CONTRACTION_ROUNDS=10` tries ten times as many, and has ptxas assemble each.
+"""
 
 import os
 import zlib
@@ -47,6 +50,7 @@ def test_it_agrees_with_numpy(case):
     program["main"](*kernel.arguments)
     np.testing.assert_array_equal(kernel.output.astype(np.float64), kernel.expected)
     assert route.ran_on_tensor_cores(program)
+    assert ROUNDS == 1 or program.cubin
 
 
 @pytest.mark.parametrize("name", ["wmma", "nvgpu"])
