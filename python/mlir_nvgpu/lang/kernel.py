@@ -33,7 +33,7 @@ class Kernel:
         self._signature = inspect.signature(function, follow_wrapped=False, eval_str=True)
         self._parameters: list[Parameter] = []
         self._compiled: dict[Any, Compiled] = {}
-        self._replays: dict[Any, tuple[Compiled, Callable[[], None]]] = {}
+        self._replays: dict[Any, tuple[Compiled, Callable[[], bool]]] = {}
         self._siblings = {options: self}
         try:
             for each in self._signature.parameters.values():
@@ -59,8 +59,8 @@ class Kernel:
 
     def __call__(self, *arguments: Any, **constants: Any) -> Any:
         key = self._replay_key(arguments, constants)
-        if (known := self._replays.get(key)) and known[0].is_current():
-            return known[1]()
+        if (known := self._replays.get(key)) and known[0].is_current() and known[1]():
+            return None
         compiled, values, arrays = self._prepare(arguments, constants)
         try:
             results, replay = compiled.launch(values, arrays)

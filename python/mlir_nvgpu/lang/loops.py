@@ -1,16 +1,14 @@
 """What a `for` statement can run over at run time."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import numpy as np
-
 from mlir_nvgpu.lang.arithmetic import cdiv, where
-from mlir_nvgpu.lang.builder import Misuse, launch
+from mlir_nvgpu.lang.builder import Misuse, builder, launch, team
 from mlir_nvgpu.lang.control import Counter
-from mlir_nvgpu.lang.conversion import astype, convert, integer
-from mlir_nvgpu.lang.kinds import PYTHON_KINDS
+from mlir_nvgpu.lang.conversion import from_index, index, integer
 from mlir_nvgpu.lang.teams import block_id, grid_size
 from mlir_nvgpu.lang.tile import RunTime, Tile
 
@@ -66,15 +64,15 @@ def unrolled(items: Iterable[Item]) -> list[Item]:
 def grouped(number: Any, rows: Any, columns: Any, group: int = 8) -> tuple[Any, Any]:
     """The row and the column of tile `number`, going down `group` rows before going across.
 
-    Blocks that run at the same time then read few rows of A and few columns of B.
+    Blocks that run at the same time then read few rows of A and few columns of B. There must
+    be fewer than 2**31 tiles.
     """
-    if group < 1:
-        raise Misuse(f"a group has at least one row, not {group}")
-    # Unsigned division needs no correction for signs.
-    number, rows, columns = (astype(each, np.uint64) for each in (number, rows, columns))
-    band, place = divmod(number, columns * group)
-    column, row = divmod(place, np.minimum(rows - band * group, group))
-    return convert(band * group + row, PYTHON_KINDS[int]), convert(column, PYTHON_KINDS[int])
+    team("grouped")
+    b = builder()
+    row, column = b.fresh(), b.fresh()
+    place = f"{index(number)} in [{index(rows)}, {index(columns)}] band {operator.index(group)}"
+    b.emit(f"{row}, {column} = nvgpu.locate_tile {place}")
+    return from_index(row), from_index(column)
 
 
 def tiles(rows: Any, columns: Any, *, group: int = 8) -> Loop:

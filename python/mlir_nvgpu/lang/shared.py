@@ -167,6 +167,10 @@ class Ring(RunTime):
         """Gives the oldest slot back, once the products that read it are done."""
         builder().emit(f"nvgpu.ring.release {self._name} : {self._type('release')}")
 
+    def skip(self, count: Any) -> None:
+        """Leaves the next slots to another role of this size, which must wait for them first."""
+        builder().emit(f"nvgpu.ring.skip {self._name}, {index(count)} : {self._type('skip')}")
+
 
 def _window(tile: Any) -> Window:
     window = tile.window if isinstance(tile, Tile) else None

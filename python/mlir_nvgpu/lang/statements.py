@@ -160,19 +160,15 @@ class Statements(Expressions):
             else:
                 condition = self.test(node.test)
                 self.at(node)
-                self.control.branch(condition, lambda: self.run(node.body), self._end_by_test)
+                paths = lambda: self.run(node.body), lambda: self._end_by_test(node)
+                self.control.branch(condition, *paths)
         finally:
             frame.loops -= 1
         self.scope[SKIP] = False
 
-    def _end_by_test(self) -> None:
+    def _end_by_test(self, node: ast.While) -> None:
         self._raise_flags(STOP)
-        self.scope[self._by_test] = True
-
-    @property
-    def _by_test(self) -> str:
-        """The flag that tells the end of a `while` from its `break`."""
-        return f"<ended {self.frames[-1].loops}>"
+        self.scope[_ended_by_test(node)] = True
 
     def _iterate_on_constants(self, node: ast.For | ast.While, items: Iterable[Any]) -> int:
         """Runs iterations for as long as they need no code, and counts them."""
@@ -225,7 +221,7 @@ class Statements(Expressions):
         self._end_loop(node, self.scope[STOP])
 
     def _visit_While(self, node: ast.While) -> None:
-        scope, by_test = self.scope, f"<ended {self.frames[-1].loops + 1}>"
+        scope, by_test = self.scope, _ended_by_test(node)
         scope[by_test] = False
         self._iterate_on_constants(node, range(_COMPILE_TIME_ITERATIONS))
         if scope[STOP] is False:
@@ -257,6 +253,11 @@ class Statements(Expressions):
             self.control.isolate(manager.name, run_inside)
         finally:
             frame.loops = loops
+
+
+def _ended_by_test(node: ast.While) -> str:
+    """The flag that tells the end of a `while` from its `break`."""
+    return f"<ended {node.lineno}>"
 
 
 def _unpack(targets: list[ast.expr], value: Any) -> list[Any]:

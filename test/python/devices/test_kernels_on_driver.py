@@ -43,7 +43,7 @@ def test_a_repeated_call_only_launches_until_a_captured_value_changes(gpu):
     x = gpu.array(np.zeros(1), stream=7)
     advance(x, times=1)
     gpu.calls.clear()
-    advance(x, times=1)
+    assert advance(x, times=1) is None
     assert gpu.calls == ["cuCtxPushCurrent", "cuLaunchKernelEx", "cuCtxPopCurrent"]
     advance(x, times=10)
     step = 100

@@ -303,3 +303,33 @@ def test_a_product_in_a_loop_that_its_own_result_steers():
 
     run(a := integers(64, 16), out := np.zeros((64, 64)))
     np.testing.assert_array_equal(out, grow(a.astype(float), np.zeros((64, 64))))
+
+
+def test_two_roles_take_every_second_tile_of_one_ring():
+    @kernel
+    def ping_pong(a, b, c):
+        steps, count = nl.cdiv(len(b), 32), nl.cdiv(len(a), 64)
+        with nl.grid(1):
+            ring, turns = nl.Ring(3), [nl.Barrier(8), nl.Barrier(8)]
+            with nl.role(4):
+                for i in range(count):
+                    for k in range(steps):
+                        depth = nl.span(k * 32, 32)
+                        ring.fill(a[nl.span(i * 64, 64), depth], b[depth, :32])
+            for own in (0, 1):
+                with nl.role(4):
+                    for i in range(own, count, 2):
+                        if i > 0:
+                            ring.skip(steps)
+                            turns[own].wait()
+                        sums = 0.0
+                        for _ in range(steps):
+                            sums = nl.dot(*ring.wait(), sums)
+                            ring.release()
+                        if i + 1 < count:
+                            turns[1 - own].arrive()
+                        c[nl.span(i * 64, 64), :32] = sums
+
+    a, b = integers(300, 136), integers(136, 32, seed=1)
+    ping_pong(a, b, c := np.zeros((300, 32), np.float32))
+    np.testing.assert_array_equal(c, a @ b)

@@ -136,10 +136,11 @@ def test_atomics_update_each_element_once(atomic, ufunc, dtype):
     np.testing.assert_array_equal(totals, expected[:8])
 
 
-def test_blocks_share_out_work_and_take_a_lock():
+@pytest.mark.parametrize("warps", [1, 4])
+def test_blocks_share_out_work_and_take_a_lock(warps):
     @kernel
     def total(x, state, out, tickets):
-        with nl.grid(3):
+        with nl.grid(3, warps=warps):
             while (row := nl.atomic_add(state, 0, 1)) < len(x):
                 tickets[row, :8] = nl.atomic_add(state, slice(2, 10), 1)
                 while nl.atomic_cas(state, 1, 0, 1):

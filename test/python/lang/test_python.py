@@ -391,3 +391,19 @@ def test_ranges_can_be_reversed_and_numbered(n):
     for i in reversed(range(5000)):
         total = (total * 3 + i) % 1009
     return total
+
+
+def test_a_loop_on_the_host_launches_again_and_again():
+    @nl.kernel(device="emulator")
+    def halve(x):
+        length = len(x)
+        while length > 1:
+            length //= 2
+            with nl.grid(1):
+                i = 0
+                while i < length:
+                    x[i] += x[i + length]
+                    i += 1
+
+    halve(x := np.arange(16))
+    assert x[0] == 120
