@@ -49,8 +49,8 @@ def _float(function: Callable[..., Any]) -> Builder:
 _TOWARDS_ZERO = "abs({0}) // abs({1}) * (1 if ({0} < 0) == ({1} < 0) else -1)"
 _ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
-# Named as in the arith and math dialects; a comparison is named after its predicate, with an f
-# in front for floats.
+# Named as in the arith and math dialects; a comparison is named after its predicate, with
+# cmpf_ in front for floats.
 OPERATIONS: dict[str, Builder] = {
     "addi": _integer("{0} + {1}"),
     "subi": _integer("{0} - {1}"),
@@ -82,9 +82,9 @@ OPERATIONS: dict[str, Builder] = {
     "ne": _comparison("!="),
     **{f"s{name}": _comparison(sign) for name, sign in _ORDERINGS.items()},
     **{f"u{name}": _comparison(sign, unsigned=True) for name, sign in _ORDERINGS.items()},
-    **{f"fo{name}": _float_comparison(sign) for name, sign in _ORDERINGS.items()},
-    "foeq": _float_comparison("=="),
-    "fune": _float_comparison("!="),
+    **{f"cmpf_o{name}": _float_comparison(sign) for name, sign in _ORDERINGS.items()},
+    "cmpf_oeq": _float_comparison("=="),
+    "cmpf_une": _float_comparison("!="),
     "addf": _float(np.add),
     "subf": _float(np.subtract),
     "mulf": _float(np.multiply),

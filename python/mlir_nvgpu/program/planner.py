@@ -52,7 +52,7 @@ def _arithmetic_name(op: ir.Operation) -> str:
     if op.name == "arith.cmpi":
         return str(CmpIPredicate(op.attributes["predicate"].value))
     if op.name == "arith.cmpf":
-        return f"f{CmpFPredicate(op.attributes['predicate'].value)}"
+        return f"cmpf_{CmpFPredicate(op.attributes['predicate'].value)}"
     if op.name == "index.cmp":
         # The bindings have no reader for this attribute: #index<cmp_predicate slt>.
         return str(op.attributes["pred"]).removesuffix(">").rpartition(" ")[2]

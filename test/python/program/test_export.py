@@ -196,8 +196,8 @@ def one_operation(name):
         return source, target, f"arith.{name} %a : {source} to {target}"
     if name in ("negf", "sqrt"):
         return "f32", "f32", f"{'math' if name == 'sqrt' else 'arith'}.{name} %a : f32"
-    if name.startswith(("fo", "fu")):
-        return "f32", "i1", f"arith.cmpf {name[1:]}, %a, %b : f32"
+    if name.startswith("cmpf_"):
+        return "f32", "i1", f"arith.{name.replace('_', ' ')}, %a, %b : f32"
     if len(name) <= 3 and name != "ori":
         return "i8", "i1", f"arith.cmpi {name}, %a, %b : i8"
     kind = "f32" if name.endswith("f") else "i8"

@@ -25,8 +25,15 @@ _EXPRESSIONS = {
     **{
         name: f"{{a}} {sign} {{b}}"
         for name, sign in {
-            **{"addf": "+", "subf": "-", "mulf": "*", "divf": "/", "foeq": "==", "fune": "!="},
-            **{f"fo{name}": sign for name, sign in _COMPARISONS.items()},
+            **{
+                "addf": "+",
+                "subf": "-",
+                "mulf": "*",
+                "divf": "/",
+                "cmpf_oeq": "==",
+                "cmpf_une": "!=",
+            },
+            **{f"cmpf_o{name}": sign for name, sign in _COMPARISONS.items()},
             **{f"s{name}": sign for name, sign in _COMPARISONS.items()},
         }.items()
     },
