@@ -140,6 +140,7 @@ class Kernel:
         mask = None
         if self.has("masked", 0.2):
             ends = [self.choose([shape[dim], shape[dim] - 1, 3, shape[dim] + 2]) for dim in order]
+            ends = ends if is_read else [max(end, 1) for end in ends]
             is_moved &= np.all([steps[d] < end for d, end in zip(order, ends, strict=True)], axis=0)
             mask_type = f"vector<{shaped([shape[dim] for dim in order], 'i1')}>"
             bounds = ", ".join(map(self.index, ends))
@@ -251,7 +252,7 @@ class Kernel:
         )
         is_kept = np.ones([self.sizes[x] for x in order])
         if self.has("masked contraction", 0.12):
-            ends = [self.choose([self.sizes[x], self.sizes[x] - 1, 3]) for x in order]
+            ends = [self.choose([self.sizes[x], self.sizes[x] - 1 or 1, 3]) for x in order]
             is_kept = np.all(
                 [at < end for at, end in zip(np.indices(is_kept.shape), ends, strict=True)], axis=0
             )
@@ -354,6 +355,9 @@ class Kernel:
 
     def finish_by_slice(self, value):
         offsets = [self.choose([0, size // 2]) for size in value.shape]
+        if "masked contraction" in self.features:
+            # The product must reach the output, or the compiler drops it.
+            offsets = [0] * len(offsets)
         return self.slice(
             value, offsets, [size - at for size, at in zip(value.shape, offsets, strict=True)]
         )
