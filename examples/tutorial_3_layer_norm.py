@@ -41,9 +41,8 @@ def layer_norm(
             y = (x[rows, columns] - mean) * scale * weight[columns] + bias[columns]
             if dropout > 0:
                 # A random number depends only on the seed and its counter, here the place in x.
-                place = (
-                    (rows.start + nl.arange(height)[:, None]) * length + start + nl.arange(width)
-                )
+                row = block * height + nl.arange(height)[:, None]
+                place = row * length + start + nl.arange(width)
                 y = np.where(nl.random.uniform(seed, place) < dropout, 0.0, y * (1 / (1 - dropout)))
             out[rows, columns] = y
 

@@ -12,14 +12,22 @@ using namespace mlir::nv;
 static Registers spread(TeamBuilder &builder, Registers tile, Type element) {
   for (Value &value : tile.values)
     value = builder.toBytes(value);
-  auto type = SharedTileType::get(
-      builder.getContext(), tile.shape.row, tile.shape.column,
-      tile.values.front().getType(), false, kChunkBytes, kChunkBytes);
-  SharedTile shared(type, builder.i32(builder.getScratch(type.getBytes())));
-  builder.sync();
-  shared.write(builder, tile);
-  builder.sync();
-  tile = shared.read(builder, tile.layout, tile.shape);
+  if (builder.team.warps == 1) {
+    int64_t distinct = 0;
+    for (auto [bit, step] : llvm::enumerate(tile.layout.getSteps()))
+      distinct |= int64_t(!step.isZero()) << bit;
+    Value owner = builder.apply<arith::AndIOp>(builder.getThread(), distinct);
+    tile.values = builder.shuffle(tile.values, owner, /*byXor=*/false);
+  } else {
+    auto type = SharedTileType::get(
+        builder.getContext(), tile.shape.row, tile.shape.column,
+        tile.values.front().getType(), false, kChunkBytes, kChunkBytes);
+    SharedTile shared(type, builder.i32(builder.getScratch(type.getBytes())));
+    builder.sync();
+    shared.write(builder, tile);
+    builder.sync();
+    tile = shared.read(builder, tile.layout, tile.shape);
+  }
   for (Value &value : tile.values)
     value = builder.fromBytes(value, element);
   return tile;
