@@ -72,15 +72,15 @@ func.func @no_cluster(%a: memref<64x64xf16>) {
 
 // -----
 
-func.func @unknown_rows(%a: memref<?x?xf32>) {
+func.func @few_rows(%a: memref<?x?xf32>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c32 = arith.constant 32 : index
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
              threads(%tx, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1) {
-    %zeros = arith.constant dense<0.0> : tensor<8x8xf32>
-    // expected-error @below {{known to be contiguous and aligned to 16 bytes}}
-    nvgpu.tile.store %zeros, %a[%c0, %c0] {tma} : tensor<8x8xf32> to memref<?x?xf32>
+    %zeros = arith.constant dense<0.0> : tensor<4x8xf32>
+    // expected-error @below {{with tma stores a multiple of 8 rows}}
+    nvgpu.tile.store %zeros, %a[%c0, %c0] {tma} : tensor<4x8xf32> to memref<?x?xf32>
     gpu.terminator
   }
   return
