@@ -2,12 +2,14 @@
 
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
+#include "mlir/Analysis/DataFlow/ConstantPropagationAnalysis.h"
 #include "mlir/Analysis/DataFlow/SparseAnalysis.h"
 #include "mlir/Analysis/DataFlow/Utils.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -192,6 +194,49 @@ static LaneFacts evaluate(Operation *op, ArrayRef<LaneFacts> in) {
   return facts;
 }
 
+static LaneFacts evaluateCounter(Operation *loop, ArrayRef<LaneFacts> control) {
+  auto affineLoop = dyn_cast<affine::AffineForOp>(loop);
+  LaneFacts first = affineLoop
+                        ? evaluateAny(affineLoop.getLowerBoundMap(), control)
+                        : control[0];
+  LaneFacts step = affineLoop ? LaneFacts::ofConstant(affineLoop.getStepAsInt())
+                              : control[2];
+  return first.plus(step.times(LaneFacts::uniform()));
+}
+
+/// Records the facts of a host's value and of those that it comes from, so that
+/// a launch is analysed without the rest of its function.
+static LaneFacts recordHostValue(DataFlowSolver &solver, Value value,
+                                 int depth = 0) {
+  constexpr int kMaxDepth = 256;
+  auto *lattice = solver.getOrCreateState<Lattice>(value);
+  if (lattice->getValue().facts)
+    return *lattice->getValue().facts;
+  auto record = [&](ValueRange operands) {
+    return llvm::map_to_vector(operands, [&](Value operand) {
+      return recordHostValue(solver, operand, depth + 1);
+    });
+  };
+  Operation *op = value.getDefiningOp(),
+            *owner = value.getParentBlock()->getParentOp();
+  LaneFacts facts;
+  if (depth < kMaxDepth && op && op->getNumRegions() == 0)
+    facts = evaluate(op, record(op->getOperands()));
+  else if (depth < kMaxDepth && isa<scf::ForOp, affine::AffineForOp>(owner) &&
+           value == owner->getRegion(0).getArgument(0))
+    facts = evaluateCounter(owner, record(*getControl(owner)));
+  facts.constancy = LaneFacts::kUnbounded;
+  (void)lattice->join(State{facts});
+
+  Attribute constant;
+  (void)solver
+      .getOrCreateState<dataflow::Lattice<dataflow::ConstantValue>>(value)
+      ->join(matchPattern(value, m_Constant(&constant))
+                 ? dataflow::ConstantValue(constant, op->getDialect())
+                 : dataflow::ConstantValue::getUnknownConstant());
+  return facts;
+}
+
 static LaneFacts getEntryFacts(Value value,
                                const DenseSet<Operation *> &kernels) {
   auto argument = dyn_cast<BlockArgument>(value);
@@ -274,12 +319,7 @@ public:
         return;
       in.push_back(*facts);
     }
-    auto affineLoop = dyn_cast<affine::AffineForOp>(op);
-    LaneFacts first =
-        affineLoop ? evaluateAny(affineLoop.getLowerBoundMap(), in) : in[0];
-    LaneFacts step =
-        affineLoop ? LaneFacts::ofConstant(affineLoop.getStepAsInt()) : in[2];
-    include(counter, first.plus(step.times(LaneFacts::uniform())));
+    include(counter, evaluateCounter(op, in));
   }
 
   void setToEntryState(Lattice *lattice) override {
@@ -337,8 +377,14 @@ LaneIndexing::LaneIndexing(Operation *op, bool readsCallers)
     : solver(DataFlowConfig().setInterprocedural(false)) {
   dataflow::loadBaselineAnalyses(solver);
   solver.load<Analysis>(kernels);
-  auto function = op->getParentOfType<FunctionOpInterface>();
-  Operation *top = function ? function : op;
+  Operation *kernel = isa<gpu::LaunchOp>(op) ? op : getEnclosingKernel(op);
+  Operation *top = kernel ? kernel : op;
+  if (isa<gpu::LaunchOp>(top)) {
+    SetVector<Value> captured(top->operand_begin(), top->operand_end());
+    getUsedValuesDefinedAbove(top->getRegions(), captured);
+    for (Value value : captured)
+      recordHostValue(solver, value);
+  }
   top->walk([&](Operation *nested) {
     if ((readsCallers || isa<gpu::LaunchOp, gpu::GPUFuncOp>(nested)) &&
         isKernel(nested))

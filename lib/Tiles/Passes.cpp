@@ -36,8 +36,10 @@ static SetVector<Operation *> findOwners(Operation *root) {
 /// A team is known only in its kernel, so the helpers go there.
 static void inlineHelpers(ModuleOp module) {
   SmallVector<Operation *> helpers;
+  SymbolTableCollection tables;
+  SymbolUserMap users(tables, module);
   module.walk([&](func::FuncOp function) {
-    if (!SymbolTable::symbolKnownUseEmpty(function, function->getParentOp()))
+    if (!users.useEmpty(function))
       helpers.push_back(function);
   });
   if (helpers.empty())
@@ -98,6 +100,8 @@ struct ChooseLayouts : nv::impl::ChooseLayoutsBase<ChooseLayouts> {
 
 struct LowerTiles : nv::impl::LowerTilesBase<LowerTiles> {
   void runOnOperation() override {
+    if (findOwners(getOperation()).empty())
+      return markAllAnalysesPreserved();
     if (failed(forEachKernel(getOperation(), lowerTiles)))
       signalPassFailure();
   }
