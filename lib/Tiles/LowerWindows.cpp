@@ -3,6 +3,7 @@
 
 #include "Lowerings.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
+#include "mlir-nvgpu/Transforms/Loops.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -183,22 +184,99 @@ Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
   holds = builder.equals(builder.apply<arith::AndIOp>(odd, run - 1), 0);
 }
 
-/// Runs `access` with the wide run if that holds, and else with single
-/// elements.
-static SmallVector<Value>
-withWidth(TeamBuilder &builder, const Width &width, TypeRange results,
-          function_ref<SmallVector<Value>(int64_t)> access) {
-  if (!width.holds)
-    return access(width.run);
-  auto choice = scf::IfOp::create(builder, results, width.holds,
+namespace {
+/// Where one element, chosen at run time, lies in the words of a run.
+struct Slot {
+  Slot(TeamBuilder &builder, Value number, Type element, int64_t run);
+
+  Value read(TeamBuilder &builder, ArrayRef<Value> words) const;
+  /// The slot must hold zeros.
+  void write(TeamBuilder &builder, MutableArrayRef<Value> words,
+             Value scalar) const;
+
+  Type element;
+  int64_t bits, span;
+  Value shift;
+  /// For each word, whether it holds the element, and in which bits.
+  SmallVector<Value> isHolder, masks;
+};
+} // namespace
+
+Slot::Slot(TeamBuilder &builder, Value number, Type element, int64_t run)
+    : element(element), bits(getStorageBits(element)),
+      span(llvm::divideCeil(bits, 32)) {
+  Value first = builder.apply<arith::MulIOp>(
+      arith::IndexCastUIOp::create(builder, builder.getI32Type(), number),
+      bits);
+  shift = builder.apply<arith::AndIOp>(first, 31);
+  Value word = builder.apply<arith::ShRUIOp>(first, 5);
+  Value mask = builder.apply<arith::ShLIOp>(
+      builder.i32(bits < 32 ? (1 << bits) - 1 : -1), shift);
+  for (int64_t i = 0; i * 32 < run * bits; ++i) {
+    isHolder.push_back(builder.equals(word, i - i % span));
+    masks.push_back(builder.select(isHolder.back(), mask, builder.i32(0)));
+  }
+}
+
+Value Slot::read(TeamBuilder &builder, ArrayRef<Value> words) const {
+  SmallVector<Value> chosen(words.take_front(span));
+  for (size_t i = span; i < words.size(); ++i)
+    chosen[i % span] = builder.select(isHolder[i], words[i], chosen[i % span]);
+  if (bits < 32)
+    chosen[0] = builder.apply<arith::ShRUIOp>(chosen[0], shift);
+  return builder.fromWords(chosen, element, 1)[0];
+}
+
+void Slot::write(TeamBuilder &builder, MutableArrayRef<Value> words,
+                 Value scalar) const {
+  // These words repeat a narrow element in each of their slots.
+  SmallVector<Value> filled = builder.toWords(scalar);
+  for (auto [i, word] : llvm::enumerate(words))
+    word = builder.apply<arith::OrIOp>(
+        word, builder.apply<arith::AndIOp>(filled[i % span], masks[i]));
+}
+
+/// Runs `wide` if the width holds. Otherwise a loop, which keeps the code
+/// small, runs `narrow` for one element of all runs at a time, on a window that
+/// has moved on to it. Either makes `count` words, which `narrow` finds as
+/// zeros.
+static SmallVector<Value> withWidth(
+    TeamBuilder &builder, const Width &width, Window window, size_t count,
+    function_ref<SmallVector<Value>()> wide,
+    function_ref<void(const Window &, const Slot &, MutableArrayRef<Value>)>
+        narrow) {
+  SmallVector<Type> types(count, builder.getI32Type());
+  auto choice = scf::IfOp::create(builder, types, width.holds,
                                   /*addThenBlock=*/true, /*addElseBlock=*/true);
   OpBuilder::InsertionGuard guard(builder);
-  for (auto [block, run] :
-       {std::pair(choice.thenBlock(), width.run), {choice.elseBlock(), 1}}) {
-    builder.setInsertionPointToStart(block);
-    scf::YieldOp::create(builder, access(run));
-  }
+  builder.setInsertionPointToStart(choice.thenBlock());
+  scf::YieldOp::create(builder, wide());
+
+  builder.setInsertionPointToStart(choice.elseBlock());
+  Value zero = builder.index(0), one = builder.index(1),
+        end = builder.index(width.run);
+  auto loop = scf::ForOp::create(
+      builder, zero, end, one, SmallVector<Value>(count, builder.i32(0)),
+      [&](OpBuilder &, Location, Value number, ValueRange carried) {
+        Value &index = window.indices[window.dims[width.axis]];
+        index = builder.add(index, number);
+        SmallVector<Value> words = carried;
+        narrow(window,
+               Slot(builder, number, window.memref.getType().getElementType(),
+                    width.run),
+               words);
+        scf::YieldOp::create(builder, words);
+      });
+  loop->setAttr(kRolledAttribute, builder.getUnitAttr());
+  scf::YieldOp::create(builder, loop.getResults());
   return choice.getResults();
+}
+
+static SmallVector<Position> getCorners(const Registers &tile,
+                                        const Width &width) {
+  return llvm::filter_to_vector(tile.getPositions(), [&](Position place) {
+    return place[width.axis] % width.run == 0;
+  });
 }
 
 static Value loadNibble(TeamBuilder &builder, Value memref, ValueRange indices,
@@ -242,50 +320,72 @@ Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
   Registers tile = Registers::of(type);
   Type element = getTileElementType(type);
   Width width(builder, alignment, window, tile.shape, tile.layout);
-  auto corners =
-      llvm::filter_to_vector(tile.getPositions(), [&](Position place) {
-        return place[width.axis] % width.run == 0;
-      });
-  SmallVector<Type> types(corners.size(), VectorType::get(width.run, element));
-  SmallVector<Value> runs = withWidth(builder, width, types, [&](int64_t run) {
-    Cursor cursor(builder, window, tile.shape, tile.layout.getSteps());
-    auto load = [&](Position place) -> Value {
-      SmallVector<Value> indices = cursor.getIndices(place);
-      Value inside = cursor.isInside(place);
-      if (run * getStorageBits(element) < 8)
-        return builder.pack(
-            loadNibble(builder, window.memref, indices, inside));
-      return LoadOp::create(builder, VectorType::get(run, element),
-                            window.memref, indices, inside);
-    };
+  SmallVector<Position> corners = getCorners(tile, width),
+                        line = getLine(width.axis, width.run);
+  auto load = [&](const Window &from, int64_t run) {
+    Cursor cursor(builder, from, tile.shape, tile.layout.getSteps());
     return llvm::map_to_vector(corners, [&](Position corner) {
-      if (run == width.run)
-        return load(corner);
-      return builder.pack(llvm::map_to_vector(
-          getLine(width.axis, width.run), [&](Position step) {
-            return builder.unpack(load(corner + step))[0];
-          }));
+      SmallVector<Value> indices = cursor.getIndices(corner);
+      Value inside = cursor.isInside(corner);
+      if (run * getStorageBits(element) < 8)
+        return SmallVector<Value>{
+            loadNibble(builder, from.memref, indices, inside)};
+      return builder.unpack(LoadOp::create(builder,
+                                           VectorType::get(run, element),
+                                           from.memref, indices, inside));
     });
-  });
-  for (auto [corner, run] : llvm::zip(corners, runs))
-    tile.scatter(corner, getLine(width.axis, width.run), builder.unpack(run));
+  };
+  if (!width.holds) {
+    for (auto [corner, run] : llvm::zip(corners, load(window, width.run)))
+      tile.scatter(corner, line, run);
+    return tile;
+  }
+  size_t size = llvm::divideCeil(width.run * getStorageBits(element), 32);
+  SmallVector<Value> words = withWidth(
+      builder, width, window, corners.size() * size,
+      [&] {
+        SmallVector<Value> words;
+        for (ArrayRef<Value> run : load(window, width.run))
+          words.append(builder.toWords(run));
+        return words;
+      },
+      [&](const Window &moved, const Slot &slot, MutableArrayRef<Value> words) {
+        for (auto [i, run] : llvm::enumerate(load(moved, 1)))
+          slot.write(builder, words.slice(i * size, size), run[0]);
+      });
+  for (auto [i, corner] : llvm::enumerate(corners))
+    tile.scatter(corner, line,
+                 builder.fromWords(ArrayRef(words).slice(i * size, size),
+                                   element, width.run));
   return tile;
 }
 
 void nv::storeTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
                    const Window &window, const Registers &tile) {
   Width width(builder, alignment, window, tile.shape, tile.layout);
-  withWidth(builder, width, {}, [&](int64_t run) {
-    Cursor cursor(builder, window, tile.shape, tile.layout.getSteps(),
+  SmallVector<Position> corners = getCorners(tile, width),
+                        line = getLine(width.axis, width.run);
+  auto store = [&](const Window &to,
+                   function_ref<Value(SmallVector<Value>)> getValue) {
+    Cursor cursor(builder, to, tile.shape, tile.layout.getSteps(),
                   builder.isOwner(tile.layout));
-    for (Position place : tile.getPositions()) {
-      if (place[width.axis] % run)
-        continue;
-      Value value = builder.pack(tile.gather(place, getLine(width.axis, run)));
-      SmallVector<Value> indices = cursor.getIndices(place);
-      StoreOp::create(builder, value, window.memref, indices,
-                      cursor.isInside(place));
+    for (Position corner : corners) {
+      Value value = getValue(tile.gather(corner, line));
+      SmallVector<Value> indices = cursor.getIndices(corner);
+      StoreOp::create(builder, value, to.memref, indices,
+                      cursor.isInside(corner));
     }
+  };
+  auto storeRuns = [&] {
+    store(window, [&](SmallVector<Value> run) { return builder.pack(run); });
     return SmallVector<Value>();
-  });
+  };
+  if (!width.holds)
+    return void(storeRuns());
+  withWidth(builder, width, window, 0, storeRuns,
+            [&](const Window &moved, const Slot &slot, MutableArrayRef<Value>) {
+              store(moved, [&](SmallVector<Value> run) {
+                return builder.pack(slot.read(builder, builder.toWords(run)));
+              });
+            });
 }

@@ -132,11 +132,21 @@ Operation *Repacker::launchCopy(Value destination, ArrayRef<Value> sizes) {
   InsertionGuard guard(*this);
   setInsertionPointToStart(&copy.getBody().front());
   SmallVector<Value> from(rank), to(rank);
-  Value rest = copy.getBlockIds().x;
+  // A grid has fewer than 2^31 blocks, and 64-bit division is long.
+  auto narrow = [&](Value value) {
+    return createOrFold<arith::IndexCastUIOp>(getI32Type(), value);
+  };
+  Value rest = narrow(copy.getBlockIds().x);
   for (size_t dim = rank; dim--;) {
-    Value place = apply<arith::RemUIOp>(rest, counts[dim]);
-    from[order[dim]] = to[dim] = apply<arith::MulIOp>(place, getExtent(dim));
-    rest = apply<arith::DivUIOp>(rest, counts[dim]);
+    Value place = rest;
+    if (dim) {
+      Value count = narrow(counts[dim]);
+      place = apply<arith::RemUIOp>(rest, count);
+      rest = apply<arith::DivUIOp>(rest, count);
+    }
+    from[order[dim]] = to[dim] = apply<arith::MulIOp>(
+        createOrFold<arith::IndexCastUIOp>(getIndexType(), place),
+        getExtent(dim));
   }
   Value tile = create<TileLoadOp>(
       RankedTensorType::get({kCopiedExtent, kCopiedExtent}, element), source,

@@ -214,11 +214,36 @@ int64_t TeamBuilder::getScratch(int64_t bytes) {
   return state.scratch;
 }
 
+/// The word that `fromWords` split into exactly these scalars, if any.
+static Value findWord(ValueRange scalars) {
+  auto parts = scalars.front().getDefiningOp<vector::ToElementsOp>();
+  if (!parts || !llvm::equal(parts.getElements(), scalars))
+    return {};
+  auto cast = parts.getSource().getDefiningOp<vector::BitCastOp>();
+  auto words =
+      cast ? cast.getSource().getDefiningOp<vector::FromElementsOp>() : nullptr;
+  return words && words.getElements().size() == 1 &&
+                 words.getType().getElementType().isSignlessInteger(32)
+             ? words.getElements().front()
+             : Value();
+}
+
 Value TeamBuilder::pack(ValueRange scalars, ArrayRef<int64_t> shape) {
   int64_t count = scalars.size();
+  Type element = scalars.front().getType();
+  // Narrow scalars that came in words go back as those words.
+  if (int64_t bits = getStorageBits(element); shape.empty() && bits &&
+                                              bits < 32 && count * bits > 32 &&
+                                              count * bits % 32 == 0) {
+    SmallVector<Value> words;
+    for (int64_t first = 0; first < count; first += 32 / bits)
+      words.push_back(findWord(scalars.slice(first, 32 / bits)));
+    if (!llvm::is_contained(words, Value()))
+      return create<vector::BitCastOp>(VectorType::get(count, element),
+                                       pack(words));
+  }
   return create<vector::FromElementsOp>(
-      VectorType::get(shape.empty() ? ArrayRef(count) : shape,
-                      scalars.front().getType()),
+      VectorType::get(shape.empty() ? ArrayRef(count) : shape, element),
       scalars);
 }
 
@@ -238,9 +263,12 @@ SmallVector<Value> TeamBuilder::toWords(ArrayRef<Value> scalars) {
   for (size_t first = 0; first < scalars.size(); first += packing) {
     SmallVector<Value> group(scalars.drop_front(first).take_front(packing));
     group.resize(packing, scalars[first]);
-    words.append(unpack(create<vector::BitCastOp>(
-        VectorType::get(llvm::divideCeil(bits, 32), getI32Type()),
-        pack(group))));
+    if (Value word = findWord(group))
+      words.push_back(word);
+    else
+      words.append(unpack(create<vector::BitCastOp>(
+          VectorType::get(llvm::divideCeil(bits, 32), getI32Type()),
+          pack(group))));
   }
   return words;
 }

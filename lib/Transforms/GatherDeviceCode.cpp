@@ -73,6 +73,7 @@ public:
 private:
   StringAttr getFreshName(StringRef name);
   void merge(gpu::GPUModuleOp other);
+  gpu::GPUFuncOp shareIfEqual(gpu::GPUFuncOp kernel, Attribute name);
   LogicalResult outline(gpu::LaunchOp launch);
   void copyUsedSymbols(Operation *user);
   LogicalResult dropDeviceOnlySymbols();
@@ -88,6 +89,8 @@ private:
   llvm::MapVector<Operation *, StringAttr> copies;
   /// Where each kernel of the input went.
   DenseMap<Attribute, SymbolRefAttr> moved;
+  /// The kernels of the launches that asked for each name.
+  DenseMap<Attribute, SmallVector<gpu::GPUFuncOp>> namesakes;
 };
 } // namespace
 
@@ -153,6 +156,24 @@ void Gatherer::copyUsedSymbols(Operation *user) {
     copyUsedSymbols(copy);
 }
 
+/// Launches that ask for the same name and do the same need only one kernel.
+gpu::GPUFuncOp Gatherer::shareIfEqual(gpu::GPUFuncOp kernel, Attribute name) {
+  auto describe = [](gpu::GPUFuncOp function) {
+    NamedAttrList attributes(function->getAttrDictionary());
+    attributes.erase(SymbolTable::getSymbolAttrName());
+    return attributes;
+  };
+  for (gpu::GPUFuncOp other : namesakes[name])
+    if (describe(other) == describe(kernel) &&
+        OperationEquivalence::isRegionEquivalentTo(
+            &other.getBody(), &kernel.getBody(),
+            OperationEquivalence::IgnoreLocations)) {
+      deviceSymbols->erase(kernel);
+      return other;
+    }
+  return namesakes[name].emplace_back(kernel);
+}
+
 LogicalResult Gatherer::outline(gpu::LaunchOp launch) {
   auto host = launch->getParentOfType<SymbolOpInterface>();
   if (launch->getParentOfType<gpu::LaunchOp>() ||
@@ -167,6 +188,9 @@ LogicalResult Gatherer::outline(gpu::LaunchOp launch) {
   SmallVector<Value> operands;
   gpu::GPUFuncOp kernel = outlineKernelFunc(launch, name, operands);
   deviceSymbols->insert(kernel);
+  copyUsedSymbols(kernel);
+  if (launch.getFunction())
+    kernel = shareIfEqual(kernel, launch.getFunctionAttr());
 
   OpBuilder builder(launch);
   Value token = launch.getAsyncToken();
@@ -177,7 +201,6 @@ LogicalResult Gatherer::outline(gpu::LaunchOp launch) {
       launch.getClusterSizeOperandValues());
   launch->replaceAllUsesWith(call);
   launch.erase();
-  copyUsedSymbols(kernel);
   return success();
 }
 

@@ -3,11 +3,15 @@
 
 #include "Expansions.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/Loops.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
@@ -16,6 +20,8 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::nv {
@@ -96,6 +102,73 @@ static LogicalResult splitSlice(vector::ExtractStridedSliceOp op,
   return success();
 }
 
+static Value expand(OpBuilder &builder, affine::AffineApplyOp op,
+                    AffineExpr expr) {
+  Location loc = op.getLoc();
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  auto constant = [&](int64_t value) {
+    return arith::ConstantIndexOp::create(builder, loc, value);
+  };
+  auto divisor =
+      binary ? dyn_cast<AffineConstantExpr>(binary.getRHS()) : nullptr;
+  if (divisor && divisor.getValue() > 0 &&
+      llvm::isPowerOf2_64(divisor.getValue()) &&
+      llvm::is_contained({AffineExprKind::Mod, AffineExprKind::FloorDiv},
+                         expr.getKind())) {
+    Value value = expand(builder, op, binary.getLHS());
+    if (expr.getKind() == AffineExprKind::Mod)
+      return arith::AndIOp::create(builder, loc, value,
+                                   constant(divisor.getValue() - 1));
+    return arith::ShRSIOp::create(builder, loc, value,
+                                  constant(llvm::Log2_64(divisor.getValue())));
+  }
+  if (expr.getKind() == AffineExprKind::Add ||
+      expr.getKind() == AffineExprKind::Mul) {
+    Value a = expand(builder, op, binary.getLHS()),
+          b = expand(builder, op, binary.getRHS());
+    if (expr.getKind() == AffineExprKind::Add)
+      return arith::AddIOp::create(builder, loc, a, b);
+    return arith::MulIOp::create(builder, loc, a, b,
+                                 arith::IntegerOverflowFlags::nsw);
+  }
+  return affine::expandAffineExpr(builder, loc, expr, op.getDimOperands(),
+                                  op.getSymbolOperands());
+}
+
+/// Upstream's pattern takes six ops to divide by a power of two.
+static LogicalResult expandApply(affine::AffineApplyOp op,
+                                 PatternRewriter &rewriter) {
+  bool isDefined = true;
+  op.getMap().getResult(0).walk([&](AffineExpr part) {
+    auto binary = dyn_cast<AffineBinaryOpExpr>(part);
+    auto divisor =
+        binary ? dyn_cast<AffineConstantExpr>(binary.getRHS()) : nullptr;
+    isDefined &= !divisor || divisor.getValue() > 0 ||
+                 part.getKind() == AffineExprKind::Add ||
+                 part.getKind() == AffineExprKind::Mul;
+  });
+  if (!isDefined)
+    return failure();
+  rewriter.replaceOp(op, expand(rewriter, op, op.getMap().getResult(0)));
+  return success();
+}
+
+static LogicalResult forbidUnrolling(scf::ForOp loop,
+                                     PatternRewriter &rewriter) {
+  if (!loop->hasAttr(nv::kRolledAttribute))
+    return failure();
+  MLIRContext *context = loop.getContext();
+  auto never = LLVM::LoopUnrollAttr::get(context, rewriter.getBoolAttr(true),
+                                         {}, {}, {}, {}, {}, {});
+  rewriter.modifyOpInPlace(loop, [&] {
+    loop->removeAttr(nv::kRolledAttribute);
+    loop->setAttr("loop_annotation", LLVM::LoopAnnotationAttr::get(
+                                         context, {}, {}, {}, never, {}, {}, {},
+                                         {}, {}, {}, {}, {}, {}, {}, {}));
+  });
+  return success();
+}
+
 static void addVectorPatterns(RewritePatternSet &patterns) {
   using namespace vector;
   populateVectorToVectorCanonicalizationPatterns(patterns);
@@ -129,10 +202,17 @@ static void addVectorPatterns(RewritePatternSet &patterns) {
 
 namespace {
 struct SimplifyForLLVM : nv::impl::SimplifyForLLVMBase<SimplifyForLLVM> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<LLVM::LLVMDialect>();
+  }
 
   LogicalResult initialize(MLIRContext *context) override {
     RewritePatternSet set(context);
     addVectorPatterns(set);
+    set.add(expandApply, /*benefit=*/2).add(forbidUnrolling);
+    populateAffineToStdConversionPatterns(set);
+    populateAffineToVectorConversionPatterns(set);
     affine::populateAffineExpandIndexOpsAsAffinePatterns(set);
     arith::populateCeilFloorDivExpandOpsPatterns(set);
     memref::populateExpandStridedMetadataPatterns(set);
@@ -155,13 +235,16 @@ struct SimplifyForLLVM : nv::impl::SimplifyForLLVMBase<SimplifyForLLVM> {
   }
 
   void runOnOperation() override {
-
     // Whatever is left is reported by the conversion, at its own line.
     (void)applyPatternsGreedily(
         getOperation(), patterns,
         GreedyRewriteConfig()
             .setUseTopDownTraversal()
             .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
+    // Each op that goes here would be several in the conversion and in LLVM.
+    IRRewriter rewriter(&getContext());
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, getOperation());
   }
 
   FrozenRewritePatternSet patterns;
