@@ -1,5 +1,6 @@
 #include "mlir-nvgpu/Analysis/Symbols.h"
 
+#include "mlir/Interfaces/CallInterfaces.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -24,12 +25,22 @@ SetVector<Operation *> nv::getReachableSymbols(Operation *root,
                                                SymbolTable &symbols) {
   SetVector<Operation *> reached;
   reached.insert(root);
+  auto visit = [&](Operation *op) {
+    // Listing an op's attributes is slow, and most of a kernel is these.
+    if (llvm::is_contained({"arith", "llvm", "nvgpu", "vector"},
+                           op->getName().getDialectNamespace()) &&
+        !isa<CallOpInterface, SymbolUserOpInterface, SymbolOpInterface>(op))
+      return WalkResult::advance();
+    op->getAttrDictionary().walk<WalkOrder::PreOrder>([&](SymbolRefAttr use) {
+      if (Operation *symbol = symbols.lookup(use.getRootReference()))
+        reached.insert(symbol);
+      return WalkResult::skip();
+    });
+    return op->hasTrait<OpTrait::SymbolTable>() ? WalkResult::skip()
+                                                : WalkResult::advance();
+  };
   for (size_t i = 0; i < reached.size(); ++i)
-    if (auto uses = SymbolTable::getSymbolUses(reached[i]))
-      for (const SymbolTable::SymbolUse &use : *uses)
-        if (Operation *symbol =
-                symbols.lookup(use.getSymbolRef().getRootReference()))
-          reached.insert(symbol);
+    reached[i]->walk<WalkOrder::PreOrder>(visit);
   return reached;
 }
 

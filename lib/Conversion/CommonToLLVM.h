@@ -7,6 +7,9 @@
 
 namespace mlir::nv {
 
+/// On a gpu.module whose functions take each memref as one pointer.
+constexpr StringLiteral kBarePointersAttribute = "nvgpu.bare_pointers";
+
 /// Adds the patterns of arith, cf, func, index, math, memref, ub and vector to
 /// `patterns`, and converts all of `root`. An op that stays is an error at its
 /// line, which says that it cannot run in `where`.

@@ -111,14 +111,19 @@ Value Emitter::address(MemRefType type, Value descriptor, ValueRange indices) {
   MemRefDescriptor memref(descriptor);
   auto [strides, staticOffset] = type.getStridesAndOffset();
   Type indexType = converter.getIndexType();
-  Value offset = ShapedType::isDynamic(staticOffset)
-                     ? memref.offset(rewriter, loc)
-                     : constant(indexType, staticOffset);
+  Value offset;
+  if (ShapedType::isDynamic(staticOffset))
+    offset = memref.offset(rewriter, loc);
+  else if (staticOffset || indices.empty())
+    offset = constant(indexType, staticOffset);
   for (auto [dim, index] : llvm::enumerate(indices)) {
-    Value stride = ShapedType::isDynamic(strides[dim])
-                       ? memref.stride(rewriter, loc, dim)
-                       : constant(indexType, strides[dim]);
-    offset = create<LLVM::AddOp>(offset, create<LLVM::MulOp>(index, stride));
+    Value term = index;
+    if (strides[dim] != 1)
+      term =
+          create<LLVM::MulOp>(index, ShapedType::isDynamic(strides[dim])
+                                         ? memref.stride(rewriter, loc, dim)
+                                         : constant(indexType, strides[dim]));
+    offset = offset ? create<LLVM::AddOp>(offset, term) : term;
   }
   Value base = memref.alignedPtr(rewriter, loc);
   if (getStorageBits(type.getElementType()) == 4)

@@ -5,6 +5,7 @@
 #include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -67,12 +68,30 @@ static LogicalResult checkCallees(gpu::GPUModuleOp module) {
   return failure(walk.wasInterrupted());
 }
 
+/// Gives inline PTX to the NVVM ops that have no intrinsic.
+static LogicalResult spellOutPtx(gpu::GPUModuleOp module) {
+  SmallVector<Operation *> ops;
+  module.walk([&](NVVM::BasicPtxBuilderInterface op) {
+    if (!op.hasIntrinsic())
+      ops.push_back(op);
+  });
+  RewritePatternSet patterns(module.getContext());
+  populateNVVMToLLVMConversionPatterns(patterns);
+  ConversionTarget target(*module.getContext());
+  target.addLegalDialect<LLVM::LLVMDialect>();
+  return ops.empty() ? success()
+                     : applyPartialConversion(ops, target, std::move(patterns));
+}
+
 namespace {
 struct ConvertKernelsToLLVM
     : nv::impl::ConvertKernelsToLLVMBase<ConvertKernelsToLLVM> {
   void runOnOperation() override {
     gpu::GPUModuleOp module = getOperation();
-    LLVMTypeConverter converter(&getContext());
+    LowerToLLVMOptions options(&getContext());
+    options.useBarePtrCallConv =
+        bool(module->removeAttr(kBarePointersAttribute));
+    LLVMTypeConverter converter(&getContext(), options);
     configureGpuToNVVMTypeConverter(converter);
     addNVGPUTypeConversions(converter);
 
@@ -93,7 +112,7 @@ struct ConvertKernelsToLLVM
     planWgmmaWaits(module);
     if (failed(convertAllToLLVM(module, converter, std::move(patterns), target,
                                 "in a kernel")) ||
-        failed(checkCallees(module)))
+        failed(spellOutPtx(module)) || failed(checkCallees(module)))
       return signalPassFailure();
 
     SymbolTable symbols(module);

@@ -8,6 +8,24 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Transforms/Utils/LoopUtils.h"
 
+/// The part of -O2 that ptxas does not make up for. The main loops of the
+/// examples have as many instructions as under all of it.
+constexpr llvm::StringLiteral kPasses =
+    "nvvm-reflect,always-inline,globaldce,"
+    "function(nvvm-intr-range,sroa,early-cse,"
+    "simplifycfg<switch-range-to-icmp>),"
+    // Proves the ranges with which 64-bit indices become 32-bit ones.
+    "ipsccp,"
+    "function(instcombine<no-verify-fixpoint>,early-cse<memssa>,"
+    "instcombine<no-verify-fixpoint>,adce,reassociate,"
+    "loop-mssa(loop-rotate,licm),"
+    "loop(indvars,unroll-array-loops,loop-deletion,loop-unroll-full),"
+    "loop-unroll<O2;no-partial;no-runtime;no-peeling;no-upperbound>,"
+    // PRE would give the way round a wgmma loop a block of its own, in which
+    // the sums are zeroed, and ptxas then serialises the loop.
+    "sroa,gvn<no-pre>,instcombine<no-verify-fixpoint>,adce,loop-mssa(licm),"
+    "infer-alignment,simplifycfg<switch-range-to-icmp>)";
+
 static void prepareFunctions(llvm::Module &module) {
   bool hasKernel = llvm::any_of(module, [](llvm::Function &function) {
     return function.getCallingConv() == llvm::CallingConv::PTX_Kernel;
@@ -97,19 +115,20 @@ void mlir::nv::optimizeKernels(llvm::Module &module,
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager components;
   llvm::ModuleAnalysisManager modules;
-  llvm::PipelineTuningOptions tuning;
-  tuning.LoopVectorization = tuning.LoopInterleaving = false;
-  llvm::PassBuilder builder(&machine, tuning);
+  llvm::PassBuilder builder(&machine);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
-  builder.registerLateLoopOptimizationsEPCallback(
-      [](llvm::LoopPassManager &passes, llvm::OptimizationLevel) {
-        passes.addPass(UnrollArrayLoops());
+  builder.registerPipelineParsingCallback(
+      [](llvm::StringRef name, llvm::LoopPassManager &passes, auto) {
+        if (name == "unroll-array-loops")
+          passes.addPass(UnrollArrayLoops());
+        return name == "unroll-array-loops";
       });
-  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)
-      .run(module, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, kPasses));
+  passes.run(module, modules);
   llvm::for_each(module, splitMaskedLoads);
 }

@@ -2,10 +2,9 @@
 
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 
+#include "Binaries.h"
 #include "mlir-nvgpu/Conversion/Passes.h"
 #include "mlir-nvgpu/Passes.h"
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/Passes.h"
@@ -20,6 +19,32 @@ struct KernelOptions : PassPipelineOptions<KernelOptions> {
   Option<std::string> arch{*this, "arch", llvm::cl::desc("The chip"),
                            llvm::cl::init("sm_90a")};
 };
+
+/// Upstream's options, but for the default chip and level.
+struct BinaryPipelineOptions : PassPipelineOptions<BinaryPipelineOptions> {
+  using desc = llvm::cl::desc;
+  Option<std::string> chip{*this, "cubin-chip", desc("The chip"),
+                           llvm::cl::init("sm_90a")};
+  Option<std::string> format{*this, "cubin-format",
+                             desc("llvm, isa, bin or fatbin"),
+                             llvm::cl::init("fatbin")};
+  Option<int> level{*this, "opt-level", desc("The level of ptxas"),
+                    llvm::cl::init(3)};
+  Option<std::string> flags{*this, "ptxas-cmd-options",
+                            desc("More flags for ptxas")};
+  Option<bool> areKernelsBare{*this, "kernel-bare-ptr-calling-convention",
+                              desc("Kernels take a memref as one pointer")};
+  Option<bool> isHostBare{*this, "host-bare-ptr-calling-convention",
+                          desc("Host functions take a memref as one pointer")};
+  Option<std::string> triple{*this, "cubin-triple", desc("Must be the default"),
+                             llvm::cl::init("nvptx64-nvidia-cuda")};
+  Option<int> indexBits{*this, "index-bitwidth", desc("Must be 64"),
+                        llvm::cl::init(64)};
+  Option<std::string> features{
+      *this, "cubin-features",
+      desc("Ignored: the PTX version follows from the ops")};
+  Option<bool> rollback{*this, "allow-pattern-rollback", desc("Ignored")};
+};
 } // namespace
 
 static void addOutlining(OpPassManager &passes) {
@@ -27,13 +52,16 @@ static void addOutlining(OpPassManager &passes) {
   passes.addPass(createCanonicalizerPass());
   passes.addPass(createLowerTiles());
   passes.addPass(createGatherDeviceCode());
-  passes.addPass(createCanonicalizerPass());
+  // A second sweep would only confirm the first.
+  passes.addPass(createCanonicalizerPass(
+      GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal)
+          .setMaxIterations(1)));
 }
 
 static void addSimplification(OpPassManager &passes) {
-  passes.addPass(createLowerAffinePass());
   passes.addPass(createSimplifyForLLVM());
-  passes.addPass(createLowerAffinePass());
   passes.addPass(createSCFToControlFlowPass());
 }
 
@@ -56,7 +84,6 @@ static void addKernelLowering(OpPassManager &passes,
   addSimplification(kernels);
 
   kernels.addPass(createConvertKernelsToLLVM());
-  kernels.addPass(createConvertNVVMToLLVMPass());
   passes.addPass(createPlaceSharedMemory());
 }
 
@@ -64,6 +91,46 @@ static void addHostLowering(OpPassManager &passes) {
   passes.addPass(createConvertLinalgToLoopsPass());
   addSimplification(passes);
   passes.addPass(createConvertHostToLLVM());
+}
+
+static LogicalResult
+addBinaryPipeline(OpPassManager &passes, StringRef text,
+                  function_ref<LogicalResult(const Twine &)> refuse) {
+  using gpu::CompilationTarget;
+  BinaryPipelineOptions options;
+  if (failed(options.parseFromString(text)))
+    return failure();
+  auto format = StringSwitch<std::optional<CompilationTarget>>(options.format)
+                    .Cases({"llvm", "offloading"}, CompilationTarget::Offload)
+                    .Cases({"isa", "assembly"}, CompilationTarget::Assembly)
+                    .Cases({"bin", "binary"}, CompilationTarget::Binary)
+                    .Cases({"fatbin", "fatbinary"}, CompilationTarget::Fatbin)
+                    .Default(std::nullopt);
+  if (!format)
+    return refuse("cubin-format is '" + options.format +
+                  "', but must be llvm, isa, bin or fatbin");
+  if (options.level < 0 || options.level > 3)
+    return refuse("opt-level is " + Twine(options.level.getValue()) +
+                  ", but must be 0 to 3");
+  if (options.indexBits != 64 || options.triple != "nvptx64-nvidia-cuda")
+    return refuse(
+        "addresses have 64 bits; drop index-bitwidth and cubin-triple");
+  if (!StringRef(options.chip).starts_with("sm_"))
+    return refuse("cubin-chip is '" + options.chip +
+                  "', but must be one of NVIDIA's, such as sm_90a");
+
+  addOutlining(passes);
+  if (options.areKernelsBare)
+    passes.addPass(createUseBarePointers());
+  KernelOptions kernels;
+  kernels.arch = options.chip.getValue();
+  addKernelLowering(passes, kernels);
+  passes.addPass(createEmbedBinaries({*format, options.level, options.flags}));
+  passes.addPass(createConvertLinalgToLoopsPass());
+  addSimplification(passes);
+  passes.addPass(
+      createConvertHostForRunner(options.isHostBare, options.areKernelsBare));
+  return success();
 }
 
 /// The names under which upstream's tests know two of our passes.
@@ -95,4 +162,12 @@ void nv::registerPipelines() {
   PassPipelineRegistration<>("nvgpu-lower-host",
                              "Lower outlined host code to the LLVM dialect",
                              addHostLowering);
+  registerPassPipeline(
+      "gpu-lower-to-nvvm-pipeline",
+      "Compile the kernels to a gpu.binary, and lower the host code for "
+      "upstream's CUDA runtime",
+      addBinaryPipeline,
+      [](function_ref<void(const detail::PassOptions &)> show) {
+        show(BinaryPipelineOptions());
+      });
 }

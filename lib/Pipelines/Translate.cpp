@@ -7,13 +7,17 @@
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 #include "mlir-nvgpu/Transforms/RecordedTarget.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Pass.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -60,6 +64,34 @@ static LogicalResult linkLibdevice(Location loc, llvm::Module &module,
                                            llvm::Linker::LinkOnlyNeeded));
 }
 
+static bool multipliesVariables(llvm::Function &function) {
+  return llvm::any_of(llvm::instructions(function), [](llvm::Instruction &op) {
+    return op.getOpcode() == llvm::Instruction::Mul &&
+           !llvm::isa<llvm::Constant>(op.getOperand(1));
+  });
+}
+
+namespace {
+/// LLVM's back end without its scheduler, whose work ptxas would discard.
+/// Strength reduction takes quadratic time, and pays only for dynamic strides.
+struct BackEnd : llvm::legacy::PassManager {
+  explicit BackEnd(llvm::Module &module)
+      : reducesStrength(llvm::any_of(module, multipliesVariables)) {}
+
+  void add(llvm::Pass *pass) override {
+    const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    StringRef name = info ? info->getPassArgument() : "";
+    if (name == "machine-scheduler" ||
+        (!reducesStrength && (name == "slsr" || name == "nary-reassociate")))
+      delete pass;
+    else
+      PassManager::add(pass);
+  }
+
+  bool reducesStrength;
+};
+} // namespace
+
 /// Collects LLVM's errors, on which its default handler would exit.
 static void collectError(const llvm::DiagnosticInfo *info, void *errors) {
   if (info->getSeverity() != llvm::DS_Error)
@@ -90,7 +122,8 @@ translateForAmd(gpu::GPUModuleOp kernels, StringRef chip, Output output) {
 }
 
 std::optional<std::string> nv::translateKernels(Operation *op, Output output,
-                                                StringRef libdevicePath) {
+                                                StringRef libdevicePath,
+                                                bool hasLines) {
   auto kernels = dyn_cast<gpu::GPUModuleOp>(op);
   if (!kernels) {
     op->emitOpError("is not a gpu.module");
@@ -101,7 +134,8 @@ std::optional<std::string> nv::translateKernels(Operation *op, Output output,
   NVVM::NVVMTargetAttr target = getRecordedTarget(kernels);
   if (!target)
     return std::nullopt;
-  addLineInfo(kernels);
+  if (hasLines)
+    addLineInfo(kernels);
 
   std::string text, errors;
   bool isDone = false;
@@ -124,8 +158,10 @@ std::optional<std::string> nv::translateKernels(Operation *op, Output output,
     llvm::raw_svector_ostream stream(buffer);
     if (output == Output::LLVM) {
       stream << *module;
+    } else if (output == Output::Bitcode) {
+      llvm::WriteBitcodeToFile(*module, stream);
     } else {
-      llvm::legacy::PassManager backEnd;
+      BackEnd backEnd(*module);
       machine->addPassesToEmitFile(backEnd, stream, nullptr,
                                    llvm::CodeGenFileType::AssemblyFile);
       backEnd.run(*module);

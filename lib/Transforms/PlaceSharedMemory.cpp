@@ -125,6 +125,8 @@ struct PlaceSharedMemory : nv::impl::PlaceSharedMemoryBase<PlaceSharedMemory> {
       if (failed(checkFit(getOperation(), module, target)))
         return signalPassFailure();
     }
+    // Spares the kernels, at their largest, another run of the verifier.
+    markAllAnalysesPreserved();
   }
 };
 } // namespace

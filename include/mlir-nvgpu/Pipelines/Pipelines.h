@@ -19,12 +19,13 @@ void registerDialects(DialectRegistry &registry);
 void registerPasses();
 void registerPipelines();
 
-enum class Output { LLVM, PTX };
+enum class Output { LLVM, Bitcode, PTX };
 
 /// Compiles a gpu.module that `nvgpu-lower-kernels` has lowered. Errors go to
 /// the context's diagnostics.
 std::optional<std::string> translateKernels(Operation *module, Output output,
-                                            llvm::StringRef libdevicePath);
+                                            llvm::StringRef libdevicePath,
+                                            bool hasLines = true);
 
 } // namespace nv
 } // namespace mlir

@@ -90,14 +90,23 @@ static void storeStrided(Emitter &emitter, MemRefType type, Value descriptor,
           corner[dim]);
 
   unsigned bytes = type.getElementTypeBitWidth() / 8;
+  // Elements at a constant distance share one address.
+  int64_t step = type.getStridesAndOffset().first[1];
+  DenseMap<std::pair<int64_t, int64_t>, Value> starts;
   int64_t element = 0;
   for (Value pair : pairs)
     for (Value scalar : emitter.unpackVector(pair)) {
       Position position = layout.locate(element++);
       int64_t offsets[] = {position.row, position.column};
-      Value address = emitter.address(type, descriptor,
-                                      {emitter.add(corner[0], offsets[0]),
-                                       emitter.add(corner[1], offsets[1])});
+      int64_t column = step == 1 ? 0 : position.column;
+      Value &start = starts[{position.row, column}];
+      if (!start)
+        start = emitter.address(type, descriptor,
+                                {emitter.add(corner[0], position.row),
+                                 emitter.add(corner[1], column)});
+      Value address = emitter.create<LLVM::GEPOp>(
+          start.getType(), scalar.getType(), start,
+          LLVM::GEPArg(int32_t(position.column - column)));
       Value isInside;
       for (int dim : {0, 1}) {
         if (!room[dim])
