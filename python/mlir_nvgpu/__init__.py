@@ -4,7 +4,7 @@ from importlib import import_module
 
 from mlir_nvgpu.errors import CompileError, DeviceError, KernelError
 
-# `nvgpu-opt` starts through this package, so it imports nothing heavy, not even `typing`.
+# Importing the package loads nothing heavy, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import mlir_nvgpu.ir as ir  # noqa: F401  (the build adds it, so type checkers must be told)

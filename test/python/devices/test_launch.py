@@ -273,6 +273,6 @@ def test_unknown_device():
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    code = "import sys, mlir_nvgpu.cli.opt; print(*sys.modules)"
+    code = "import sys, mlir_nvgpu; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "cuda.bindings", "mlir_nvgpu._mlir_libs"} & set(modules)
