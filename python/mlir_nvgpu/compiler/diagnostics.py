@@ -57,12 +57,13 @@ class Diagnostics:
         self.warnings: list[str] = []
 
     @contextmanager
-    def context(self) -> Iterator[None]:
-        """Enters a new context. Any error reported in it is raised on the way out."""
-        context = ir.Context(load_on_create_dialects=[])
-        # A pass on another thread would wait for the GIL in order to report.
-        context.enable_multithreading(False)
-        context.emit_error_diagnostics = True
+    def context(self, context: ir.Context | None = None) -> Iterator[None]:
+        """Enters a new context, or an earlier one. Errors in it are raised on the way out."""
+        if context is None:
+            context = ir.Context(load_on_create_dialects=[])
+            # A pass on another thread would wait for the GIL in order to report.
+            context.enable_multithreading(False)
+            context.emit_error_diagnostics = True
         with context, context.attach_diagnostic_handler(self._record):
             try:
                 yield

@@ -29,7 +29,7 @@ _logger = logging.getLogger("mlir_nvgpu")
 _COMPILER_IDENTITY = cache.identity(__file__, *sorted(Path(_nvgpu.__file__).parent.glob("*.so")))
 
 
-def run_passes(module: ir.Module, passes: str) -> None:
+def run_passes(module: ir.Module | ir.OpView, passes: str) -> None:
     PassManager.parse(f"builtin.module({passes})").run(module.operation)
 
 
@@ -50,8 +50,8 @@ def descendants(op: ir.Operation) -> Iterator[ir.Operation]:
 class Compilation:
     """One source on its way to one target. Stages run when they are asked for.
 
-    Each stage works on its own copy of the IR in its own context, so none disturbs another, or
-    the module that the user passed in.
+    Each stage works on its own copy of the IR, so none disturbs another, or the module
+    that the user passed in.
     """
 
     def __init__(self, source: Source, arch: str, scheduler: Scheduler | None = None) -> None:
@@ -61,15 +61,20 @@ class Compilation:
         self.arch = arch
         self._source = source
         self._scheduler = scheduler
+        # The outlined module, until a stage uses it up. Later ones parse its text.
+        self._unused: list[ir.Module] = []
 
     @cached_property
     def _outlining(self) -> tuple[Source, bool]:
-        with self._open(self._source) as module:
-            module = _apply_own_sequence(module)
+        diagnostics = Diagnostics(self._source)
+        with diagnostics.context():
+            module = _apply_own_sequence(self._source.parse())
             if self._scheduler is not None:
                 module = apply_sequence(self._scheduler(module, self.arch).operation, module)
             run_passes(module, "nvgpu-outline-kernels")
             outcome = snapshot(module), bool(children(module.operation, "gpu.module"))
+        _warn("\n".join(dict.fromkeys(diagnostics.warnings)))
+        self._unused = [module]
         return outcome
 
     @property
@@ -83,8 +88,10 @@ class Compilation:
     @contextmanager
     def outlined(self) -> Iterator[ir.Module]:
         """A copy of the module with its kernels outlined. Errors on it raise `CompileError`."""
-        with self._open(self._outlined) as module:
+        diagnostics = Diagnostics(self._source)
+        with self._take_outlined(diagnostics) as module:
             yield module
+        _warn("\n".join(dict.fromkeys(diagnostics.warnings)))
 
     @cached_property
     def nvvm(self) -> str:
@@ -103,11 +110,14 @@ class Compilation:
         return assemble(self.ptx, self.arch)
 
     @contextmanager
-    def _open(self, source: Source) -> Iterator[ir.Module]:
-        diagnostics = Diagnostics(self._source)
-        with diagnostics.context():
-            yield source.parse()
-        _warn("\n".join(dict.fromkeys(diagnostics.warnings)))
+    def _take_outlined(self, diagnostics: Diagnostics) -> Iterator[ir.Module]:
+        text = self._outlined
+        try:
+            module = self._unused.pop()
+        except IndexError:
+            module = None
+        with diagnostics.context(module and module.context):
+            yield module or text.parse()
 
     def _lower(self, emit: str) -> str:
         if not self.has_kernels:
@@ -121,14 +131,15 @@ class Compilation:
 
         def lower() -> tuple[bytes, str]:
             diagnostics = Diagnostics(self._source)
-            with diagnostics.context():
-                module = self._outlined.parse()
+            with self._take_outlined(diagnostics) as original:
+                module = original.operation.clone(ip=False)
                 run_passes(module, f"nvgpu-lower-kernels{{arch={self.arch}}}")
                 [kernels] = children(module.operation, "gpu.module")
                 if emit == "nvvm":
                     text = kernels.get_asm(use_local_scope=True) + "\n"
                 else:
                     text = _nvgpu.translate(kernels, emit, libdevice)
+            self._unused = [original]
             return text.encode(), "\n".join(diagnostics.warnings)
 
         key = tools_identity(), self.arch, emit, self._outlined.contents
