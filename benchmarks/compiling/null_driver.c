@@ -1,0 +1,56 @@
+// A libcuda.so.1 that answers as an H100 would and runs nothing, so that the host's share of a
+// launch can be timed with no GPU.
+
+#include <dlfcn.h>
+#include <stddef.h>
+#include <stdint.h>
+
+long launches;
+
+static int succeed(void) { return 0; }
+
+#define IGNORE(name) int name(void) { return 0; }
+#define ANSWER(name, type, value) int name(type *result) { *result = value; return 0; }
+
+IGNORE(cuInit) IGNORE(cuCtxSetCurrent) IGNORE(cuCtxGetLimit) IGNORE(cuCtxSetLimit)
+IGNORE(cuFuncSetAttribute) IGNORE(cuFuncSetCacheConfig) IGNORE(cuGetErrorString)
+IGNORE(cuModuleUnload) IGNORE(cuPointerGetAttributes) IGNORE(cuStreamIsCapturing)
+IGNORE(cuTensorMapEncodeTiled)
+ANSWER(cuDriverGetVersion, int, 13000) ANSWER(cuDeviceGetCount, int, 1)
+ANSWER(cuDeviceGet, int, 0) ANSWER(cuCtxGetDevice, int, 0) ANSWER(cuDeviceGetName, char, 0)
+ANSWER(cuCtxGetCurrent, intptr_t, 1) ANSWER(cuDevicePrimaryCtxRetain, intptr_t, 1)
+ANSWER(cuModuleLoadData, intptr_t, 1) ANSWER(cuModuleGetFunction, intptr_t, 1)
+ANSWER(cuMemAllocFromPoolAsync, intptr_t, 1 << 20)
+
+int cuDeviceGetAttribute(int *result, int attribute) {
+  enum { kMajor = 75, kMinor = 76, kMultiprocessors = 16 };
+  *result = attribute == kMajor ? 9 : attribute == kMinor ? 0
+          : attribute == kMultiprocessors ? 132 : 232448;
+  return 0;
+}
+
+int cuFuncGetAttribute(int *result, int attribute) {
+  enum { kMaxThreads = 0 };
+  *result = attribute == kMaxThreads ? 1024 : 0;
+  return 0;
+}
+
+int cuPointerGetAttribute(void *result, int attribute, uint64_t address) {
+  enum { kDevicePointer = 3 };
+  if (attribute == kDevicePointer)
+    *(uint64_t *)result = address;
+  else
+    *(int *)result = 0;
+  return 0;
+}
+
+int cuLaunchKernelEx(void) {
+  ++launches;
+  return 0;
+}
+
+int cuGetProcAddress_v2(const char *name, void **result) {
+  void *own = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+  *result = own ? own : (void *)succeed;
+  return 0;
+}
