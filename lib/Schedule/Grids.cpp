@@ -187,6 +187,14 @@ Verdict nv::shareInCluster(RewriterBase &rewriter, Operation *&op,
     return refuse(op,
                   "its blocks no longer have one tile each; it cannot follow "
                   "split_reduction, make_persistent or itself");
+  if (launch->getAttr(kCheckedAttr) !=
+      rewriter.getI64IntegerAttr(orders[0].getCounts().size()))
+    return refuse(op, "a dimension of one tile was folded away before "
+                      "map_to_blocks, so the rows are not known");
+  if (Position b = wait.getRing().getType().getTiles()[1].getShape();
+      b.row % (blocks * kSwizzleRows) && b.column % (blocks * kSwizzleRows))
+    return refuse(op, "the tile of B is not " + Twine(blocks) +
+                          " shares of a multiple of 8 rows");
   if (orders[0].getBand() % blocks)
     return refuse(op, "the band is " + Twine(orders[0].getBand()) +
                           ", but must be a multiple of the cluster's " +

@@ -117,10 +117,7 @@ void nv::assertDisjoint(OpBuilder &outer, Location loc, Value written,
   };
   Value a = getRoot(written), b = getRoot(other);
   // Nothing may write a constant.
-  if (auto global = b.getDefiningOp<memref::GetGlobalOp>();
-      global && SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
-                    global, global.getNameAttr())
-                    .getConstant())
+  if (isConstantBuffer(b))
     return;
   if (a != b && isWhole(a) && isWhole(b) && (isFresh(a) || isFresh(b)))
     return;

@@ -28,32 +28,11 @@ static gpu::LaunchOp createLaunch(ImplicitLocOpBuilder &builder, Value blocks,
   return launch;
 }
 
-/// Host code may still use them, so both sides share the new buffers.
-static void moveBuffersToDevice(RewriterBase &rewriter, gpu::LaunchOp launch) {
-  SetVector<Value> captured;
-  SetVector<memref::AllocOp> buffers;
-  getUsedValuesDefinedAbove(launch.getBody(), captured);
-  for (Value value : captured)
-    if (auto buffer = getRoot(value).getDefiningOp<memref::AllocOp>();
-        buffer && buffer.getType().getLayout().isIdentity())
-      buffers.insert(buffer);
-  for (memref::AllocOp buffer : buffers) {
-    rewriter.setInsertionPoint(buffer);
-    Value moved =
-        gpu::AllocOp::create(rewriter, buffer.getLoc(), buffer.getType(),
-                             Type(), ValueRange(), buffer.getDynamicSizes(),
-                             ValueRange(), /*hostShared=*/true)
-            .getMemref();
-    rewriter.replaceAllUsesWith(buffer.getMemref(), moved);
-    rewriter.eraseOp(buffer);
-    for (Operation *user : getAllUsers(moved))
-      if (isa<memref::DeallocOp>(user)) {
-        rewriter.setInsertionPoint(user);
-        gpu::DeallocOp::create(rewriter, user->getLoc(), Type(), ValueRange(),
-                               moved);
-        rewriter.eraseOp(user);
-      }
-  }
+static LogicalResult launchPlainly(RewriterBase &rewriter, linalg::LinalgOp op);
+
+static void moveBuffers(RewriterBase &rewriter, gpu::LaunchOp launch) {
+  for (Operation *copy : moveBuffersToDevice(rewriter, launch))
+    (void)launchPlainly(rewriter, cast<linalg::LinalgOp>(copy));
 }
 
 Verdict nv::mapToBlocks(RewriterBase &rewriter, Operation *op, int64_t warps,
@@ -80,6 +59,9 @@ Verdict nv::mapToBlocks(RewriterBase &rewriter, Operation *op, int64_t warps,
       return refuse(op, "its tiles hold '" + inner.getName().getStringRef() +
                             "', and a block can run only linalg ops together");
 
+  if (Verdict verdict = checkReachable(tiles))
+    return verdict;
+
   ImplicitLocOpBuilder builder(op->getLoc(), tiles);
   SmallVector<Value> counts = tiles.getUpperBound(builder);
   Value blocks = arith::ConstantIndexOp::create(builder, 1);
@@ -95,7 +77,7 @@ Verdict nv::mapToBlocks(RewriterBase &rewriter, Operation *op, int64_t warps,
   rewriter.inlineBlockBefore(tiles.getBody(), &*builder.getInsertionPoint(),
                              tile);
   rewriter.eraseOp(tiles);
-  moveBuffersToDevice(rewriter, launch);
+  moveBuffers(rewriter, launch);
   return std::nullopt;
 }
 
@@ -149,7 +131,7 @@ static LogicalResult launchPlainly(RewriterBase &rewriter,
   Value workers =
       arith::MulIOp::create(builder, launch.getGridSize().x, threads);
   rewriter.moveOpBefore(op, &*builder.getInsertionPoint());
-  moveBuffersToDevice(rewriter, launch);
+  moveBuffers(rewriter, launch);
   return lowerToLoops(rewriter, op, worker, workers);
 }
 
@@ -157,11 +139,7 @@ Verdict nv::offload(RewriterBase &rewriter, Operation *root) {
   for (func::FuncOp function : findHostFunctions(root)) {
     SmallVector<linalg::LinalgOp> ops;
     function.walk([&](linalg::LinalgOp op) {
-      // The host's stack is out of a kernel's reach.
-      if (!op->getParentOfType<gpu::LaunchOp>() &&
-          llvm::none_of(op->getOperands(), [](Value operand) {
-            return getRoot(operand).getDefiningOp<memref::AllocaOp>();
-          }))
+      if (!op->getParentOfType<gpu::LaunchOp>() && !checkReachable(op))
         ops.push_back(op);
     });
     for (linalg::LinalgOp op : ops)

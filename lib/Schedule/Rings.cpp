@@ -99,6 +99,12 @@ Verdict nv::copyWith(RewriterBase &rewriter, Operation *&op,
     return verdict;
   TypedValue<RingType> ring = findWait(op).getRing();
   RingType type = ring.getType();
+  if (engine != CopyEngine::TMA &&
+      llvm::any_of(ring.getUsers(), [](Operation *user) {
+        return isa<RingFillOp>(user) &&
+               !cast<RingFillOp>(user).getMulticast().empty();
+      }))
+    return refuse(op, "its ring multicasts, which only TMA can");
   for (Operation *user : ring.getUsers())
     if (auto fill = dyn_cast<RingFillOp>(user))
       for (auto [number, tile] : llvm::enumerate(type.getTiles()))

@@ -75,7 +75,8 @@ inline bool isOutside(Value value, Operation *container) {
   return !container->isAncestor(value.getParentBlock()->getParentOp());
 }
 
-/// On a container whose buffers the host has checked for overlap.
+/// On a container whose buffers the host has checked for overlap. It holds the
+/// number of dimensions that were cut.
 constexpr StringLiteral kCheckedAttr = "nvgpu.disjoint_buffers";
 
 void assertSizesAgree(OpBuilder &builder, linalg::LinalgOp op);
@@ -93,6 +94,14 @@ Operation *getOrigin(Value tile);
 RingWaitOp findWait(Operation *dot);
 /// The registers of each of `threads` that work beside a producer warpgroup.
 int64_t getConsumerBudget(int64_t threads);
+
+/// Refuses a host op whose buffers cannot move to where a kernel reaches them.
+Verdict checkReachable(Operation *op);
+/// Both sides share the new buffers. Returns the copies that fill those of
+/// constants.
+SmallVector<Operation *> moveBuffersToDevice(RewriterBase &rewriter,
+                                             Operation *launch);
+bool isConstantBuffer(Value root);
 
 /// The ops that use a buffer or a view of it, the views among them, last first.
 SmallVector<Operation *> getAllUsers(Value buffer);

@@ -92,6 +92,11 @@ Verdict nv::useTensorCores(RewriterBase &rewriter, Operation *&op,
   if (Verdict verdict = keepInRegisters(rewriter, op); verdict || !op)
     return verdict;
   auto dot = cast<TileDotOp>(op);
+  if (RingWaitOp wait = findWait(op);
+      wait &&
+      llvm::any_of(wait.getRing().getUsers(), llvm::IsaPred<RingSkipOp>))
+    return refuse(op, "a second team has a copy of it; choose the tensor cores "
+                      "before take_turns");
   Choice choice;
   if (Verdict verdict = checkWarpgroups(op, options))
     return verdict;

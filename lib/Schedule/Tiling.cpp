@@ -47,7 +47,7 @@ Verdict nv::tileResult(RewriterBase &rewriter, Operation *target,
         {sizes[loop]}));
   auto tiles =
       scf::ForallOp::create(rewriter, loc, counts, ValueRange(), std::nullopt);
-  tiles->setAttr(kCheckedAttr, rewriter.getUnitAttr());
+  tiles->setAttr(kCheckedAttr, rewriter.getI64IntegerAttr(cuts.size()));
   rewriter.setInsertionPoint(tiles.getTerminator());
   SmallVector<OpFoldResult> offsets(sizes.size(), rewriter.getIndexAttr(0));
   for (auto [cut, number] : llvm::zip(cuts, tiles.getInductionVars())) {

@@ -1,5 +1,6 @@
-// A shared tile lies as its source does, unless a tensor core can read it only
-// along K, and in the widest panels that its rows allow.
+// A shared tile lies as its source does, unless it is read down its columns or
+// a tensor core can read it only along K, and in the widest panels that its
+// rows allow.
 
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
@@ -42,6 +43,12 @@ static SharedTileType arrange(Operation *owner, SharedTileType type,
   for (Value tile : tiles)
     findProducts(tile, /*isTransposed=*/false, products);
   int64_t bytes = type.getElementBytes();
+  for (Value tile : tiles)
+    for (Operation *user : tile.getUsers())
+      if (isa<TileReadOp>(user) &&
+          getLayout(user->getResultTypes()[0]) ==
+              getCoalescedLayout(type, 0, Team::of(user)))
+        minorAxis = 0;
   for (Product &product : products)
     if (bytes == 1 || (bytes != 2 && product.isWgmma()))
       minorAxis = product.getKAxis();

@@ -1,5 +1,6 @@
 // Where a team must wait for itself, and where a wgmma need not be waited for.
 
+#include "Buffers.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -174,7 +175,7 @@ DenseSet<Operation *> nv::findOrderedAccesses(Operation *kernel) {
     Team team = Team::of(access.op);
     for (const Access &other : accesses)
       if ((access.writes || other.writes) &&
-          getRoot(access.window.memref) == getRoot(other.window.memref) &&
+          mayBeOneBuffer(access.window.memref, other.window.memref, kernel) &&
           Team::of(other.op).op == team.op &&
           (shareLoop(access.op, other.op, team) ||
            (&other < &access && !needNoOrder(access, other, team))))

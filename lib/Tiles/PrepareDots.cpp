@@ -12,14 +12,15 @@ static Value share(ImplicitLocOpBuilder &builder, Value tile) {
       builder, SharedTileType::get(cast<ShapedType>(tile.getType())), tile);
 }
 
-static Value read(ImplicitLocOpBuilder &builder, Value tile) {
+static Value read(ImplicitLocOpBuilder &builder, Value tile,
+                  LayoutAttr layout = {}) {
   auto type = dyn_cast<SharedTileType>(tile.getType());
   if (!type)
     return tile;
   return TileReadOp::create(
       builder,
       RankedTensorType::get({type.getRows(), type.getColumns()},
-                            type.getElementType()),
+                            type.getElementType(), layout),
       tile);
 }
 
@@ -49,7 +50,11 @@ static void prepareWgmma(ImplicitLocOpBuilder &builder, TileDotOp dot) {
     return dot.getBMutable().set(share(builder, dot.getB()));
   dot.setTf32Enabled(true);
   Tf32Parts a = splitForTf32(builder, read(builder, dot.getA()));
-  Tf32Parts b = splitForTf32(builder, read(builder, dot.getB()));
+  // The parts of B must lie along K, so B itself is best read that way.
+  Tf32Parts b = splitForTf32(
+      builder,
+      read(builder, dot.getB(),
+           getCoalescedLayout(dot.getB().getType(), 0, Team::of(dot))));
   b = {share(builder, b.big), share(builder, b.small)};
   dot.getD().replaceAllUsesWith(multiplyInThree(
       builder, a, b, dot.getC(), [&](Value left, Value right, Value sums) {

@@ -5,6 +5,7 @@
 //   launch   (suitable ? 0 : tiles) blocks that fill it
 //   source = suitable ? operand : copy
 
+#include "Buffers.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
@@ -250,8 +251,10 @@ static LogicalResult checkUnwritten(RingFillOp fill, Operation *kernel) {
     for (Value operand : op->getOperands())
       if (isa<MemRefType>(operand.getType()) && !isa<RingFillOp>(op) &&
           hasEffect<MemoryEffects::Write>(op, operand) &&
-          llvm::is_contained(llvm::map_range(fill.getSources(), getRoot),
-                             getRoot(operand)))
+          isGlobalSpace(cast<MemRefType>(operand.getType()).getMemorySpace()) &&
+          llvm::any_of(fill.getSources(), [&](Value source) {
+            return mayBeOneBuffer(source, operand, kernel);
+          }))
         return op->emitOpError(
             "writes a buffer that a ring of its kernel reads");
     return success();

@@ -2,8 +2,9 @@
 // added to. So what leads to a store is done for one strip after another.
 // That also keeps the shared memory of a TMA store small.
 
+#include "Buffers.h"
 #include "Stages.h"
-#include "mlir-nvgpu/Analysis/MemoryAccess.h"
+#include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -49,7 +50,8 @@ static Position cut(Type tile, Position parts) {
 template <typename Op>
 bool Epilogue::staysInItsStrip(Op access) {
   return llvm::all_of(stores, [&](TileStoreOp store) {
-    return getRoot(access.getMemref()) != getRoot(store.getMemref()) ||
+    return !mayBeOneBuffer(access.getMemref(), store.getMemref(),
+                           getEnclosingKernel(store)) ||
            (access.getWindow() == store.getWindow() &&
             getTileShape(access.getTile().getType()) == shape);
   });
@@ -60,7 +62,8 @@ Epilogue::Epilogue(TileStoreOp first)
   // A load between them might not be one of `ops`, and so not move with them.
   auto isWritten = [&](TileLoadOp load) {
     return llvm::any_of(stores, [&](TileStoreOp store) {
-      return getRoot(store.getMemref()) == getRoot(load.getMemref());
+      return mayBeOneBuffer(store.getMemref(), load.getMemref(),
+                            getEnclosingKernel(store));
     });
   };
   for (Operation *op = first; (op = op->getNextNode());) {

@@ -110,9 +110,21 @@ def test_the_recipes_are_clean(names, tile, warps):
         ("split tma cluster", "no longer have one tile each"),
         ("persistent persistent", "loop over the tiles already"),
         ("tma specialize wgmma turns", "needs specialize_warps and make_persistent"),
+        ("tma cluster cp_async", "only TMA can"),
+        ("tma specialize wgmma persistent turns exact", "a second team has a copy"),
         ("tma specialize persistent turns", "choose the tensor cores before"),
     ],
 )
 def test_refusals(names, reason):
     with pytest.raises(nv.CompileError, match=reason):
         LAYER.compile(script_of(names))
+
+
+def test_a_cluster_needs_the_dimension_of_the_rows():
+    def script(payload):
+        payload.match_contractions()[0].tile_result(32, 32)
+        payload.match("func.func").apply_registered_pass("canonicalize")
+        payload.match_contractions()[0].map_to_blocks(1, band=2).copy_with_tma().share_in_cluster()
+
+    with pytest.raises(nv.CompileError, match="folded away"):
+        Matmul(static=(32, 64, 32), batch=2).compile(script)

@@ -197,3 +197,22 @@ def test_one_product_feeds_the_next(unit, arch):
     if unit == "mma_sync":
         assert counts.shared_passes == 0
         assert "shfl" not in program.ptx
+
+
+def test_buffers_that_a_loop_swaps_keep_their_order():
+    matrix, tile = "memref<64x64xf32>", "tensor<64x64xf32>"
+    program = build(
+        kernel(
+            {"a": matrix, "b": matrix},
+            f"""%last:2 = scf.for %i = %c0 to %c3 step %c1 iter_args(%from = %a, %to = %b)
+                -> ({matrix}, {matrix}) {{
+              %t = nvgpu.tile.load %from[%c1, %c1] : {matrix} -> {tile}
+              nvgpu.tile.store %t, %to[%c0, %c0] : {tile} to {matrix}
+              scf.yield %to, %from : {matrix}, {matrix}
+            }}""",
+        )
+    )
+    a, b = small_integers((64, 64), "f32"), small_integers((64, 64), "f32", 1)
+    expected = padded(a, 3, 3, a.shape)
+    program["main"](a, b)
+    np.testing.assert_array_equal(b, expected)

@@ -21,6 +21,13 @@ from mlir_nvgpu.program.host.runtime import (
 )
 
 
+def _allocate(call: HostCall, size: int, stream: int, is_shared: int) -> int:
+    address = call.queue.allocate(size, host_visible=bool(is_shared))
+    if is_shared:
+        call.host_shared.add(address)
+    return address
+
+
 def _register(call: HostCall, rank: int, descriptor: int, itemsize: int) -> None:
     start, end = read_memref(rank, descriptor, itemsize).span()
     call.queue.share(start, end - start)
@@ -89,10 +96,7 @@ FUNCTIONS = {
     "mgpuEventDestroy": RuntimeFunction("void (ptr)", _already_done),
     "mgpuEventSynchronize": RuntimeFunction("void (ptr)", _already_done),
     "mgpuEventRecord": RuntimeFunction("void (ptr, ptr)", _already_done),
-    "mgpuMemAlloc": RuntimeFunction(
-        "ptr (i64, ptr, i8)",
-        lambda call, size, stream, shared: call.queue.allocate(size, host_visible=bool(shared)),
-    ),
+    "mgpuMemAlloc": RuntimeFunction("ptr (i64, ptr, i8)", _allocate),
     "mgpuMemFree": RuntimeFunction(
         "void (ptr, ptr)", lambda call, address, stream: call.queue.free(address)
     ),

@@ -20,6 +20,9 @@ def _allocate(call: HostCall, alignment: int, size: int) -> int:
 
 
 def _free(call: HostCall, address: int) -> None:
+    if address in call.host_shared and address not in call.host_memory:
+        call.queue.free(address)
+        return
     if address and address not in call.host_memory:
         raise KernelError(
             "invalid-free", f"{address:#x} is freed twice, or does not come from memref.alloc"

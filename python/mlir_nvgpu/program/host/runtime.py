@@ -41,6 +41,8 @@ class HostCall:
         self.queue = queue
         self.failure: BaseException | None = None
         self.host_memory: dict[int, object] = {}
+        # A schedule moves buffers here, and a far `memref.dealloc` may still free them.
+        self.host_shared: set[int] = set()
         self.tensor_maps: list[tuple[TensorMapSpec, object]] = []
 
     def run(self, entry: int, packed_arguments: int) -> None:
