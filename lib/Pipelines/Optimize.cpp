@@ -23,7 +23,8 @@ constexpr llvm::StringLiteral kPasses =
     "loop-unroll<O2;no-partial;no-runtime;no-peeling;no-upperbound>,"
     // PRE would give the way round a wgmma loop a block of its own, in which
     // the sums are zeroed, and ptxas then serialises the loop.
-    "sroa,gvn<no-pre>,instcombine<no-verify-fixpoint>,adce,loop-mssa(licm),"
+    "sroa,gvn<no-pre>,sccp,"
+    "instcombine<no-verify-fixpoint>,adce,loop-mssa(licm),"
     "infer-alignment,simplifycfg<switch-range-to-icmp>)";
 
 static void prepareFunctions(llvm::Module &module) {
