@@ -15,7 +15,7 @@ from compiling.upstream_gemms import GEMMS, Gemm, K, M
 
 _TOOLS = COMMANDS / "nvgpu-opt", "mlir-opt-22"
 # The name, the tiles of a kernel, the kernels, and the repeats.
-_SIZES = (("", 1, 1, 11), (", 10 times the code", 10, 1, 3), (", 100 kernels", 1, 100, 1))
+_SIZES = (("", 1, 1, 11), (", 10 times the code", 10, 1, 1), (", 100 kernels", 1, 100, 1))
 
 
 def _check(gemm: Gemm) -> None:

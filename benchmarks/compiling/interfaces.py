@@ -10,7 +10,7 @@ from unittest import mock
 
 from compiling.timing import COMMANDS, EXAMPLES, Row, in_new_process, now, seconds
 
-_EXAMPLES = ("hopper_gemm", "ampere_gemm", "bias_relu")
+_EXAMPLES = ("hopper_gemm", "ampere_gemm")
 
 
 def _layers(count: int) -> str:
