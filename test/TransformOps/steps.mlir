@@ -12,7 +12,7 @@
 // TILE:   scf.for
 // TILE:     linalg.matmul {{.*}} memref<128x32xf16{{.*}} memref<32x64xf16
 // TILE:   linalg.generic {{.*}} memref<128x64xf16
-// TILE: } {nvgpu.disjoint_buffers}
+// TILE: } {nvgpu.disjoint_buffers = 2 : i64}
 
 // BLOCKS-NOT: scf.forall
 // BLOCKS: gpu.alloc
