@@ -73,6 +73,7 @@ def cases() -> Iterator[Case]:
         matmul = partial(_matmul, arch)
         yield from map(matmul, ("bfloat16", "float32", "int8"))
         yield matmul("bfloat16", "row-major B")
+        yield matmul("float32", "row-major B")
         yield matmul("bfloat16", "16 rows", m=16)
         yield matmul("bfloat16", "residual")
         yield matmul("bfloat16", "bias, GELU, residual, K of 512", k=512)

@@ -139,14 +139,14 @@ class _AttentionTask(Task):
                     target.shared_bytes - BARRIER_BYTES - 2 * width * (queries + 2 * stages * keys)
                 )
                 config = AttentionConfig(queries, keys, warps, stages)
-                # The widest tiles leave no registers for a causal mask or a loop over tiles.
+                # The widest tiles leave no registers for a causal mask, a cluster or a loop.
                 if spare < 0 or (causal and keys in (80, 176)):
                     continue
                 config = config._replace(tma_store=is_hopper and spare >= TMA_STORE_BYTES)
                 # Causal tiles differ in their work, which the GPU's own order of blocks evens out.
                 if is_hopper and not causal and width < 256:
                     yield config._replace(persistent_blocks=multiprocessors)
-                    if multiprocessors > 1:
+                    if multiprocessors > 1 and keys != 176:
                         yield config._replace(persistent_blocks=multiprocessors // 2 * 2, cluster=2)
                 yield config
 

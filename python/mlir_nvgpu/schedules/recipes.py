@@ -28,7 +28,7 @@ _SHARED_BYTES = 256  # written to shared memory, for each cycle that this costs 
 _STORED_SUMS = 16
 _LANES = 128
 # Three products and the splitting, as a multiple of one product.
-_TF32X3_COSTS = {"wgmma": 12, "mma_sync": 4, "fma": 1}
+_TF32X3_COSTS = {"wgmma": 5.5, "mma_sync": 4, "fma": 1}
 # How long things take.
 _LOAD_CYCLES = 1000
 _TILE_CYCLES = 300  # to find a tile, and to drain its last product

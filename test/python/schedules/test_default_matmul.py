@@ -75,7 +75,7 @@ def test_default_kernel_is_clean(arch, form):
     matmul.check(program, (128, 256, 640))
     assert len(program.profiles) == 1
     assert total(program, "bank_conflicts") == 0
-    is_wgmma = arch == "sm_90a" and matmul.a not in ("f32", "f64")
+    is_wgmma = arch == "sm_90a" and matmul.a != "f64"
     assert ("wgmma" if is_wgmma else "mma.sync") in program.ptx
 
 
