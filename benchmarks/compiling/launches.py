@@ -29,7 +29,7 @@ class _Float16:
 
 
 class Tensor:
-    dtype, is_cuda = _Float16(), True
+    dtype, device, is_cuda, requires_grad = _Float16(), "cuda:0", True, False
 
     def __init__(self, rows: int, columns: int) -> None:
         self.shape = rows, columns
@@ -56,6 +56,11 @@ def _install_torch() -> None:
         current_device=lambda: 0,
         set_device=None,
     )
+    torch.float16, torch.is_grad_enabled = Tensor.dtype, lambda: True
+    torch.compiler = SimpleNamespace(is_compiling=lambda: False)
+    # A caching allocator gives a loop the same memory again.
+    result = Tensor(4096, 4096)
+    torch.empty = lambda shape, dtype, device: result
     sys.modules["torch"] = torch
 
 
@@ -93,7 +98,15 @@ def measure() -> list[tuple[str, float, float]]:
     for name, make in cases.items():
         runs = [[seconds(side, make()) for side in (ours, triton)] for _ in range(9)]
         results.append((name, min(run[0] for run in runs), min(run[1] for run in runs)))
-    return results
+
+    def allocating(a: Tensor, b: Tensor) -> None:
+        shape = a.shape[0], b.shape[1]
+        triton(a, b, sys.modules["torch"].empty(shape, dtype=a.dtype, device=a.device))
+
+    calls = [each[:2] for each in sets] * (_CALLS // 100)
+    runs = [[seconds(side, calls) for side in (nv.ops.matmul, allocating)] for _ in range(9)]
+    ours_op, theirs = map(min, zip(*runs, strict=True))
+    return [*results, ("`ops.matmul` on 100 sets of arrays in turn", ours_op, theirs)]
 
 
 def rows() -> Iterator[Row]:
