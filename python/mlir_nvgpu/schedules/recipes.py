@@ -173,7 +173,8 @@ class _Chooser:
         if recipe.tma_store:
             spare = target.shared_bytes - BARRIER_BYTES - TMA_STORE_BYTES * (1 + recipe.take_turns)
         if unit == "wgmma" and self.is_tf32x3:
-            spare -= 2 * 4 * k * n + _CONVERSION_BYTES
+            # For the two parts of B, and for those of A if warpgroups have the same rows.
+            spare -= 2 * 4 * k * n + 2 * _CONVERSION_BYTES * (m < 16 * recipe.warps)
         room = spare // max(k * (m * self.problem.a.bits + n * self.problem.b.bits) // 8, 1)
         # A block that has a multiprocessor to itself needs all the loads in flight that it can get.
         is_alone = recipe.persistent_blocks or self._count_tiles(recipe) <= (
