@@ -125,6 +125,9 @@ struct Width {
   int64_t run = 1;
   /// Null if `run` is proved.
   Value holds;
+  /// Whether a loop moves the single elements. It keeps the code small, but
+  /// holds the address of each row in registers.
+  bool loops = false;
 };
 } // namespace
 
@@ -165,6 +168,7 @@ Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
     run = 1;
     return;
   }
+  loops = run > 2 && layout.getHeldShape(shape)[!axis] <= 8;
   Value corner = window.indices[dim],
         size = builder.createOrFold<memref::DimOp>(window.memref, dim);
   Value pointer =
@@ -236,13 +240,12 @@ void Slot::write(TeamBuilder &builder, MutableArrayRef<Value> words,
         word, builder.apply<arith::AndIOp>(filled[i % span], masks[i]));
 }
 
-/// Runs `wide` if the width holds. Otherwise a loop, which keeps the code
-/// small, runs `narrow` for one element of all runs at a time, on a window that
-/// has moved on to it. Either makes `count` words, which `narrow` finds as
-/// zeros.
+/// Runs `wide` if the width holds. Otherwise runs `narrow` for one element of
+/// all runs at a time, on a window that has moved on to it. Either makes
+/// `count` words, which `narrow` finds as zeros.
 static SmallVector<Value> withWidth(
-    TeamBuilder &builder, const Width &width, Window window, size_t count,
-    function_ref<SmallVector<Value>()> wide,
+    TeamBuilder &builder, const Width &width, const Window &window,
+    size_t count, function_ref<SmallVector<Value>()> wide,
     function_ref<void(const Window &, const Slot &, MutableArrayRef<Value>)>
         narrow) {
   SmallVector<Type> types(count, builder.getI32Type());
@@ -253,19 +256,29 @@ static SmallVector<Value> withWidth(
   scf::YieldOp::create(builder, wide());
 
   builder.setInsertionPointToStart(choice.elseBlock());
+  auto step = [&](Value number, SmallVector<Value> words) {
+    Window moved = window;
+    Value &index = moved.indices[window.dims[width.axis]];
+    index = builder.add(index, number);
+    narrow(moved,
+           Slot(builder, number, window.memref.getType().getElementType(),
+                width.run),
+           words);
+    return words;
+  };
+  SmallVector<Value> words(count, builder.i32(0));
+  if (!width.loops) {
+    for (int64_t number = 0; number < width.run; ++number)
+      words = step(builder.index(number), words);
+    scf::YieldOp::create(builder, words);
+    return choice.getResults();
+  }
   Value zero = builder.index(0), one = builder.index(1),
         end = builder.index(width.run);
   auto loop = scf::ForOp::create(
-      builder, zero, end, one, SmallVector<Value>(count, builder.i32(0)),
+      builder, zero, end, one, words,
       [&](OpBuilder &, Location, Value number, ValueRange carried) {
-        Value &index = window.indices[window.dims[width.axis]];
-        index = builder.add(index, number);
-        SmallVector<Value> words = carried;
-        narrow(window,
-               Slot(builder, number, window.memref.getType().getElementType(),
-                    width.run),
-               words);
-        scf::YieldOp::create(builder, words);
+        scf::YieldOp::create(builder, step(number, carried));
       });
   loop->setAttr(kRolledAttribute, builder.getUnitAttr());
   scf::YieldOp::create(builder, loop.getResults());
