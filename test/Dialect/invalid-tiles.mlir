@@ -87,3 +87,160 @@ func.func @three_bytes(%a: memref<?xi8>, %i: index) {
   %0 = nvgpu.load %a[%i] : memref<?xi8> -> vector<3xi8>
   return
 }
+
+// -----
+
+// expected-error @below {{a layout has 11 steps}}
+#long = #nvgpu.layout<[0, 0], [0, 0], [0, 0], [0, 0], [0, 0], [0, 0],
+                      [0, 0], [0, 0], [0, 0], [0, 0], [0, 0]>
+
+// -----
+
+// expected-error @below {{a shared tile has 1 to 65536 rows and columns, not 0x8}}
+!tile = !nvgpu.shared_tile<0x8xf32>
+
+// -----
+
+// expected-error @below {{a shared tile holds scalars of 1, 2, 4 or 8 bytes}}
+!tile = !nvgpu.shared_tile<8x8xi1>
+
+// -----
+
+// expected-error @below {{the unit is 64 bytes}}
+!tile = !nvgpu.shared_tile<8x8xf32, row_major, swizzle = 128, unit = 64>
+
+// -----
+
+// expected-error @below {{expected a shared tile such as}}
+!tile = !nvgpu.shared_tile<8xf32>
+
+// -----
+
+// expected-error @below {{only a static tensor of rank 2 can have a layout}}
+!tile = tensor<8xf32, #nvgpu.layout<[1, 0]>>
+
+// -----
+
+func.func @short_dims(%ring: !nvgpu.ring<1, tma, [<8x8xf32>]>, %a: memref<?x?xf32>, %i: index) {
+  // expected-error @below {{tiles needs a source, its indices and two dims}}
+  nvgpu.ring.fill %ring from %a at (%i, %i) dims [0]
+      : !nvgpu.ring<1, tma, [<8x8xf32>]> from memref<?x?xf32>
+  return
+}
+
+// -----
+
+func.func @one_dim(%a: memref<?x?xf32>, %i: index) {
+  // expected-error @below {{dims must name two dimensions, not 1}}
+  %0 = nvgpu.tile.load %a[%i, %i] dims [0] : memref<?x?xf32> -> tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @other_element(%a: memref<?x?xf32>, %i: index) {
+  // expected-error @below {{the memref holds 'f32', but the tile holds 'f16'}}
+  %0 = nvgpu.tile.load %a[%i, %i] : memref<?x?xf32> -> tensor<8x8xf16>
+  return
+}
+
+// -----
+
+func.func @one_index(%a: memref<?x?xf32>, %i: index) {
+  // expected-error @below {{the memref has rank 2, but gets 1 indices}}
+  %0 = nvgpu.tile.load %a[%i] : memref<?x?xf32> -> tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @private_memory(%a: memref<8x8xf32, 5>, %i: index) {
+  // expected-error @below {{takes a strided memref in global or shared memory}}
+  %0 = nvgpu.tile.load %a[%i, %i] : memref<8x8xf32, 5> -> tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @square_iota() {
+  // expected-error @below {{gives one row or one column of integers}}
+  %0 = nvgpu.tile.iota : tensor<8x8xi32>
+  return
+}
+
+// -----
+
+func.func @transpose(%a: tensor<8x4xf32>) {
+  // expected-error @below {{gives 4x8 of 'f32'}}
+  %0 = nvgpu.tile.transpose %a : tensor<8x4xf32> -> tensor<8x4xf32>
+  return
+}
+
+// -----
+
+func.func @transpose_shared(%a: !nvgpu.shared_tile<8x4xf32>) {
+  // expected-error @below {{gives '!nvgpu.shared_tile<4x8xf32>', not}}
+  %0 = nvgpu.tile.transpose_shared %a : <8x4xf32> -> <8x4xf32>
+  return
+}
+
+// -----
+
+func.func @half_reduced(%a: tensor<8x8xf32>) {
+  // expected-error @below {{keeps each axis or brings it to size 1}}
+  %0 = nvgpu.tile.reduce %a : tensor<8x8xf32> -> tensor<8x4xf32> {
+  ^combine(%x: f32, %y: f32):
+    nvgpu.yield %x : f32
+  }
+  return
+}
+
+// -----
+
+func.func @one_argument(%a: tensor<8x8xf32>) {
+  // expected-error @below {{the region must take two of 'f32', and yield one}}
+  %0 = nvgpu.tile.reduce %a : tensor<8x8xf32> -> tensor<8x1xf32> {
+  ^combine(%x: f32):
+    nvgpu.yield %x : f32
+  }
+  return
+}
+
+// -----
+
+func.func @shapes(%a: tensor<8x4xf32>, %c: tensor<8x8xf32>) {
+  // expected-error @below {{A is 8x4 and B is 8x4, which do not make C's 8x8}}
+  %0 = nvgpu.tile.dot fma %a, %a, %c : tensor<8x4xf32>, tensor<8x4xf32>, tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @unsigned(%a: tensor<8x8xui8>, %c: tensor<8x8xi32>) {
+  // expected-error @below {{multiplies floats and signless integers}}
+  %0 = nvgpu.tile.dot fma %a, %a, %c : tensor<8x8xui8>, tensor<8x8xui8>, tensor<8x8xi32>
+  return
+}
+
+// -----
+
+func.func @effect_in_a_combiner(%a: tensor<8x8xf32>) {
+  %0 = nvgpu.tile.reduce %a : tensor<8x8xf32> -> tensor<8x1xf32> {
+  ^combine(%x: f32, %y: f32):
+    // expected-error @below {{cannot combine scalars, as it is run in any order}}
+    gpu.barrier
+    nvgpu.yield %x : f32
+  }
+  return
+}
+
+// -----
+
+func.func @nested_roles() {
+  nvgpu.role first 0 warps 2 {
+    // expected-error @below {{cannot be inside another team}}
+    nvgpu.role first 0 warps 1 {
+    }
+  }
+  return
+}
