@@ -67,6 +67,11 @@ std::optional<std::array<int64_t, 3>> nv::getClusterSize(Operation *kernel) {
   return std::nullopt;
 }
 
+int64_t nv::countThreads(Operation *kernel) {
+  auto size = getBlockSize(kernel);
+  return size ? llvm::product_of(*size) : 0;
+}
+
 bool nv::isWorkgroupAttribution(Value value) {
   Operation *owner = value.getParentBlock()->getParentOp();
   if (auto launch = dyn_cast_or_null<gpu::LaunchOp>(owner))

@@ -184,9 +184,8 @@ Verdict nv::shareInCluster(RewriterBase &rewriter, Operation *&op,
   });
   if (launch.hasClusterSize() || orders.empty() || hasSubviews ||
       orders[0].getNumber() != launch.getBlockIds().x)
-    return refuse(op,
-                  "its blocks no longer have one tile each; it cannot follow "
-                  "split_reduction, make_persistent or itself");
+    return refuse(op, "it needs one block for each tile; it cannot follow "
+                      "split_reduction, make_persistent or itself");
   if (launch->getAttr(kCheckedAttr) !=
       rewriter.getI64IntegerAttr(orders[0].getCounts().size()))
     return refuse(op, "a dimension of one tile was folded away before "

@@ -69,14 +69,9 @@ void Choice::applyTo(TileDotOp dot, const TensorCoreOptions &options) const {
     dot.setMmaShape(ArrayRef<int64_t>{mma->m, mma->n, mma->k});
 }
 
-static int64_t countThreads(Operation *op) {
-  auto size = getBlockSize(getEnclosingKernel(op));
-  return size ? llvm::product_of(*size) : 0;
-}
-
 static Verdict checkWarpgroups(Operation *op,
                                const TensorCoreOptions &options) {
-  int64_t threads = countThreads(op);
+  int64_t threads = countThreads(getEnclosingKernel(op));
   if (options.unit != DotUnit::WGMMA ||
       (threads && threads % kWarpgroupSize == 0))
     return std::nullopt;
@@ -199,7 +194,7 @@ Verdict nv::rewriteAsDots(RewriterBase &rewriter, Operation *op,
     return refuse(
         op, "it is not in a kernel; move it into a gpu.launch, or inline the "
             "function that holds it");
-  int64_t threads = countThreads(op);
+  int64_t threads = countThreads(kernel);
   if (threads % kWarpSize)
     return refuse(op, "its block has " + Twine(threads) +
                           " threads, but needs whole warps");

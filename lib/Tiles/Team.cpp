@@ -10,11 +10,6 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-static int64_t countThreads(Operation *kernel) {
-  auto size = getBlockSize(kernel);
-  return size ? llvm::product_of(*size) : 0;
-}
-
 Team Team::of(Block *block) {
   Operation *op = block->getParentOp();
   while (op->getParentOp() &&

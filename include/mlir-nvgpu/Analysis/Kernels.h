@@ -18,6 +18,8 @@ bool isKernel(Operation *op);
 SmallVector<Operation *> findKernels(Operation *root);
 
 std::optional<std::array<int64_t, 3>> getBlockSize(Operation *kernel);
+/// Zero unless it is a constant.
+int64_t countThreads(Operation *kernel);
 /// Empty unless the kernel is a launch with clusters of a constant size.
 std::optional<std::array<int64_t, 3>> getClusterSize(Operation *kernel);
 

@@ -147,7 +147,7 @@ class Control:
             except Mismatch as mismatch:
                 reason = f"is {mismatch.a} on one path and {mismatch.b} on another"
                 merged[slot] = self._unusable(state, slot, Unusable(reason, site, _ONE_TYPE))
-            # The variables of a function that has returned no longer matter.
+            # Nothing reads the variables of a function that has returned.
             is_local = slot == state.slot(scope, slot[1]) and slot[1] != RESULT
             if is_local and isinstance(merged[slot], Unusable):
                 first, second = ({} if has(side, RETURNED) else side for side in sides)

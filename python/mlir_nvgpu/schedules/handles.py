@@ -72,7 +72,7 @@ class Handle:
         self._add("nvgpu.rewrite_matmul_as_wgmma", 0, tf32=tf32)
 
     def _require(self, arch: str, step: str, way_out: str) -> None:
-        """Lowering would refuse the result too, but could no longer name the script's line."""
+        """Lowering would refuse the result too, but without the script's line."""
         if not self.target.supports(arch):
             message = f"{step} needs {arch}, but the target is {self.target.arch}; {way_out}"
             locate_in_script(self._add("print", 0), step).emit_error(message)

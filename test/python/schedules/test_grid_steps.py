@@ -106,8 +106,8 @@ def test_the_recipes_are_clean(names, tile, warps):
     [
         ("tma split", "split before promote_to_shared"),
         ("cp_async cluster", "only TMA can multicast"),
-        ("tma persistent cluster", "no longer have one tile each"),
-        ("split tma cluster", "no longer have one tile each"),
+        ("tma persistent cluster", "needs one block for each tile"),
+        ("split tma cluster", "needs one block for each tile"),
         ("persistent persistent", "loop over the tiles already"),
         ("tma specialize wgmma turns", "needs specialize_warps and make_persistent"),
         ("tma cluster cp_async", "only TMA can"),

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from tile_kernels import aligned, build, kernel, small_integers, total
+from emulation.witnesses import aligned
+from tile_kernels import build, kernel, small_integers, total
 
 
 def padded(array, row, column, shape):

@@ -3,6 +3,7 @@
 import ml_dtypes
 import mlir_nvgpu as nv
 import numpy as np
+from emulation.witnesses import aligned
 
 DTYPES = {
     "i8": np.int8,
@@ -42,15 +43,6 @@ def build(source, arch="sm_80"):
 def total(program):
     """The counts of the last launch of the latest call."""
     return program.profiles[-1].total
-
-
-def aligned(array):
-    """A copy that starts on 16 bytes."""
-    memory = np.empty(array.nbytes + 16, np.uint8)
-    start = -memory.ctypes.data % 16
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def small_integers(shape, element, seed=0):
