@@ -3,8 +3,9 @@
 from functools import partial
 
 import mlir_nvgpu as nv
-from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, Compilation, check_arch
+from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import AnySource, read_source
+from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
 from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.program.program import Program
 
@@ -26,7 +27,7 @@ def compile(
     On the emulator, `check` looks for races and other mistakes, `exact` makes tensor-core
     arithmetic bit-exact, and `profile` fills `Program.profiles`.
     """
-    check_arch(arch)
+    arch = canonical_arch(arch)
     scheduler = None if schedule is None else partial(nv.schedules.build_sequence, schedule)
     compilation = Compilation(read_source(source), arch, scheduler)
     choose = partial(select_device, device, arch, check=check, exact=exact, profile=profile)

@@ -10,17 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import mlir_nvgpu as nv
-from mlir_nvgpu.compiler.pipeline import ARCHITECTURES, DEFAULT_ARCH, is_amd
 from mlir_nvgpu.compiler.source import Source, read_source
+from mlir_nvgpu.compiler.targets import ARCHITECTURES, DEFAULT_ARCH, canonical_arch
 from mlir_nvgpu.errors import CompileError, DeviceError, KernelError
 
 
 def _architecture(name: str) -> str:
-    if name not in ARCHITECTURES and not is_amd(name):
-        raise argparse.ArgumentTypeError(
-            f"invalid choice: {name!r} (choose from {', '.join(ARCHITECTURES)}, gfx1100)"
-        )
-    return name
+    try:
+        return canonical_arch(name, allow_amd=True)
+    except CompileError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def make_parser(command: str, description: str) -> argparse.ArgumentParser:

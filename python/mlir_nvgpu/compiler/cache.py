@@ -6,11 +6,16 @@ reader sees all of it or nothing. A folder that cannot be read or written only c
 
 import hashlib
 import os
-import tempfile
-from collections.abc import Callable
+import pickle
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar, cast
 
+T = TypeVar("T")
+
+_ENTRY = re.compile(r"[0-9a-f]{62}|partial-.*")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # Entries spread over 256 folders, each trimmed alone: 1 GiB in all, and no scan of the whole.
 _FOLDER_LIMIT_BYTES = 4 << 20
@@ -26,45 +31,58 @@ def directory() -> Path | None:
 
 def identity(*files: str | Path) -> str:
     """A string that changes when any of `files` is replaced, for use in a key."""
-    stats = ((os.fspath(file), os.stat(file)) for file in files)
-    return repr([(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats])
+    stats = ((name, os.stat(name)) for name in sorted(map(str, files)))
+    states = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+    return _digest([repr(states)])
 
 
-def cached(
-    key: tuple[str | bytes, ...], compute: Callable[[], tuple[bytes, str]]
-) -> tuple[bytes, str]:
-    """A tool's output and its log: from the cache, or else from `compute`."""
+def cached(key: Iterable[str | bytes], compute: Callable[[], T]) -> T:
+    """The value that is stored for `key`, or else that of `compute`."""
     root = directory()
     if root is None:
         return compute()
-    digest = hashlib.sha256(repr(key).encode()).hexdigest()
+    digest = _digest(key)
     path = root / digest[:2] / digest[2:]
     with suppress(OSError):
         entry = path.read_bytes()
         payload = entry[_CHECKSUM_BYTES:]
         if entry[:_CHECKSUM_BYTES] == hashlib.sha256(payload).digest():
-            stored_log, _, output = payload.partition(b"\0")
-            return output, stored_log.decode()
-    output, log = compute()
+            return cast(T, pickle.loads(payload))
+    value = compute()
     with suppress(OSError):
-        _store(path, log.replace("\0", "").encode() + b"\0" + output)
-    return output, log
+        _store(path, pickle.dumps(value))
+    return value
+
+
+def _digest(parts: Iterable[str | bytes]) -> str:
+    encoded = (
+        each.encode(errors="surrogatepass") if isinstance(each, str) else each for each in parts
+    )
+    return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in encoded)).hexdigest()
 
 
 def _store(path: Path, payload: bytes) -> None:
     path.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
     path.parent.mkdir(exist_ok=True)
     _trim(path.parent)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix="partial-", delete=False) as file:
-        file.write(hashlib.sha256(payload).digest() + payload)
-    os.replace(file.name, path)
+    partial = path.with_name(f"partial-{os.urandom(8).hex()}")
+    try:
+        partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _trim(folder: Path) -> None:
     """Removes the oldest entries beyond the folder's share, and no file of anyone else's."""
-    entries = [*folder.glob("[0-9a-f]" * 62), *folder.glob("partial-*")]
+    entries = []
+    for name in filter(_ENTRY.fullmatch, os.listdir(folder)):
+        # Another process may be renaming or removing it.
+        with suppress(FileNotFoundError):
+            stat = (folder / name).stat()
+            entries.append((stat.st_mtime_ns, stat.st_size, name))
     total = 0
-    for entry in sorted(entries, key=os.path.getmtime, reverse=True):
-        total += entry.stat().st_size
+    for _, size, name in sorted(entries, reverse=True):
+        total += size
         if total > _FOLDER_LIMIT_BYTES:
-            entry.unlink()
+            (folder / name).unlink(missing_ok=True)

@@ -1,13 +1,16 @@
 """MLIR's diagnostics, shown with the user's source line and raised as `CompileError`."""
 
-import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from mlir_nvgpu import ir
+from mlir_nvgpu.compiler.operations import ir
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.errors import CompileError
+
+# How much of a very long line is shown on each side of the caret.
+_CONTEXT_CHARACTERS = 160
 
 
 class Position(NamedTuple):
@@ -40,19 +43,35 @@ def where(op: ir.Operation) -> str:
 
 def show(position: Position, message: str, source_line: str) -> list[str]:
     """A message at its place, then the line that is there with a caret under it."""
-    lines = [f"{position}: {message}"]
-    if source_line:
-        # Columns count bytes, and tabs stay tabs so that the caret lines up.
-        before = source_line.encode()[: max(position.column - 1, 0)].decode(errors="ignore")
-        lines += [source_line, re.sub(r"[^\t]", " ", before) + "^"]
-    return lines
+    if not source_line:
+        return [f"{position}: {message}"]
+    # Columns count bytes.
+    before = source_line.encode()[: max(position.column - 1, 0)].decode(errors="ignore")
+    after = source_line[len(before) :]
+    if len(before) > _CONTEXT_CHARACTERS:
+        before = "..." + before[-_CONTEXT_CHARACTERS:]
+    if len(after) > _CONTEXT_CHARACTERS:
+        after = after[:_CONTEXT_CHARACTERS] + "..."
+    return [f"{position}: {message}", before + after, "".join(map(_blank, before)) + "^"]
+
+
+def _blank(character: str) -> str:
+    """White space that takes as much room in a terminal."""
+    if character == "\t":
+        return character
+    if unicodedata.combining(character):
+        return ""
+    return "  " if unicodedata.east_asian_width(character) in "WF" else " "
 
 
 class Diagnostics:
-    """Collects what MLIR reports about `source`."""
+    """Collects what MLIR reports about `source`. See `sequences.ring_steps` for `ring_steps`."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(
+        self, source: Source, ring_steps: Mapping[Position | None, Position | None] | None = None
+    ) -> None:
         self._source = source
+        self._ring_steps = ring_steps or {}
         self.errors: list[str] = []
         self.warnings: list[str] = []
 
@@ -78,20 +97,21 @@ class Diagnostics:
 
     def _record(self, diagnostic: ir.Diagnostic) -> bool:
         severity = diagnostic.severity.name.lower()
-        lines = self._render(severity, diagnostic)
+        position = position_of(diagnostic.location)
+        lines = self._render(f"{severity}: {diagnostic.message}", position)
         for note in diagnostic.notes:
             # MLIR attaches a dump of the op, which says less than the user's own line.
             if not note.message.startswith("see current operation"):
-                lines += self._render("note", note, parent=position_of(diagnostic.location))
+                place = position_of(note.location)
+                lines += self._render(f"note: {note.message}", None if place == position else place)
+        if "of static shared memory" in diagnostic.message and position in self._ring_steps:
+            advice = "note: this step sizes the ring; take fewer stages or smaller tiles"
+            lines += self._render(advice, self._ring_steps[position])
         (self.errors if severity == "error" else self.warnings).append("\n".join(lines))
         return True
 
-    def _render(
-        self, severity: str, diagnostic: ir.Diagnostic, parent: Position | None = None
-    ) -> list[str]:
-        message = f"{severity}: {diagnostic.message}"
-        position = position_of(diagnostic.location)
-        if position is None or position == parent:
+    def _render(self, message: str, position: Position | None) -> list[str]:
+        if position is None:
             return [message]
         position = position._replace(file=self._source.file_name(position.file))
         return show(position, message, self._source.line(position.file, position.line))

@@ -1,214 +1,177 @@
 """The one way down: apply the transform sequences, outline the kernels, lower them to PTX."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _nvgpu
-from mlir_nvgpu.compiler import cache
-from mlir_nvgpu.compiler.diagnostics import Diagnostics
+from mlir_nvgpu.compiler import cache, sequences
+from mlir_nvgpu.compiler.diagnostics import Diagnostics, Position
+from mlir_nvgpu.compiler.operations import children, ir, run_passes
 from mlir_nvgpu.compiler.ptxas import Assembly, assemble
-from mlir_nvgpu.compiler.source import Source, snapshot
+from mlir_nvgpu.compiler.source import Source, as_bytecode
+from mlir_nvgpu.compiler.targets import canonical_arch
 from mlir_nvgpu.compiler.toolkit import find_libdevice
 from mlir_nvgpu.errors import CompileError
-from mlir_nvgpu.passmanager import PassManager
 
-ARCHITECTURES = tuple(_nvgpu.targets())
-DEFAULT_ARCH = "sm_90a"
+T = TypeVar("T")
 
-# Gives the module with the transform sequence for a payload and an architecture.
-Scheduler = Callable[[ir.Module, str], ir.Module]
-
-_PAYLOAD_TAG = "nvgpu.payload"
 _logger = logging.getLogger("mlir_nvgpu")
-# Taken at import, so that it describes the libraries that were loaded and not a later rebuild.
-_COMPILER_IDENTITY = cache.identity(__file__, *sorted(Path(_nvgpu.__file__).parent.glob("*.so")))
+# Taken at import, so that they describe the code that was loaded and not a later rebuild.
+_HERE = Path(__file__).parent
+_COMPILER_IDENTITY = cache.identity(*_HERE.glob("*.py"), *Path(_nvgpu.__file__).parent.glob("*.so"))
+_PACKAGE_IDENTITY = cache.identity(*_HERE.parent.glob("*/*.py"))
 
 
-def run_passes(module: ir.Module | ir.OpView, passes: str) -> None:
-    PassManager.parse(f"builtin.module({passes})").run(module.operation)
+class _stage(cached_property[T]):
+    """Without the lock of Python 3.11's, which lets only one thread at a time wait for ptxas."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
-def children(op: ir.Operation, name: str) -> list[ir.Operation]:
-    """The ops called `name` directly in the body of a module."""
-    operations = (child.operation for child in op.regions[0].blocks[0])
-    return [child for child in operations if child.name == name]
-
-
-def descendants(op: ir.Operation) -> Iterator[ir.Operation]:
-    for region in op.regions:
-        for block in region:
-            for child in block:
-                yield child.operation
-                yield from descendants(child)
+class _Outlined(NamedTuple):
+    source: Source
+    has_kernels: bool
 
 
 class Compilation:
-    """One source on its way to one target. Stages run when they are asked for.
+    """One source on its way to one target. Stages run when they are asked for, unless cached.
 
     Each stage works on its own copy of the IR, so none disturbs another, or the module
     that the user passed in.
     """
 
-    def __init__(self, source: Source, arch: str, scheduler: Scheduler | None = None) -> None:
-        # The lowering for AMD's chips knows which of them it takes.
-        if scheduler or not is_amd(arch):
-            check_arch(arch)
-        self.arch = arch
+    def __init__(
+        self, source: Source, arch: str, scheduler: sequences.Scheduler | None = None
+    ) -> None:
+        self.arch = canonical_arch(arch, allow_amd=scheduler is None)
         self._source = source
         self._scheduler = scheduler
-        # The outlined module, until a stage uses it up. Later ones parse its text.
+        self._ring_steps: dict[Position | None, Position | None] = {}
+        self._warnings: list[str] = []
+        # The outlined module, until a stage uses it up. Later ones parse its bytecode.
         self._unused: list[ir.Module] = []
-
-    @cached_property
-    def _outlining(self) -> tuple[Source, bool]:
-        diagnostics = Diagnostics(self._source)
-        with diagnostics.context():
-            module = _apply_own_sequence(self._source.parse())
-            if self._scheduler is not None:
-                module = apply_sequence(self._scheduler(module, self.arch).operation, module)
-            run_passes(module, "nvgpu-outline-kernels")
-            outcome = snapshot(module), bool(children(module.operation, "gpu.module"))
-        _warn("\n".join(dict.fromkeys(diagnostics.warnings)))
-        self._unused = [module]
-        return outcome
-
-    @property
-    def _outlined(self) -> Source:
-        return self._outlining[0]
 
     @property
     def has_kernels(self) -> bool:
-        return self._outlining[1]
+        return self._outlined.has_kernels
 
     @contextmanager
     def outlined(self) -> Iterator[ir.Module]:
         """A copy of the module with its kernels outlined. Errors on it raise `CompileError`."""
-        diagnostics = Diagnostics(self._source)
-        with self._take_outlined(diagnostics) as module:
-            yield module
-        _warn("\n".join(dict.fromkeys(diagnostics.warnings)))
-
-    @cached_property
-    def nvvm(self) -> str:
-        return self._lower("nvvm")
-
-    @cached_property
-    def llvm(self) -> str:
-        return self._lower("llvm")
-
-    @cached_property
-    def ptx(self) -> str:
-        return self._lower("ptx")
-
-    @cached_property
-    def assembly(self) -> Assembly:
-        return assemble(self.ptx, self.arch)
-
-    @contextmanager
-    def _take_outlined(self, diagnostics: Diagnostics) -> Iterator[ir.Module]:
-        text = self._outlined
+        stored = self._outlined.source
         try:
             module = self._unused.pop()
         except IndexError:
             module = None
-        with diagnostics.context(module and module.context):
-            yield module or text.parse()
+        with self._reporting(module and module.context):
+            yield module or stored.parse()
 
-    def _lower(self, emit: str) -> str:
+    def remembered(self, name: str, compute: Callable[[], T]) -> T:
+        """What `compute` makes of this compilation with the package's code, through the cache."""
+        tools = tools_identity() if self.has_kernels else _PACKAGE_IDENTITY
+        return self._cached((name, tools, self._outlined.source.contents), compute)
+
+    @_stage
+    def nvvm(self) -> str:
+        return self._lowered("nvvm")
+
+    @_stage
+    def llvm(self) -> str:
+        return self._lowered("llvm")
+
+    @_stage
+    def ptx(self) -> str:
+        return self._lowered("ptx")
+
+    @_stage
+    def assembly(self) -> Assembly:
+        return assemble(self.ptx, self.arch)
+
+    @_stage
+    def _outlined(self) -> _Outlined:
+        key: tuple[str | bytes, bytes]
+        if self._scheduler is None:
+            steps = self._source.contents
+            key, outline = (repr(self._source.name), steps), partial(self._outline, self._payload)
+        else:
+            # A script is any Python, so it always runs. The steps that it comes to are the key.
+            with self._reporting():
+                payload = self._payload()
+                sequence = self._scheduler(payload, self.arch)
+            self._ring_steps = sequences.ring_steps(sequence)
+            steps = as_bytecode(sequence).contents
+            key = as_bytecode(payload).contents, steps
+            schedule = partial(sequences.apply_sequence, sequence.operation, payload)
+            outline = partial(self._outline, schedule, payload.context)
+        if sequences.may_have_side_effects(steps):
+            return outline()
+        return self._cached(("outlined", *key), outline)
+
+    def _payload(self) -> ir.Module:
+        return sequences.apply_own_sequence(self._source.parse())
+
+    def _outline(
+        self, prepare: Callable[[], ir.Module], context: ir.Context | None = None
+    ) -> _Outlined:
+        with self._reporting(context):
+            module = prepare()
+            run_passes(module, "nvgpu-outline-kernels")
+        outlined = _Outlined(as_bytecode(module), bool(children(module.operation, "gpu.module")))
+        self._unused = [module]
+        return outlined
+
+    def _lowered(self, emit: str) -> str:
         if not self.has_kernels:
             raise CompileError(
                 f"{self._source.name or 'the module'} has no device code: "
                 "it needs a gpu.launch or a gpu.module"
             )
-        if emit != "llvm":
-            check_arch(self.arch)
-        libdevice = find_libdevice()
+        canonical_arch(self.arch, allow_amd=emit == "llvm")
+        key = emit, cache.identity(find_libdevice()), self._outlined.source.contents
+        return self._cached(key, partial(self._lower, emit))
 
-        def lower() -> tuple[bytes, str]:
-            diagnostics = Diagnostics(self._source)
-            with self._take_outlined(diagnostics) as original:
-                module = original.operation.clone(ip=False)
-                run_passes(module, f"nvgpu-lower-kernels{{arch={self.arch}}}")
-                [kernels] = children(module.operation, "gpu.module")
-                if emit == "nvvm":
-                    text = kernels.get_asm(use_local_scope=True) + "\n"
-                else:
-                    text = _nvgpu.translate(kernels, emit, libdevice)
-            self._unused = [original]
-            return text.encode(), "\n".join(diagnostics.warnings)
+    def _lower(self, emit: str) -> str:
+        with self.outlined() as original:
+            module = original.operation.clone(ip=False)
+            run_passes(module, f"nvgpu-lower-kernels{{arch={self.arch}}}")
+            [kernels] = children(module.operation, "gpu.module")
+            if emit == "nvvm":
+                text = kernels.get_asm(use_local_scope=True) + "\n"
+            else:
+                text = _nvgpu.translate(kernels, emit, find_libdevice())
+        self._unused = [original]
+        return str(text)
 
-        key = tools_identity(), self.arch, emit, self._outlined.contents
-        output, warnings = cache.cached(key, lower)
-        _warn(warnings)
-        return output.decode()
+    @contextmanager
+    def _reporting(self, context: ir.Context | None = None) -> Iterator[None]:
+        diagnostics = Diagnostics(self._source, self._ring_steps)
+        with diagnostics.context(context):
+            yield
+        self._warn(diagnostics.warnings)
+
+    def _cached(self, key: tuple[str | bytes, ...], compute: Callable[[], T]) -> T:
+        """An entry keeps the warnings that came with it, so that a hit gives them too."""
+
+        def with_warnings() -> tuple[T, list[str]]:
+            return compute(), self._warnings
+
+        value, warnings = cache.cached((_COMPILER_IDENTITY, self.arch, *key), with_warnings)
+        self._warn(warnings)
+        return value
+
+    def _warn(self, warnings: list[str]) -> None:
+        if new := [each for each in dict.fromkeys(warnings) if each not in self._warnings]:
+            self._warnings += new
+            _logger.warning("%s", "\n".join(new))
 
 
 def tools_identity() -> str:
-    """Changes with anything that makes PTX."""
-    return _COMPILER_IDENTITY + cache.identity(find_libdevice())
-
-
-def _warn(warnings: str) -> None:
-    if warnings:
-        _logger.warning("%s", warnings)
-
-
-def is_amd(arch: str) -> bool:
-    return re.fullmatch(r"gfx[0-9a-f]+", arch) is not None
-
-
-def check_arch(arch: str) -> None:
-    """Refuses all but NVIDIA's chips."""
-    if is_amd(arch):
-        raise CompileError(
-            f"for {arch} the compiler only takes unscheduled kernels to LLVM IR; write that with "
-            f"`nvgpu-compile --arch {arch} --emit llvm`, and pass it to llc"
-        )
-    if arch not in ARCHITECTURES:
-        raise CompileError(f"unknown arch {arch!r}; choose from {', '.join(ARCHITECTURES)}")
-
-
-def print_sequence(source: Source, arch: str, scheduler: Scheduler) -> str:
-    check_arch(arch)
-    with Diagnostics(source).context():
-        text = str(scheduler(_apply_own_sequence(source.parse()), arch))
-    return text
-
-
-def apply_sequence(sequence: ir.Operation, payload: ir.Module) -> ir.Module:
-    """What the module with a transform sequence makes of a copy of `payload`."""
-    # Side by side, so that a pass on the whole payload does not run on the sequence too.
-    both = ir.Module.create(payload.operation.location)
-    sequence.clone(ir.InsertionPoint(both.body))
-    copy = payload.operation.clone(ir.InsertionPoint(both.body))
-    copy.attributes["transform.target_tag"] = ir.StringAttr.get(_PAYLOAD_TAG)
-    run_passes(both, f"transform-interpreter{{debug-payload-root-tag={_PAYLOAD_TAG}}}")
-    result = _as_module(both.body.operations[1])
-    del result.operation.attributes["transform.target_tag"]
-    return result
-
-
-def _as_module(nested: ir.OpView) -> ir.Module:
-    return ir.Module.parse(nested.detach_from_parent().get_asm(enable_debug_info=True))
-
-
-def _apply_own_sequence(module: ir.Module) -> ir.Module:
-    """Runs the transform sequence that `module` carries, if any, and leaves only the payload."""
-    interpret = "transform-interpreter," if _has_transform_ops(module.operation) else ""
-    run_passes(module, f"{interpret}nvgpu-erase-schedule")
-    # The payload may have had a module of its own, beside the sequence's.
-    if len(module.body.operations) == 1 and children(module.operation, "builtin.module"):
-        return _as_module(module.body.operations[0])
-    return module
-
-
-def _has_transform_ops(module: ir.Operation) -> bool:
-    names = (child.operation.name for child in module.regions[0].blocks[0])
-    return any(name.startswith("transform.") for name in names) or any(
-        map(_has_transform_ops, children(module, "builtin.module"))
-    )
+    """Changes with any of the code that takes a source to PTX and launch plans."""
+    return _COMPILER_IDENTITY + _PACKAGE_IDENTITY + cache.identity(find_libdevice())

@@ -85,8 +85,10 @@ def assemble(ptx: str, arch: str) -> Assembly:
     flags = ("--verbose", "--generate-line-info", f"--gpu-name={_ASSEMBLED_FOR.get(arch, arch)}")
 
     def run_ptxas() -> tuple[bytes, str]:
+        # ptxas takes only ASCII, also in the name of a file.
+        text = re.sub(rb"[\x80-\xff]", lambda byte: b"\\%o" % ord(byte[0]), ptx.encode())
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "kernel.ptx").write_text(ptx, encoding="utf-8")
+            Path(folder, "kernel.ptx").write_bytes(text)
             run = run_tool("ptxas", *flags, "kernel.ptx", "-o", "kernel.cubin", folder=Path(folder))
             if run.returncode:
                 raise CompileError(_explain_failure(ptx, arch, run.stderr, run.returncode))
@@ -97,7 +99,7 @@ def assemble(ptx: str, arch: str) -> Assembly:
 
 def _explain_failure(ptx: str, arch: str, log: str, status: int) -> str:
     """ptxas's errors, each moved to the source line that the PTX's `.loc` gives for it."""
-    lines = ptx.splitlines()
+    lines = ptx.split("\n")
     files = dict(re.findall(r'\.file\s+(\d+)\s+"([^"]*)"', ptx))
     report = [f"ptxas refused the PTX for {arch} (status {status})"]
     for message in log.splitlines():

@@ -1,16 +1,24 @@
 """The compiler's input, in whichever form the user gave it."""
 
 import codecs
+import io
 import linecache
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from mlir_nvgpu import ir
+from mlir_nvgpu.compiler.operations import ir
+from mlir_nvgpu.errors import CompileError
+
+# MLIR's parser and passes recurse, and a stack overflow would take the user's process with it.
+MAX_NESTING = 256
 
 # What MLIR's parser calls a buffer that it was handed in memory.
 _PARSER_BUFFER = "-"
+_BYTECODE_MAGIC = b"ML\xefR"
+_BRACKET = re.compile(rb""""(?:[^"\\\n]++|\\.)*+"|//[^\r\n]*|->|[][(){}<>]""")
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,8 @@ class Source:
 
     def parse(self) -> ir.Module:
         """Parses and verifies the IR in the current context."""
+        if not self.contents.startswith(_BYTECODE_MAGIC):
+            self._check_text()
         module = ir.Module.parse(self.contents)
         if self.name is not None:
             module.operation.walk(self._name_location)
@@ -38,9 +48,35 @@ class Source:
         if file_name != self.name:
             linecache.checkcache(file_name)
             return linecache.getline(file_name, number).rstrip()
-        lines = self.contents.split(b"\n")
+        lines = [] if self.contents.startswith(_BYTECODE_MAGIC) else self.contents.split(b"\n")
         text = lines[number - 1] if 0 < number <= len(lines) else b""
         return "" if b"\0" in text else text.decode(errors="replace").rstrip()
+
+    def _check_text(self) -> None:
+        if b"\0" in self.contents[:16]:
+            self._refuse(0, "this is neither MLIR bytecode nor text in UTF-8")
+        opened: list[bytes] = []
+        for token in _BRACKET.finditer(self.contents):
+            if (text := token[0]) in b"([{<":
+                opened.append(text)
+                if len(opened) > MAX_NESTING:
+                    self._refuse(
+                        token.start(),
+                        f"brackets nest {len(opened)} deep here, but the limit is {MAX_NESTING}; "
+                        "move the inner part into a function",
+                    )
+            elif text in b")]}":
+                # A '<' that is still open was a comparison.
+                while opened and opened.pop() == b"<":
+                    pass
+            elif text == b">" and opened[-1:] == [b"<"]:
+                opened.pop()
+
+    def _refuse(self, offset: int, message: str) -> None:
+        line = self.contents.count(b"\n", 0, offset) + 1
+        column = offset - self.contents.rfind(b"\n", 0, offset)
+        ir.Location.file(_PARSER_BUFFER, line, column).emit_error(message)
+        raise CompileError(message)
 
     def _name_location(self, op: ir.Operation) -> ir.WalkResult:
         location = op.location
@@ -49,7 +85,7 @@ class Source:
         return ir.WalkResult.ADVANCE
 
 
-AnySource: TypeAlias = os.PathLike[str] | str | ir.Module | Source
+AnySource: TypeAlias = os.PathLike[str] | str | bytes | ir.Module | Source
 
 
 def snapshot(module: ir.Module) -> Source:
@@ -59,15 +95,39 @@ def snapshot(module: ir.Module) -> Source:
     )
 
 
+def as_bytecode(module: ir.Module) -> Source:
+    """The same for a valid module, in less time and space."""
+    module.operation.write_bytecode(file := io.BytesIO())
+    return Source(file.getvalue())
+
+
 def read_source(source: AnySource) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, ir.Module):
         return snapshot(source)
-    if isinstance(source, str) and ("\n" in source or not source.endswith((".mlir", ".mlirbc"))):
-        return Source(source.encode(), "<source>")
-    if isinstance(source, str | os.PathLike):
-        return Source(Path(source).read_bytes(), os.fspath(source))
-    raise TypeError(
-        f"the source must be a path, MLIR text or an mlir_nvgpu.ir.Module, not {type(source)}"
-    )
+    if not isinstance(source, str | bytes | os.PathLike):
+        raise TypeError(
+            f"the source must be a path, MLIR text or an mlir_nvgpu.ir.Module, not {type(source)}"
+        )
+    contents, name = read_file_or_text(source)
+    return Source(contents, name or "<source>")
+
+
+def read_file_or_text(source: str | bytes | os.PathLike[str]) -> tuple[bytes, str | None]:
+    """The contents, and the file's name if there is one.
+
+    A string is a path if it is one line that ends in an extension, or that names a file.
+    """
+    if isinstance(source, bytes):
+        return source, None
+    if isinstance(source, str) and (
+        "\n" in source or not (re.search(r"\.[A-Za-z]\w*$", source) or os.path.exists(source))
+    ):
+        return source.encode(errors="replace"), None
+    return Path(source).read_bytes(), printable_name(source)
+
+
+def printable_name(path: str | os.PathLike[str]) -> str:
+    """Python spells the bytes of a name that it cannot decode in a way that MLIR refuses."""
+    return os.fsencode(path).decode(errors="replace")

@@ -4,8 +4,6 @@ import functools
 import subprocess
 from pathlib import Path
 
-from cuda import pathfinder
-
 from mlir_nvgpu.errors import CompileError
 
 _WHEELS = {"ptxas": "nvidia-cuda-nvcc", "nvdisasm": "nvidia-cuda-nvdisasm"}
@@ -13,6 +11,8 @@ _WHEELS = {"ptxas": "nvidia-cuda-nvcc", "nvdisasm": "nvidia-cuda-nvdisasm"}
 
 @functools.cache
 def find_tool(name: str) -> str:
+    from cuda import pathfinder
+
     path: str | None = pathfinder.find_nvidia_binary_utility(name)
     if path is None:
         raise CompileError(f"{name} was not found; install it with `pip install {_WHEELS[name]}`")
@@ -21,6 +21,8 @@ def find_tool(name: str) -> str:
 
 @functools.cache
 def find_libdevice() -> str:
+    from cuda import pathfinder
+
     try:
         path: str = pathfinder.find_bitcode_lib("device")
     except pathfinder.BitcodeLibNotFoundError as error:

@@ -1,17 +1,15 @@
 """One variant of a kernel: compiled, or found in the cache, and ready to launch."""
 
-import pickle
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from mlir_nvgpu import devices, ir, program
-from mlir_nvgpu.compiler import cache
+from mlir_nvgpu import ir
 from mlir_nvgpu.compiler.diagnostics import Diagnostics, Position, position_of
-from mlir_nvgpu.compiler.pipeline import Compilation, descendants, run_passes, tools_identity
+from mlir_nvgpu.compiler.operations import descendants, run_passes
+from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.selection import Options, select_device
@@ -20,11 +18,6 @@ from mlir_nvgpu.lang.kinds import DType, element_type
 from mlir_nvgpu.lang.layouts import Layout, Swizzle
 from mlir_nvgpu.lang.tracing import Trace
 from mlir_nvgpu.program.program import Description, Program
-
-# The code that makes and reads a `Description`.
-_DESCRIBER = cache.identity(
-    *sorted(file for each in (devices, program) for file in Path(each.__path__[0]).glob("*.py"))
-)
 
 
 class Conversion(NamedTuple):
@@ -63,9 +56,7 @@ class Compiled(Program):
         self._needs_multiprocessors = trace.needs_multiprocessors
         self._source = Source(trace.mlir.encode())
         compilation = Compilation(self._source, arch)
-        key = tools_identity(), _DESCRIBER, arch, trace.mlir
-        stored, _ = cache.cached(key, lambda: (pickle.dumps(Description.of(compilation)), ""))
-        description: Description = pickle.loads(stored)
+        description = Description.of(compilation)
         [signature] = description.signatures
         seen = [*map(_as_python_sees, signature.parameters, trace.parameters)]
         signature = replace(

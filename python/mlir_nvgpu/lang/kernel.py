@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, overload
 
-from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, check_arch
+from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
 from mlir_nvgpu.devices.fingerprints import fingerprints
 from mlir_nvgpu.devices.selection import Options, default_arch, gpu_of
 from mlir_nvgpu.emulator import Profile
@@ -120,8 +120,7 @@ class Kernel:
             self._bind(arguments, constants)
             options = replace(self._options, device=device)
             arch = options.arch or default_arch("emulator" if options.profile else device)
-            arch = arch or DEFAULT_ARCH
-            check_arch(arch)
+            arch = canonical_arch(arch or DEFAULT_ARCH)
             variables = {
                 each.name: spec for each, spec in zip(self._parameters, specs, strict=True)
             }

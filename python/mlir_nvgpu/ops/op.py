@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from mlir_nvgpu.compiler.pipeline import DEFAULT_ARCH, check_arch
+from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Device, Replay
 from mlir_nvgpu.devices.fingerprints import fingerprints
@@ -248,8 +248,7 @@ def _is_recorded(torch: Any, values: tuple[Any, ...]) -> bool:
 
 @functools.cache
 def _place(options: Options) -> tuple[str, Device]:
-    arch = options.arch or default_arch(options.device) or DEFAULT_ARCH
-    check_arch(arch)
+    arch = canonical_arch(options.arch or default_arch(options.device) or DEFAULT_ARCH)
     flags = {name: getattr(options, name) for name in ("check", "exact", "profile")}
     return arch, select_device(options.device, arch, **flags)
 

@@ -1,10 +1,8 @@
 """What an op makes of a call's arguments, as plain data that another process can compile."""
 
-import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -25,15 +23,6 @@ Operand = Array | int | float | None
 Config = Any
 # A shape, and strides in bytes.
 View = tuple[tuple[int, ...], tuple[int, ...]]
-
-_PACKAGE = Path(__file__).parents[1]
-_WRITERS = cache.identity(
-    *sorted(
-        file
-        for folder in ("devices", "lang", "ops", "program", "schedules")
-        for file in (_PACKAGE / folder).glob("*.py")
-    )
-)
 
 
 class Variant(Protocol):
@@ -114,18 +103,16 @@ class Build(NamedTuple):
         return Program(compilation, lambda: device, description)
 
     def _describe(self) -> Description:
-        def compile_it() -> tuple[bytes, str]:
+        def compile_it() -> Description:
             text, script = self.variant.source(self.config, self.arch)
             scheduler = script and partial(build_sequence, script)
             description = Description.of(
                 Compilation(Source(text.encode(), "<op>"), self.arch, scheduler)
             )
             assert all(description.plans)
-            return pickle.dumps(description), ""
+            return description
 
-        stored, _ = cache.cached((tools_identity(), _WRITERS, repr(self)), compile_it)
-        description: Description = pickle.loads(stored)
-        return description
+        return cache.cached((tools_identity(), repr(self)), compile_it)
 
 
 def fresh(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mlir_nvgpu import ir
 from mlir_nvgpu.compiler.diagnostics import where
-from mlir_nvgpu.compiler.pipeline import children, descendants
+from mlir_nvgpu.compiler.operations import children, descendants
 from mlir_nvgpu.devices.dtypes import ELEMENTS
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.dialects.nvgpu import TensorMapDescriptorType

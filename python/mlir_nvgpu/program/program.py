@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from mlir_nvgpu.compiler.pipeline import Compilation, run_passes
+from mlir_nvgpu.compiler.operations import run_passes
+from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.ptxas import Resources
 from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.devices.plan import LaunchPlan
@@ -28,6 +29,10 @@ class Description(NamedTuple):
 
     @staticmethod
     def of(compilation: Compilation) -> "Description":
+        return compilation.remembered("description", partial(Description._read, compilation))
+
+    @staticmethod
+    def _read(compilation: Compilation) -> "Description":
         ptx = compilation.ptx if compilation.has_kernels else ""
         with compilation.outlined() as module:
             kernels = interface.read_kernels(module)

@@ -13,8 +13,9 @@ from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.schedules.locations import locate_in_script
 from mlir_nvgpu.schedules.problem import Problem, Target
 
+Previewed = tuple[Problem, ir.Location]
 # Runs the sequence so far on a copy of the payload, and reads the contractions of a handle.
-Preview = Callable[[ir.Value], list[Problem]]
+Preview = Callable[[ir.Value], list[Previewed]]
 Option = int | bool | str | Sequence[int] | None
 
 
@@ -96,9 +97,9 @@ class Handle:
 class Contraction(Handle):
     """One matmul, batched matmul or generic of that shape, whatever the steps have made of it."""
 
-    def __init__(self, value: ir.Value, target: Target, problem: Problem) -> None:
+    def __init__(self, value: ir.Value, target: Target, previewed: Previewed) -> None:
         super().__init__(value, target)
-        self.problem = problem
+        self.problem, self._location = previewed
 
     def tile_result(self, m: int, n: int) -> Self:
         """Cuts the result into tiles of `m` by `n`."""
@@ -126,7 +127,7 @@ class Contraction(Handle):
 
     def promote_to_shared(self) -> Self:
         """Passes A and B through a ring of swizzled tiles in shared memory."""
-        return self._step("promote_to_shared")
+        return self._size_ring("promote_to_shared")
 
     def copy_with_tma(self) -> Self:
         self._require("sm_90", "copy_with_tma", "use copy_with_cp_async")
@@ -138,7 +139,7 @@ class Contraction(Handle):
 
     def pipeline_ring(self, stages: int) -> Self:
         """Gives the ring `stages` slots, and fills them ahead of their use."""
-        return self._step("pipeline_ring", stages=stages)
+        return self._size_ring("pipeline_ring", stages=stages)
 
     def specialize_warps(self, *, budget_registers: bool = False) -> Self:
         """Adds a warpgroup that fills the ring, and may give its registers to the others."""
@@ -172,6 +173,12 @@ class Contraction(Handle):
         """f32 runs as tf32x3, unless `tf32`. `add_in_f32` keeps long sums of fp8 accurate."""
         self._require("sm_90a", "use_wgmma", "take use_mma_sync")
         return self._step("use_wgmma", tf32=tf32, add_in_f32=add_in_f32)
+
+    def _size_ring(self, name: str, /, **options: Option) -> Self:
+        """Shared memory runs out only in the lowering, whose error finds this step by location."""
+        op = self._step(name, **options).value.owner
+        op.location = ir.Location.fused([locate_in_script(op, name), self._location])
+        return self
 
 
 class Payload(Handle):

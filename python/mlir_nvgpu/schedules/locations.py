@@ -26,7 +26,7 @@ def recording_frames() -> Iterator[None]:
 
 
 def locate_in_script(op: ir.Operation, method: str) -> ir.Location:
-    if op.location.is_a_file():
+    if op.location.is_a_file() or op.location.is_a_fused():
         return op.location
     for frame in filter(None, map(position_of, _frames(op.location))):
         if not frame.file.startswith(_BUILDERS):

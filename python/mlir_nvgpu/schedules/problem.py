@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _mlirDialectsLinalg, _nvgpu
+from mlir_nvgpu.compiler.targets import usual_spelling
 from mlir_nvgpu.devices.launch import capability
 from mlir_nvgpu.program.interface import static
 
@@ -16,6 +17,9 @@ Axis = Literal["m", "n", "k"]
 class Target:
     arch: str
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "arch", usual_spelling(self.arch))
+
     @property
     def capability(self) -> int:
         """90 for "sm_90" and "sm_90a"."""
@@ -23,6 +27,7 @@ class Target:
 
     def supports(self, arch: str) -> bool:
         """Whether it has the instructions that came with `arch`."""
+        arch = usual_spelling(arch)
         return self.arch == arch if arch.endswith("a") else self.capability >= capability(arch)
 
     @property

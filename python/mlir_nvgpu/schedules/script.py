@@ -4,16 +4,14 @@ from collections.abc import Callable
 from functools import partial
 
 from mlir_nvgpu import ir
-from mlir_nvgpu.compiler.pipeline import (
-    DEFAULT_ARCH,
-    apply_sequence,
-    descendants,
-    print_sequence,
-)
+from mlir_nvgpu.compiler.diagnostics import Diagnostics
+from mlir_nvgpu.compiler.operations import descendants
+from mlir_nvgpu.compiler.sequences import apply_own_sequence, apply_sequence
 from mlir_nvgpu.compiler.source import AnySource, read_source
-from mlir_nvgpu.schedules.handles import Payload
+from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
+from mlir_nvgpu.schedules.handles import Payload, Previewed
 from mlir_nvgpu.schedules.locations import locate_in_script, recording_frames
-from mlir_nvgpu.schedules.problem import Problem, Target, read_problem
+from mlir_nvgpu.schedules.problem import Target, read_problem
 
 Script = Callable[[Payload], object]
 
@@ -28,7 +26,10 @@ _MARK = "nvgpu.previewed"
 
 def transform_ir(script: Script, source: AnySource, arch: str = DEFAULT_ARCH) -> str:
     """The transform sequence that `script` makes for this payload and target."""
-    return print_sequence(read_source(source), arch, partial(build_sequence, script))
+    source, arch = read_source(source), canonical_arch(arch)
+    with Diagnostics(source).context():
+        text = str(build_sequence(script, apply_own_sequence(source.parse()), arch))
+    return text
 
 
 def build_sequence(script: Script, payload: ir.Module, arch: str) -> ir.Module:
@@ -48,22 +49,23 @@ def _body(sequence: ir.Module) -> ir.Block:
     return sequence.body.operations[0].regions[0].blocks[0]
 
 
-def _preview(payload: ir.Module, sequence: ir.Module, handle: ir.Value) -> list[Problem]:
+def _preview(payload: ir.Module, sequence: ir.Module, handle: ir.Value) -> list[Previewed]:
     mark = ir.Operation.create(
         "transform.annotate", [], [handle], {"name": ir.StringAttr.get(_MARK)}
     )
     _finish(sequence)
     quiet = sequence.operation.clone(ip=False)
     mark.erase()
-    for op in [op for op in descendants(quiet) if op.name == "transform.print"]:
+    for op in [op for op in descendants(quiet.operation) if op.name == "transform.print"]:
         op.erase()
     result = apply_sequence(quiet, payload)
-    return [read_problem(op) for op in descendants(result.operation) if _MARK in op.attributes]
+    marked = [op for op in descendants(result.operation) if _MARK in op.attributes]
+    return [(read_problem(op), op.location) for op in marked]
 
 
 def _finish(sequence: ir.Module) -> None:
     """Locates each op at the script's line, and verifies them."""
     main = sequence.body.operations[0]
-    for op in descendants(main):
+    for op in descendants(main.operation):
         op.location = locate_in_script(op, op.name.rpartition(".")[2])
     main.verify()

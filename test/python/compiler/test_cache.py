@@ -21,6 +21,14 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def passes(monkeypatch):
+    """The pipelines that outline or lower, as they are run."""
+    runs, run_passes = [], pipeline.run_passes
+    monkeypatch.setattr(pipeline, "run_passes", lambda *a: runs.append(a[1]) or run_passes(*a))
+    return runs
+
+
 def entries(folder):
     return list(folder.glob("*/*"))
 
@@ -34,14 +42,15 @@ def test_second_compile_runs_neither_llvm_nor_ptxas(monkeypatch):
     assert (second.ptx, second.cubin, second.resources) == expected
 
 
-def test_key_covers_source_locations_target_and_compiler(folder, monkeypatch):
+def test_key_covers_source_locations_target_and_compiler(passes, monkeypatch):
+    nv.compile(KERNEL)
     nv.compile(KERNEL)
     assert "54321" in nv.compile(KERNEL.replace("12345", "54321")).ptx
     nv.compile("\n" + KERNEL)
     assert ".target sm_80" in nv.compile(KERNEL, arch="sm_80").ptx
     monkeypatch.setattr(pipeline, "_COMPILER_IDENTITY", "another build")
     nv.compile(KERNEL)
-    assert len(entries(folder)) == 5
+    assert sum("nvgpu-lower-kernels" in each for each in passes) == 5
 
 
 def test_identity_changes_with_the_file(tmp_path):
@@ -55,11 +64,11 @@ def test_identity_changes_with_the_file(tmp_path):
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b""])
 def test_damaged_entry_is_made_again(folder, damage):
     expected = nv.compile(KERNEL).ptx
-    [entry] = entries(folder)
-    whole = entry.read_bytes()
-    entry.write_bytes(damage(whole))
+    whole = {entry: entry.read_bytes() for entry in entries(folder)}
+    for entry, contents in whole.items():
+        entry.write_bytes(damage(contents))
     assert nv.compile(KERNEL).ptx == expected
-    assert entry.read_bytes() == whole
+    assert {entry: entry.read_bytes() for entry in entries(folder)} == whole
 
 
 def test_unusable_folder_only_costs_time(folder):

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _nvgpu
-from mlir_nvgpu.compiler.pipeline import Compilation, children, run_passes
+from mlir_nvgpu.compiler.operations import children, run_passes
+from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.errors import CompileError

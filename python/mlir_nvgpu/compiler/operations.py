@@ -1,0 +1,34 @@
+"""MLIR's bindings as the compiler uses them.
+
+`mlir_nvgpu.ir` and the ops' own classes import NumPy, which takes as long as lowering a GEMM. So
+`ir` is the extension module behind it, and these walks give plain operations.
+"""
+
+from mlir_nvgpu._mlir_libs._mlir import ir
+from mlir_nvgpu._mlir_libs._mlir.passmanager import PassManager
+
+__all__ = ["children", "descendants", "ir", "run_passes"]
+
+
+def run_passes(module: ir.Module | ir.Operation | ir.OpView, passes: str) -> None:
+    PassManager.parse(f"builtin.module({passes})").run(module.operation)
+
+
+def children(op: ir.Operation, name: str | None = None) -> list[ir.Operation]:
+    """The ops directly inside `op`, or those of them that are called `name`."""
+    return [each for each in _walk(op, ir.WalkResult.SKIP) if name in (None, each.name)]
+
+
+def descendants(op: ir.Operation) -> list[ir.Operation]:
+    return _walk(op, ir.WalkResult.ADVANCE)
+
+
+def _walk(root: ir.Operation, below_root: ir.WalkResult) -> list[ir.Operation]:
+    found: list[ir.Operation] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        found.append(op)
+        return below_root if len(found) > 1 else ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found[1:]
