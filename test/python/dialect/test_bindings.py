@@ -134,3 +134,20 @@ def test_types_are_those_of_the_text_and_give_back_their_fields():
 def test_a_type_that_breaks_a_rule_raises_it(make, reason):
     with pytest.raises(ir.MLIRError, match=reason):
         make()
+
+
+def test_a_descriptors_tensor_map_is_given_by_position_as_upstream_or_left_out(module):
+    tile, swizzle = shared(64, 64), nvgpu.TensorMapSwizzleKind.SWIZZLE_128B
+    descriptor = nvgpu.WarpgroupMatrixDescriptorType.get(tile, swizzle)
+    inputs = [tile, nvgpu.TensorMapDescriptorType.get(tile, swizzle)]
+    function = dialect("func").FuncOp("describe", (inputs, []))
+    with ir.InsertionPoint(function.add_entry_block()):
+        tensor, tensor_map = function.arguments
+        made = [
+            nvgpu.warpgroup_generate_descriptor(descriptor, tensor, tensor_map),
+            nvgpu.WarpgroupGenerateDescriptorOp(descriptor, tensor, tensor_map).result,
+            nvgpu.warpgroup_generate_descriptor(descriptor, tensor),
+        ]
+        dialect("func").ReturnOp([])
+    assert module.operation.verify()
+    assert [value.owner.opview.tensorMap for value in made] == [tensor_map, tensor_map, None]
