@@ -15,11 +15,13 @@ set(NVGPU_LIBS_INSTALL_DIR mlir_nvgpu/_mlir_libs)
 
 include(cmake/FindMLIR22.cmake)
 include(cmake/StaticLLVM.cmake)
+include(cmake/OlderSystems.cmake)
 
 include_directories(include ${CMAKE_BINARY_DIR}/include)
-add_link_options(LINKER:--as-needed)
+add_link_options(LINKER:--as-needed,--gc-sections)
 
 add_subdirectory(include/mlir-nvgpu)
+add_subdirectory(include/mlir-nvgpu-c)
 add_subdirectory(lib)
 add_subdirectory(tools/nvgpu-opt)
 add_subdirectory(python)

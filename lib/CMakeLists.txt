@@ -27,9 +27,15 @@ target_link_libraries(NVGPUCompiler PRIVATE
   MLIROptLib MLIRGPUToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation
   MLIRROCDLToLLVMIRTranslation StaticLLVM)
 
+# gold links faster and folds identical functions, but newer binutils leave it out.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=gold NVGPU_HAS_GOLD)
+if(NVGPU_HAS_GOLD)
+  target_link_options(NVGPUCompiler PRIVATE -fuse-ld=gold LINKER:--icf=safe)
+endif()
+
 target_link_options(NVGPUCompiler PRIVATE
-  -fuse-ld=gold
-  LINKER:--gc-sections,--icf=safe,--build-id,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--build-id,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   # See Conversion/WMMA/UpstreamElementwise.cpp.
   LINKER:--wrap=_ZN4mlir39populateGpuWMMAToNVVMConversionPatternsERKNS_17LLVMTypeConverterERNS_17RewritePatternSetENS_14PatternBenefitE
   # See Transforms/FoldMemRefAliasOps.cpp.
