@@ -1,15 +1,21 @@
 PYTHON ?= python3
+PYTHON_TAG := $(shell $(PYTHON) -c 'import sys; print("cp%d%d" % sys.version_info[:2])')
+# A wheel for a Python named on the command line is built in an environment of its own.
+ifeq ($(origin PYTHON) $(if $(filter %wheel,$(MAKECMDGOALS)),wheel),command line wheel)
+VENV ?= build/$(PYTHON_TAG)/venv
+endif
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-NATIVE := $(shell find include lib tools python/ext -type f)
-CXX_SOURCES := $(filter %.h %.cpp,$(NATIVE))
+NATIVE := $(shell find cmake include lib tools python/ext -type f -not -name '*.pyc')
+CXX_SOURCES := $(filter %.h %.cpp,$(NATIVE)) $(wildcard test/python/install/*.cpp)
+MAX_WHEEL_BYTES := 45000000
 DEBIAN_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev libzstd-dev zlib1g-dev g++ ccache
 
 export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 export MLIR_NVGPU_CACHE_DIR := $(CURDIR)/build/cache
 
-.PHONY: setup demo test lint suite test-assertions format wheel
+.PHONY: setup demo test lint suite sweep test-assertions format sdist wheel test-wheel
 
 setup: $(VENV)/installed
 
@@ -22,12 +28,16 @@ lint: setup
 	ruff check
 	ruff format --check
 	mypy
+	lint-imports --no-logo
 	@clang-format --dry-run --Werror $(CXX_SOURCES)
 	typos
 
 suite: setup
 	lit --succinct --verbose test
 	pytest --numprocesses auto --quiet
+
+sweep: setup
+	python test/python/dialect/sweep.py
 
 # The same tests on a build of MLIR that has its assertions on.
 test-assertions:
@@ -38,9 +48,22 @@ format: setup
 	ruff format
 	@clang-format -i $(CXX_SOURCES)
 
-# For another Python: make wheel PYTHON=python3.12 VENV=build/venv312
+sdist: $(VENV)/tools
+	python -m build --sdist --no-isolation
+
 wheel: $(VENV)/tools
-	pip wheel --no-build-isolation --no-deps --wheel-dir dist .
+	rm -rf $(VENV)/wheel
+	pip wheel --no-build-isolation --no-deps --wheel-dir $(VENV)/wheel/built .
+	auditwheel repair --wheel-dir $(VENV)/wheel $(VENV)/wheel/built/*.whl
+	@test $$(stat --format=%s $(VENV)/wheel/*.whl) -le $(MAX_WHEEL_BYTES) \
+	  || { echo "The wheel is larger than $(MAX_WHEEL_BYTES) bytes."; exit 1; }
+	install -D --mode=644 --target-directory=dist $(VENV)/wheel/*.whl
+
+# Tries the wheel in a new environment, which also gets the packages named in BESIDE.
+test-wheel: wheel
+	python -m venv $(VENV)/wheel/venv
+	pip --python $(VENV)/wheel/venv install --quiet --group install-tests $(VENV)/wheel/*.whl $(BESIDE)
+	$(VENV)/wheel/venv/bin/pytest --quiet -rs test/python/install
 
 # Without root or these packages, the build takes MLIR from wheels.
 $(VENV)/tools: pyproject.toml cmake/build_backend.py
@@ -57,7 +80,7 @@ $(VENV)/tools: pyproject.toml cmake/build_backend.py
 	  'import build_backend; print(*build_backend.mlir_requirements())')
 	touch $@
 
-$(VENV)/installed: $(VENV)/tools $(NATIVE) CMakeLists.txt python/CMakeLists.txt $(wildcard cmake/*.cmake)
+$(VENV)/installed: $(VENV)/tools $(NATIVE) CMakeLists.txt python/CMakeLists.txt
 	@echo "Building the compiler; the first build takes some minutes."
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@

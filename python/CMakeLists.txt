@@ -4,6 +4,10 @@ mlir_configure_python_dev_packages()
 
 set(MLIR_BINDINGS_PYTHON_NB_DOMAIN mlir_nvgpu)
 add_compile_definitions(MLIR_PYTHON_PACKAGE_PREFIX=mlir_nvgpu.)
+if(LLVM_ENABLE_ASSERTIONS)
+  # Upstream's bindings would abort Python whenever a pass reports an error and yet succeeds.
+  add_compile_options(-DNDEBUG)
+endif()
 
 declare_mlir_python_sources(NVGPUPython)
 include(${PROJECT_SOURCE_DIR}/cmake/UpstreamBindings.cmake)
@@ -36,3 +40,10 @@ foreach(module _mlirGPUPasses _mlirLinalgPasses)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${module}.py
     DESTINATION ${NVGPU_LIBS_INSTALL_DIR} COMPONENT wheel)
 endforeach()
+
+set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs)
+add_custom_target(NVGPUStubs ALL
+  ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/write_stubs.py
+    ${NVGPU_PACKAGE_DIR}/_mlir_libs ${stubs} VERBATIM)
+add_dependencies(NVGPUStubs wheel)
+install(DIRECTORY ${stubs}/ DESTINATION ${NVGPU_LIBS_INSTALL_DIR} COMPONENT wheel)

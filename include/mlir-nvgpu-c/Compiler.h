@@ -1,4 +1,4 @@
-// The C API of the compiler, for the Python bindings and nvgpu-opt.
+// The C API of the compiler.
 
 #ifndef MLIR_NVGPU_C_COMPILER_H
 #define MLIR_NVGPU_C_COMPILER_H
@@ -9,24 +9,19 @@
 extern "C" {
 #endif
 
+/// Adds nvgpu and the upstream dialects. Python's contexts already have them.
 MLIR_CAPI_EXPORTED void nvgpuRegisterDialects(MlirDialectRegistry registry);
+
+/// Lets pipelines name the passes of nvgpu-opt. Later calls do nothing.
 MLIR_CAPI_EXPORTED void nvgpuRegisterPasses(void);
+
+/// The `main` of nvgpu-opt.
 MLIR_CAPI_EXPORTED int nvgpuOptMain(int argc, char **argv);
 
 /// Compiles a lowered gpu.module to PTX, or to LLVM IR, and passes on the text.
 MLIR_CAPI_EXPORTED MlirLogicalResult
 nvgpuTranslateKernels(MlirOperation module, bool toPtx, MlirStringRef libdevice,
                       MlirStringCallback callback, void *userData);
-
-/// The tables of instructions, as JSON.
-MLIR_CAPI_EXPORTED void nvgpuDescribeInstructions(bool withFragments,
-                                                  MlirStringCallback callback,
-                                                  void *userData);
-
-/// Passes on each chip's name and the shared bytes that a block may use.
-MLIR_CAPI_EXPORTED void nvgpuForEachTarget(void (*callback)(MlirStringRef,
-                                                            int64_t, void *),
-                                           void *userData);
 
 /// The driver's code for an element type, or -1 if TMA cannot move it.
 MLIR_CAPI_EXPORTED int nvgpuGetTensorMapDataType(MlirType element);

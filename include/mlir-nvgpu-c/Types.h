@@ -1,5 +1,6 @@
 // The C API of the dialect's types. A constructor returns a null type, after a
-// diagnostic, if its arguments break a rule.
+// diagnostic, if its arguments break a rule. `nvgpu<Name>Fields` takes only a
+// type for which `nvgpuIsA<Name>` holds.
 
 #ifndef MLIR_NVGPU_C_TYPES_H
 #define MLIR_NVGPU_C_TYPES_H

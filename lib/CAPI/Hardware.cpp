@@ -1,4 +1,5 @@
-#include "mlir-nvgpu-c/Compiler.h"
+#include "mlir-nvgpu-c/Hardware.h"
+
 #include "mlir-nvgpu/Hardware/Instructions.h"
 #include "mlir/CAPI/Utils.h"
 #include "llvm/Support/JSON.h"

@@ -1,5 +1,6 @@
 #include "Bindings.h"
 #include "mlir-nvgpu-c/Compiler.h"
+#include "mlir-nvgpu-c/Hardware.h"
 #include "mlir/Bindings/Python/NanobindAdaptors.h"
 
 namespace nb = nanobind;

@@ -27,7 +27,7 @@ Result getChecked(PyMlirContextRef context, MlirType (*get)(Fields),
   return Result(context, type);
 }
 
-nb::object toPython(PyType &owner, MlirType type) {
+nb::typed<nb::object, PyType> toPython(PyType &owner, MlirType type) {
   return PyType(owner.getContext(), type).maybeDownCast();
 }
 

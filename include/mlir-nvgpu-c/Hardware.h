@@ -1,0 +1,26 @@
+// The C API of the compiler's tables of targets and instructions.
+
+#ifndef MLIR_NVGPU_C_HARDWARE_H
+#define MLIR_NVGPU_C_HARDWARE_H
+
+#include "mlir-c/Support.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// The tables of instructions, as JSON.
+MLIR_CAPI_EXPORTED void nvgpuDescribeInstructions(bool withFragments,
+                                                  MlirStringCallback callback,
+                                                  void *userData);
+
+/// Passes on each chip's name and the shared bytes that a block may use.
+MLIR_CAPI_EXPORTED void nvgpuForEachTarget(void (*callback)(MlirStringRef,
+                                                            int64_t, void *),
+                                           void *userData);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
