@@ -14,8 +14,13 @@ def shade(number: int, count: int, lightness: int = 78) -> str:
     return f"hsl({(210 + 360 * number // count) % 360},70%,{lightness}%)"
 
 
+def _as_text(text: str) -> str:
+    """XML has no spelling for most control characters, so they are dropped."""
+    return escape("".join(filter(str.isprintable, text)))
+
+
 class Canvas:
-    """Positions are those of upper left corners, in pixels."""
+    """Positions are those of upper left corners, in pixels. It is white also on a dark page."""
 
     def __init__(self) -> None:
         self._shapes: list[str] = []
@@ -27,13 +32,12 @@ class Canvas:
 
     def box(self, x: int, y: int, width: int, height: int, colour: str, tip: str = "") -> None:
         place = f'x="{x}" y="{y}" width="{width}" height="{height}"'
-        title = tip and f"<title>{escape(tip)}</title>"
+        title = tip and f"<title>{_as_text(tip)}</title>"
         shape = f'<rect {place} fill="{colour}" stroke="white">{title}</rect>'
         self._add(shape, x + width, y + height)
 
     def text(self, x: int, y: int, text: str) -> None:
-        shown = escape("".join(filter(str.isprintable, text)))
-        shape = f'<text x="{x}" y="{y + _LINE_HEIGHT - 3}">{shown}</text>'
+        shape = f'<text x="{x}" y="{y + _LINE_HEIGHT - 3}">{_as_text(text)}</text>'
         self._add(shape, x + CHARACTER_WIDTH * len(text), y + _LINE_HEIGHT)
 
     def __str__(self) -> str:
@@ -41,7 +45,8 @@ class Canvas:
         return "\n".join(
             [
                 f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-                'font-family="monospace" font-size="11" xml:space="preserve">',
+                f'viewBox="0 0 {width} {height}" font-family="monospace" font-size="11" '
+                'fill="black" xml:space="preserve">',
                 '<rect width="100%" height="100%" fill="white"/>',
                 f'<g transform="translate({_MARGIN},{_MARGIN})">',
                 *self._shapes,
