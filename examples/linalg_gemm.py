@@ -1,4 +1,4 @@
-"""Compiles linalg_gemm.mlir with the default schedule for Hopper, and checks it."""
+"""Compiles linalg_gemm.mlir with the default schedule, and checks it for three chips."""
 
 from pathlib import Path
 
@@ -15,7 +15,11 @@ def source() -> Path:
     return Path(__file__).with_suffix(".mlir")
 
 
-CASES = gemm_cases(source, ARCH, SIZES, schedule)
+CASES = {
+    f"{size} on {arch}": case
+    for arch in (ARCH, "sm_75", "sm_80")
+    for size, case in gemm_cases(source, arch, SIZES, schedule).items()
+}
 
 if __name__ == "__main__":
     show_gemm("linalg GEMM", source(), ARCH, Size(250, 264, 520), schedule)

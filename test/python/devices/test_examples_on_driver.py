@@ -12,7 +12,7 @@ def test_first_case(gpu, example):
     assert gpu.launch_streams
 
 
-@pytest.mark.parametrize("example", ["bias_relu", "linalg_gemm_ampere"])
+@pytest.mark.parametrize("example", ["bias_relu", "linalg_gemm"])
 def test_case_that_repacks(gpu, example):
     *_, case = importlib.import_module(example).CASES.values()
     assert case("cuda") == case("emulator")
