@@ -1,4 +1,4 @@
-"""Writes the reference pages, from the last build's TableGen output and the instruction tables.
+"""Writes the reference pages and the pictures, from TableGen's output and the hardware tables.
 
 Run it as `.venv/bin/python docs/generate.py` after a build that changes either.
 """
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
+from draw import draw_pictures
 from mlir_nvgpu.dialects.nvgpu_hardware import MmaInstruction, mma_instructions, wgmma_instructions
 
 Operand = Literal["a", "b", "c"]
@@ -50,7 +51,8 @@ def _op(name: str, python_class: str, summary: str, prose: str, tables: str) -> 
         if (names := _names(tables, heading))
     ]
     parts.append(f"Python class: `{python_class}`.")
-    return f"### `{name}`\n\n{summary}.\n\n{prose.strip()}\n\n{' '.join(parts)}"
+    paragraphs = f"### `{name}`", f"{summary}.", prose.strip(), " ".join(parts)
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _type(python_class: str, prose: str, tables: str) -> str:
@@ -104,13 +106,17 @@ def dialect_page(reference: str) -> str:
 
 
 def transforms_page(ops: str, passes: str) -> str:
-    parts = ["# Transform ops and passes", "[transforms.md](transforms.md) shows their use."]
+    parts = [
+        "# Transform ops and passes",
+        "[Transform scripts](schedules.md) and [Transforms](transforms.md) show their use, and\n"
+        "[Architecture](architecture.md#the-way-down) the pipelines that run the lowering passes.",
+    ]
     parts.append("## Transform ops")
     for title, summary, prose, tables in _entries(ops):
         [(name, python_class)] = re.findall(r"`transform\.(.*)` \(transform::(\w+)\)", title)
         parts.append(_op(f"transform.{name}", python_class, summary, prose, tables))
     parts.append("## Passes")
-    for title, summary, prose, options in _entries(passes + "\n"):
+    for title, summary, prose, options in sorted(_entries(passes + "\n")):
         listed = "".join(
             f"- `{x}`: {y}\n" for x, y in re.findall(r"^-(\S+) *: (.*)", options, re.M)
         )
@@ -197,6 +203,6 @@ if __name__ == "__main__":
     built = find_generated()
     if built is None:
         raise SystemExit("there is no build to take the reference from; run `make setup` first")
-    for file, page in reference_pages(built).items():
-        (DOCS / file).write_text(page)
-    (DOCS / "instructions.md").write_text(instructions_page())
+    files = {**reference_pages(built), "instructions.md": instructions_page(), **draw_pictures()}
+    for name, text in files.items():
+        (DOCS / name).write_text(text)

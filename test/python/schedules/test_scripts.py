@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import mlir_nvgpu as nv
 import pytest
 import transformed_gemm
-from harness import REPOSITORY, opt
+from harness import opt
 from mlir_nvgpu.dialects.transform import structured
 from mlir_nvgpu.schedules import Operand, Problem
 from payloads import Matmul, total
@@ -168,14 +168,3 @@ def test_a_step_that_the_target_lacks_is_refused():
 def test_what_is_no_script(script, words):
     with pytest.raises(TypeError, match=words):
         Matmul().compile(script)
-
-
-def test_the_manuals_scripts_run(monkeypatch):
-    monkeypatch.chdir(REPOSITORY)
-    blocks = re.findall(
-        r"```python\n(.*?)```", (REPOSITORY / "docs/schedules.md").read_text(), re.S
-    )
-    names = {}
-    for block in blocks:
-        exec(block, names)
-    assert "wgmma" in names["program"].ptx

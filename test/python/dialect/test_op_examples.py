@@ -1,36 +1,19 @@
+"""The example in each op's description, as docs/dialect.md shows it."""
+
 import re
-import runpy
 
 import pytest
 from harness import REPOSITORY, opt
 from mlir_nvgpu import ir
 from mlir_nvgpu.dialects import nvgpu
 
-DOCS = REPOSITORY / "docs"
-GENERATOR = runpy.run_path(str(DOCS / "generate.py"))
-STALE = "run docs/generate.py"
 EXAMPLES = dict(
     re.findall(
         r"^### `(nvgpu\.[\w.]+)`\n(?:(?!^### ).)*?```mlir\n(.*?)```",
-        (DOCS / "dialect.md").read_text(),
+        (REPOSITORY / "docs/dialect.md").read_text(),
         re.M | re.S,
     )
 )
-
-
-def test_the_reference_is_current():
-    generated = GENERATOR["find_generated"]()
-    if generated is None:
-        pytest.skip("the package was not built in this checkout")
-    for name, page in GENERATOR["reference_pages"](generated).items():
-        assert (DOCS / name).read_text() == page, STALE
-
-
-def test_the_instruction_tables_are_current_and_their_example_runs():
-    page = GENERATOR["instructions_page"]()
-    assert (DOCS / "instructions.md").read_text() == page, STALE
-    [example] = re.findall(r"```python\n(.*?)```", page, re.S)
-    exec(example, {})
 
 
 def test_every_op_has_an_example_of_itself():

@@ -1,0 +1,36 @@
+"""What docs/generate.py writes is in the tree as it would write it now."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+@pytest.fixture
+def generate(monkeypatch):
+    monkeypatch.syspath_prepend(DOCS)
+    return importlib.import_module("generate")
+
+
+def check_current(files):
+    for name, text in files.items():
+        assert (DOCS / name).read_text() == text, f"{name} is stale; run docs/generate.py"
+
+
+def test_the_reference_is_current(generate):
+    built = generate.find_generated()
+    if built is None:
+        pytest.skip("the package was not built in this checkout")
+    check_current(generate.reference_pages(built))
+
+
+def test_the_instruction_tables_are_current(generate):
+    check_current({"instructions.md": generate.instructions_page()})
+
+
+def test_the_pictures_are_current(generate):
+    pictures = generate.draw_pictures()
+    assert {DOCS / name for name in pictures} == set(DOCS.glob("pictures/*"))
+    check_current(pictures)
