@@ -6,6 +6,7 @@ is in the figures. `gpu_check.py` measures the whole on a GPU.
 
 import ctypes
 import itertools
+import random
 import subprocess
 import sys
 import tempfile
@@ -15,14 +16,15 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from compiling.timing import EXAMPLES, Row, in_new_process
+from compiling.timing import EXAMPLES, Row, in_new_process, now
 
-_CALLS = 500
+_CALLS, _ROUNDS = 300, 15
 _addresses = itertools.count(1 << 40, 1 << 30)
+_sizes = itertools.count(4096, 16)
 
 
 class _Float16:
-    is_complex = False
+    is_complex, itemsize = False, 2
 
     def __str__(self) -> str:
         return "torch.float16"
@@ -35,6 +37,10 @@ class Tensor:
         self.shape = rows, columns
         self._strides, self._address = (columns, 1), next(_addresses)
 
+    def shaped(self, shape: tuple[int, int]) -> "Tensor":
+        self.shape = shape
+        return self
+
     def data_ptr(self) -> int:
         return self._address
 
@@ -43,6 +49,9 @@ class Tensor:
 
     def get_device(self) -> int:
         return 0
+
+    def is_neg(self) -> bool:
+        return False
 
 
 def _install_torch() -> None:
@@ -58,55 +67,82 @@ def _install_torch() -> None:
     )
     torch.float16, torch.is_grad_enabled = Tensor.dtype, lambda: True
     torch.compiler = SimpleNamespace(is_compiling=lambda: False)
-    # A caching allocator gives a loop the same memory again.
-    result = Tensor(4096, 4096)
-    torch.empty = lambda shape, dtype, device: result
+    # Made ahead, so that PyTorch's share is as small as it can be.
+    results = itertools.cycle([Tensor(4096, 4096) for _ in range(_CALLS * _ROUNDS)])
+    torch.empty = lambda shape, dtype, device: next(results).shaped(shape)
     sys.modules["torch"] = torch
+
+
+def _sides() -> dict[str, Any]:
+    import mlir_nvgpu as nv
+    from mlir_nvgpu import lang as nl
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    from compiling import triton_matmul as peers
+
+    describe = TensorDescriptor.from_tensor
+
+    def pointers(a: Tensor, b: Tensor, c: Tensor) -> None:
+        (m, k), n = a.shape, b.shape[1]
+        peers.matmul[(-(-m // 128) * -(-n // 256),)](a, b, c, m, n, k, 128, 256, 64, num_warps=8)
+
+    def descriptors(a: Tensor, b: Tensor, c: Tensor) -> None:
+        (m, k), n = a.shape, b.shape[1]
+        maps = describe(a, [128, 64]), describe(b, [64, 256])
+        peers.tma_matmul[(m // 128, n // 256)](*maps, c, n, k, 128, 256, 64, num_warps=8)
+
+    def allocating(a: Tensor, b: Tensor) -> None:
+        shape = a.shape[0], b.shape[1]
+        pointers(a, b, sys.modules["torch"].empty(shape, dtype=a.dtype, device=a.device))
+
+    @nl.kernel
+    def axpy(x: nl.Matrix[Any], y: nl.Matrix[Any], alpha: float) -> None:
+        with nl.grid(len(x)) as row:
+            y[row, :4096] += alpha * x[row, :4096]
+
+    def triton_axpy(x: Tensor, y: Tensor, alpha: float) -> None:
+        peers.axpy[(x.shape[0],)](x, y, alpha, x.shape[1], 4096)
+
+    source = EXAMPLES / "linalg_gemm.mlir"
+    gemm = nv.compile(source, schedule=nv.schedules.matmul(), device="cuda")["gemm"]
+    theirs = pointers, descriptors, allocating, triton_axpy
+    return {"gemm": gemm, "axpy": axpy, "op": nv.ops.matmul} | {f.__name__: f for f in theirs}
+
+
+def _matrices(m: int = 4096) -> tuple[Tensor, ...]:
+    return Tensor(m, 4096), Tensor(4096, 4096), Tensor(m, 4096)
+
+
+def _with_number() -> tuple[object, ...]:
+    return *_matrices()[:2], random.random()
 
 
 def measure() -> list[tuple[str, float, float]]:
     _install_torch()
-    import mlir_nvgpu as nv
-
-    from compiling.triton_matmul import matmul
-
-    source = EXAMPLES / "linalg_gemm.mlir"
-    ours = nv.compile(source, schedule=nv.schedules.matmul(), device="cuda")["gemm"]
-
-    def triton(a: Tensor, b: Tensor, c: Tensor) -> None:
-        (m, k), n = a.shape, b.shape[1]
-        matmul[(-(-m // 128) * -(-n // 256),)](a, b, c, m, n, k, 128, 256, 64, num_warps=8)
-
-    def operands(m: int = 4096) -> tuple[Tensor, ...]:
-        return Tensor(m, 4096), Tensor(4096, 4096), Tensor(m, 4096)
-
-    sets = [operands() for _ in range(100)]
-    cases: dict[str, Callable[[], list[tuple[Tensor, ...]]]] = {
-        "the same arrays": lambda: sets[:1] * _CALLS,
-        "100 sets of arrays in turn": lambda: sets * (_CALLS // 100),
-        "arrays never seen before": lambda: [operands() for _ in range(_CALLS)],
+    sides, same = _sides(), _matrices()
+    # Our side, the peer, and what makes the arguments of a call.
+    cases: dict[str, tuple[str, str, Callable[[], tuple[object, ...]]]] = {
+        "the same arrays": ("gemm", "pointers", lambda: same),
+        "new arrays": ("gemm", "pointers", _matrices),
+        "new arrays, beside Triton with TMA": ("gemm", "descriptors", _matrices),
+        "a `lang` kernel on new arrays and a new number": ("axpy", "triton_axpy", _with_number),
+        "`ops.matmul` on new arrays": ("op", "allocating", lambda: _matrices()[:2]),
+        "`ops.matmul` of 16 rows, in two launches": ("op", "allocating", lambda: _matrices(16)[:2]),
+        "sizes never seen before": ("gemm", "pointers", lambda: _matrices(next(_sizes))),
     }
     launches = ctypes.c_long.in_dll(ctypes.CDLL("libcuda.so.1"), "launches")
 
-    def seconds(function: Callable[..., object], calls: list[tuple[Tensor, ...]]) -> float:
-        before = launches.value
-        time = timeit.timeit(lambda: [function(*call) for call in calls], number=1)
-        assert launches.value - before == len(calls)
-        return time / len(calls)
+    def seconds(side: str, make: Callable[[], tuple[object, ...]]) -> float:
+        function, calls, before = sides[side], [make() for _ in range(_CALLS)], launches.value
+        time = timeit.timeit(lambda: [function(*call) for call in calls], timer=now, number=1)
+        assert launches.value - before >= _CALLS
+        return time / _CALLS
 
     results = []
-    for name, make in cases.items():
-        runs = [[seconds(side, make()) for side in (ours, triton)] for _ in range(9)]
+    for name, (ours, peer, make) in cases.items():
+        runs = [(seconds(ours, make), seconds(peer, make)) for _ in range(_ROUNDS)]
         results.append((name, min(run[0] for run in runs), min(run[1] for run in runs)))
-
-    def allocating(a: Tensor, b: Tensor) -> None:
-        shape = a.shape[0], b.shape[1]
-        triton(a, b, sys.modules["torch"].empty(shape, dtype=a.dtype, device=a.device))
-
-    calls = [each[:2] for each in sets] * (_CALLS // 100)
-    runs = [[seconds(side, calls) for side in (nv.ops.matmul, allocating)] for _ in range(9)]
-    ours_op, theirs = map(min, zip(*runs, strict=True))
-    return [*results, ("`ops.matmul` on 100 sets of arrays in turn", ours_op, theirs)]
+    return results
 
 
 def rows() -> Iterator[Row]:

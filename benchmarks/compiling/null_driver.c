@@ -15,7 +15,7 @@ static int succeed(void) { return 0; }
 IGNORE(cuInit) IGNORE(cuCtxSetCurrent) IGNORE(cuCtxGetLimit) IGNORE(cuCtxSetLimit)
 IGNORE(cuFuncSetAttribute) IGNORE(cuFuncSetCacheConfig) IGNORE(cuGetErrorString)
 IGNORE(cuModuleUnload) IGNORE(cuPointerGetAttributes) IGNORE(cuStreamIsCapturing)
-IGNORE(cuTensorMapEncodeTiled)
+IGNORE(cuTensorMapEncodeTiled) IGNORE(cuTensorMapReplaceAddress)
 ANSWER(cuDriverGetVersion, int, 13000) ANSWER(cuDeviceGetCount, int, 1)
 ANSWER(cuDeviceGet, int, 0) ANSWER(cuCtxGetDevice, int, 0) ANSWER(cuDeviceGetName, char, 0)
 ANSWER(cuCtxGetCurrent, intptr_t, 1) ANSWER(cuDevicePrimaryCtxRetain, intptr_t, 1)

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from mlir_nvgpu.devices import dlpack
 from mlir_nvgpu.devices.dtypes import dtype_named
 
+# GPU allocators align to this, and kernels rely on it. NumPy aligns to 16 bytes.
+DEVICE_ALIGNMENT = 256
 LEGACY_STREAM = 1  # CUDA's legacy default stream, as both protocols and the driver spell it
 
 
@@ -85,7 +87,12 @@ def is_torch_tensor(kind: type) -> bool:
     return torch is not None and issubclass(kind, torch.Tensor)
 
 
-def torch_stream(device: int) -> int:
+def is_cupy_array(kind: type) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and issubclass(kind, cupy.ndarray)
+
+
+def _torch_stream(device: int) -> int:
     # The public `current_stream` takes longer than a launch.
     return sys.modules["torch"]._C._cuda_getCurrentRawStream(device) or LEGACY_STREAM
 
@@ -100,7 +107,7 @@ def _torch_dtype(dtype: object) -> np.dtype[Any]:
 
 def _from_torch(value: Any) -> Array:
     """Several times faster than DLPack, which stays for complex tensors and their conjugates."""
-    dtype, stream = _torch_dtype(value.dtype), torch_stream(value.get_device())
+    dtype, stream = _torch_dtype(value.dtype), _torch_stream(value.get_device())
     strides = tuple([stride * dtype.itemsize for stride in value.stride()])
     return Array(value.data_ptr(), dtype, tuple(value.shape), strides, True, value, True, stream)
 
@@ -124,10 +131,9 @@ def _from_dlpack(value: Any) -> Array:
 def _current_stream(value: Any) -> int | None:
     """The stream that the array's library is using, which DLPack has no call to ask for."""
     if is_torch_tensor(type(value)):
-        return torch_stream(value.get_device())
-    cupy = sys.modules.get("cupy")
-    if cupy and isinstance(value, cupy.ndarray):
-        return cupy.cuda.get_current_stream().ptr or LEGACY_STREAM
+        return _torch_stream(value.get_device())
+    if is_cupy_array(type(value)):
+        return sys.modules["cupy"].cuda.get_current_stream().ptr or LEGACY_STREAM
     return None
 
 

@@ -1,7 +1,6 @@
 """The device that runs cubins on a GPU, in the primary context that PyTorch and CuPy use too."""
 
 import ctypes
-import functools
 import math
 import threading
 import weakref
@@ -14,14 +13,13 @@ from cuda.bindings import driver
 
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.arrays import LEGACY_STREAM, Array
-from mlir_nvgpu.devices.device import Device, Kernel, Queue, Replay
-from mlir_nvgpu.devices.driver import Gpu, call, failure
-from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch
+from mlir_nvgpu.devices.cuda_scripts import ReplayWriter
+from mlir_nvgpu.devices.device import Device, Kernel, Queue
+from mlir_nvgpu.devices.driver import Gpu, call, check_location, driver_config, failure, memory_pool
+from mlir_nvgpu.devices.launch import LaunchConfig, ParameterBuffer, ParameterLayout, invalid_launch
+from mlir_nvgpu.devices.scripts import Action, Script
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, DriverArguments
 from mlir_nvgpu.emulator import read_signatures
-
-# What the pool keeps between calls, so that a repeated call does not wait for new memory.
-_POOL_RESERVE_BYTES = 512 << 20
 
 
 class CudaDevice(Device):
@@ -52,6 +50,13 @@ class CudaDevice(Device):
     def open_queue(self, gpu_arrays: Sequence[Array]) -> Queue:
         return CudaQueue(self, gpu_arrays)
 
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int | None) -> object:
+        with self.current():
+            return GpuArray(self, shape, dtype, stream or LEGACY_STREAM)
+
+    def write_replay(self, script: Script, stream: int, actions: Sequence[Action]) -> None:
+        ReplayWriter(script, self.gpu, stream, self.tensor_map).write(self.context, actions)
+
     def current(self) -> ExitStack:
         """Makes the device's context this thread's current one, until the result is closed."""
         call(driver.cuCtxPushCurrent, self.context)
@@ -77,23 +82,6 @@ class CudaDevice(Device):
             kind="invalid-tensor-map",
         )
         return ctypes.string_at(tensor_map.getPtr(), TENSOR_MAP_BYTES)
-
-
-@functools.cache
-def _memory_pool(ordinal: int) -> Any:
-    """A pool of our own, since the settings of the GPU's default one are the application's."""
-    properties = driver.CUmemPoolProps()
-    properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-    properties.location.id = ordinal
-    pool = call(driver.cuMemPoolCreate, properties)
-    threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-    call(driver.cuMemPoolSetAttribute, pool, threshold, driver.cuuint64_t(_POOL_RESERVE_BYTES))
-    return pool
-
-
-def _from_pool(device: CudaDevice, size: int, stream: int) -> int:
-    return int(call(driver.cuMemAllocFromPoolAsync, size, _memory_pool(device.gpu.ordinal), stream))
 
 
 class GpuArray:
@@ -126,7 +114,7 @@ class _Function:
     """A `CUfunction`, and a buffer for its parameters that is set up once."""
 
     def __init__(self, handle: Any, layout: ParameterLayout, gpu: Gpu) -> None:
-        self._handle = handle
+        self.handle = handle
         attribute = driver.CUfunction_attribute
         static = call(
             driver.cuFuncGetAttribute, attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle
@@ -135,73 +123,15 @@ class _Function:
         self.max_shared_bytes: int = gpu.max_shared_bytes - static
         limit = attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call(driver.cuFuncSetAttribute, handle, limit, self.max_shared_bytes)
-        # A pointer to each parameter leaves their placement to the driver, which knows the cubin's.
-        self._buffer = ctypes.create_string_buffer(layout.size)
-        pointers = [ctypes.addressof(self._buffer) + each.offset for each in layout.parameters]
-        self._pointers = (ctypes.c_void_p * len(pointers))(*pointers)
+        self._buffer = ParameterBuffer(layout)
         self._lock = threading.Lock()
-        self._address = ctypes.addressof(self._pointers) if pointers else 0
 
     def launch(self, settings: Any, parameters: bytes) -> None:
         with self._lock:
-            self._buffer.raw = parameters
-            [status] = driver.cuLaunchKernelEx(settings, self._handle, self._address, 0)
+            self._buffer.write(parameters)
+            [status] = driver.cuLaunchKernelEx(settings, self.handle, self._buffer.pointers, 0)
         if status:
             raise failure("cuLaunchKernelEx", status, "invalid-launch")
-
-
-def _replay(
-    device: CudaDevice,
-    stream: int,
-    buffers: Sequence[tuple[int, int]],
-    launches: Sequence[tuple[_Function, Any, bytes]],
-) -> bool:
-    """The launches name the addresses of `buffers`, which the pool mostly hands out again."""
-    [status] = driver.cuCtxPushCurrent(device.context)
-    if status:
-        raise failure("cuCtxPushCurrent", status)
-    taken = []
-    try:
-        for address, size in buffers:
-            taken.append(_from_pool(device, size, stream))
-            if taken[-1] != address:
-                return False
-        for function, settings, parameters in launches:
-            function.launch(settings, parameters)
-        return True
-    finally:
-        for address in taken:
-            driver.cuMemFreeAsync(address, stream)
-        driver.cuCtxPopCurrent()
-
-
-@functools.lru_cache(maxsize=256)
-def _driver_config(config: LaunchConfig, stream: int) -> Any:
-    settings = driver.CUlaunchConfig()
-    settings.gridDimX, settings.gridDimY, settings.gridDimZ = config.grid
-    settings.blockDimX, settings.blockDimY, settings.blockDimZ = config.block
-    settings.sharedMemBytes = config.shared_bytes
-    settings.hStream = driver.CUstream(stream)
-    if config.cluster is not None:
-        attribute = driver.CUlaunchAttribute()
-        attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-        sizes = attribute.value.clusterDim
-        sizes.x, sizes.y, sizes.z = config.cluster
-        settings.attrs = [attribute]
-        settings.numAttrs = 1
-    return settings
-
-
-def _check_location(array: Array, device: CudaDevice) -> None:
-    if 0 in array.shape:
-        return
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    ordinal = call(driver.cuPointerGetAttribute, attribute, array.address)
-    if ordinal != device.gpu.ordinal:
-        raise ValueError(
-            f"an array is on GPU {ordinal}, but the program runs on {device}; "
-            f'compile it with device="cuda" while GPU {ordinal} is the current device'
-        )
 
 
 class CudaQueue(Queue):
@@ -213,26 +143,17 @@ class CudaQueue(Queue):
         super().__init__(device)
         self._managed: set[int] = set()
         self._registered: set[int] = set()
-        self._buffers: list[tuple[int, int]] = []
-        self._launches: list[tuple[_Function, Any, bytes]] = []
         streams = {array.stream for array in gpu_arrays}
         common = next(iter(streams)) if len(streams) == 1 else None
-        self._blocking = common is None
+        self.stream = common
         self._stream = common or LEGACY_STREAM
         with device.current() as context:
             for array in gpu_arrays:
-                _check_location(array, device)
+                if 0 not in array.shape:
+                    check_location(device.gpu, array.address)
             for stream in filter(None, streams - {common}):
                 call(driver.cuStreamSynchronize, stream)
             self._context = context.pop_all()
-
-    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
-        return GpuArray(self.device, shape, dtype, self._stream)
-
-    def replay(self) -> Replay | None:
-        if self._blocking:
-            return None
-        return functools.partial(_replay, self.device, self._stream, self._buffers, self._launches)
 
     def share(self, address: int, size: int, *, writable: bool = True) -> None:
         # The arguments of a host program are in managed memory, which is shared already.
@@ -266,7 +187,7 @@ class CudaQueue(Queue):
             # After a fault the frees fail too, and the fault is the error worth raising.
             for address in self._allocated.keys() - self._managed:
                 driver.cuMemFreeAsync(address, self._stream)
-            if self._blocking or self._managed or self._registered:
+            if self.stream is None or self._managed or self._registered:
                 self.synchronize()
         finally:
             for address in self._managed:
@@ -283,15 +204,12 @@ class CudaQueue(Queue):
                 f"it asks for {config.shared_bytes} bytes of dynamic shared memory, "
                 f"but {self.device} has {function.max_shared_bytes} to give it",
             )
-        settings = _driver_config(config, self._stream)
-        function.launch(settings, parameters)
-        self._launches.append((function, settings, parameters))
+        function.launch(driver_config(config, self._stream), parameters)
 
     def _allocate(self, size: int, host_visible: bool) -> int:
         if not host_visible:
-            address = _from_pool(self.device, size, self._stream)
-            self._buffers.append((address, size))
-            return address
+            pool = memory_pool(self.device.gpu.ordinal)
+            return int(call(driver.cuMemAllocFromPoolAsync, size, pool, self._stream))
         attach = driver.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
         address = int(call(driver.cuMemAllocManaged, size, int(attach)))
         self._managed.add(address)

@@ -10,14 +10,13 @@ import numpy as np
 
 from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch, launch_problem
+from mlir_nvgpu.devices.scripts import Action, Script
 from mlir_nvgpu.devices.tensor_map import DriverArguments, TensorMapSpec
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import KernelError
 
 # A kernel parameter, as `ParameterLayout` takes it, or a tensor map that is yet to be encoded.
 Argument = int | bytes | TensorMapSpec
-# Queues a call's work again. It gives False, having launched nothing, if it cannot.
-Replay = Callable[[], bool]
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,14 @@ class Device(ABC):
         """Starts a call whose work follows all that is pending on `gpu_arrays`."""
 
     @abstractmethod
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int | None) -> object:
+        """A row-major array in the device's memory, for work on `stream`."""
+
+    def write_replay(self, script: Script, stream: int, actions: Sequence[Action]) -> None:
+        """Adds the code that queues `actions`. Only for a device whose queues have a `stream`."""
+        raise NotImplementedError
+
+    @abstractmethod
     def _encode_tensor_map(self, arguments: DriverArguments) -> bytes: ...
 
     def _tensor_map(self, spec: TensorMapSpec) -> bytes:
@@ -59,6 +66,8 @@ class Device(ABC):
 
 class Queue(ABC):
     """The work of one call, which runs in order. Its memory is released when it is closed."""
+
+    stream: int | None = None  # on which the call returns without waiting for its work
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -75,10 +84,6 @@ class Queue(ABC):
         encode = self.device.tensor_map
         values = [encode(value) if type(value) is TensorMapSpec else value for value in arguments]
         self._launch(kernel, config, kernel.layout.pack(values))
-
-    def replay(self) -> Replay | None:
-        """What queues the launches so far again, if the call needs nothing else of the device."""
-        return None
 
     def allocate(self, size: int, *, host_visible: bool = False) -> int:
         """Memory that kernels can use, and the host too if `host_visible`, aligned to 256 bytes."""
@@ -98,10 +103,6 @@ class Queue(ABC):
                 "invalid-free", f"{address:#x} is freed twice, or does not come from gpu.alloc"
             )
         self._free(address)
-
-    @abstractmethod
-    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
-        """A row-major array in the device's memory, which outlives the queue."""
 
     @abstractmethod
     def share(self, address: int, size: int, *, writable: bool = True) -> None:

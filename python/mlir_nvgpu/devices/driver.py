@@ -1,13 +1,16 @@
 """Calls into the CUDA driver, with its errors raised as ours, and the search for a GPU."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver
 
-from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.devices.launch import LaunchConfig, capability
 from mlir_nvgpu.errors import DeviceError, KernelError
 
+# What the pool keeps between calls, so that a repeated call does not wait for new memory.
+_POOL_RESERVE_BYTES = 512 << 20
 _OLDEST_CAPABILITY = 75  # the oldest that ptxas can assemble for
 _FAULT_KINDS = {
     "CUDA_ERROR_ILLEGAL_ADDRESS": "out-of-bounds",
@@ -91,3 +94,43 @@ def _describe(ordinal: int) -> Gpu:
         attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         attribute("MULTIPROCESSOR_COUNT"),
     )
+
+
+@functools.cache
+def memory_pool(ordinal: int) -> Any:
+    """A pool of our own, since the settings of the GPU's default one are the application's."""
+    properties = driver.CUmemPoolProps()
+    properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = ordinal
+    pool = call(driver.cuMemPoolCreate, properties)
+    threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    call(driver.cuMemPoolSetAttribute, pool, threshold, driver.cuuint64_t(_POOL_RESERVE_BYTES))
+    return pool
+
+
+@functools.lru_cache(maxsize=256)
+def driver_config(config: LaunchConfig, stream: int) -> Any:
+    settings = driver.CUlaunchConfig()
+    settings.gridDimX, settings.gridDimY, settings.gridDimZ = config.grid
+    settings.blockDimX, settings.blockDimY, settings.blockDimZ = config.block
+    settings.sharedMemBytes = config.shared_bytes
+    settings.hStream = driver.CUstream(stream)
+    if config.cluster is not None:
+        attribute = driver.CUlaunchAttribute()
+        attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        sizes = attribute.value.clusterDim
+        sizes.x, sizes.y, sizes.z = config.cluster
+        settings.attrs = [attribute]
+        settings.numAttrs = 1
+    return settings
+
+
+def check_location(gpu: Gpu, address: int) -> None:
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    ordinal = call(driver.cuPointerGetAttribute, attribute, address)
+    if ordinal != gpu.ordinal:
+        raise ValueError(
+            f"an array is on GPU {ordinal}, but the program runs on cuda:{gpu.ordinal} ({gpu}); "
+            f'compile it with device="cuda" while GPU {ordinal} is the current device'
+        )

@@ -42,6 +42,9 @@ class EmulatorDevice(Device):
             )
         return _EmulatorQueue(self)
 
+    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int | None) -> object:
+        return np.empty(shape, dtype)
+
     def _encode_tensor_map(self, arguments: DriverArguments) -> bytes:
         return emulator.encode_tensor_map(
             arguments.data_type,
@@ -64,9 +67,6 @@ class _EmulatorQueue(Queue):
         self._shared: list[tuple[int, int, bool]] = []
         # Freed blocks keep their addresses, but not their pages, so that a later use is a finding.
         self._blocks: dict[int, mmap.mmap] = {}
-
-    def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
-        return np.empty(shape, dtype)
 
     def share(self, address: int, size: int, *, writable: bool = True) -> None:
         self._shared.append((address, size, writable))

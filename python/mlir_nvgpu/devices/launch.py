@@ -1,10 +1,11 @@
 """The shape of a launch, the limits that the driver puts on it, and its parameter buffer."""
 
+import ctypes
 import functools
 import math
 import struct
 from collections.abc import Iterator, Sequence, Sized
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mlir_nvgpu.emulator import Parameter
 from mlir_nvgpu.errors import KernelError
@@ -15,7 +16,8 @@ _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_THREADS = 1024
 _MAX_CLUSTER_BLOCKS = 8
-_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+_BUFFER_ALIGNMENT = 64
+INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 
 def capability(arch: str) -> int:
@@ -78,7 +80,7 @@ class ParameterLayout:
         self.parameters = parameters
         codes, end = "<", 0
         for parameter in parameters:
-            code = _INTEGER_CODES.get(parameter.size, f"{parameter.size}s")
+            code = INTEGER_CODES.get(parameter.size, f"{parameter.size}s")
             codes += f"{parameter.offset - end}x{code}"
             end = parameter.offset + parameter.size
         self._struct = struct.Struct(codes)
@@ -88,6 +90,24 @@ class ParameterLayout:
         return self._struct.pack(*values)
 
 
+class ParameterBuffer:
+    """Packed parameters, and a pointer to each, which leaves their placement to the driver."""
+
+    def __init__(self, layout: ParameterLayout) -> None:
+        # A tensor map is changed where it lies, which the driver wants aligned.
+        size = -(-layout.size // _BUFFER_ALIGNMENT) * _BUFFER_ALIGNMENT
+        memory = ctypes.create_string_buffer(size + _BUFFER_ALIGNMENT)
+        start = -ctypes.addressof(memory) % _BUFFER_ALIGNMENT
+        self.address = ctypes.addressof(memory) + start
+        self.bytes: Any = memoryview(memory).cast("B")[start : start + size]
+        addresses = [self.address + each.offset for each in layout.parameters]
+        self._pointers = (ctypes.c_void_p * len(addresses))(*addresses)
+        self.pointers = ctypes.addressof(self._pointers) if addresses else 0
+
+    def write(self, parameters: bytes) -> None:
+        self.bytes[: len(parameters)] = parameters
+
+
 def check_count(callee: object, parameters: Sized, arguments: Sized) -> None:
     if len(arguments) != len(parameters):
         noun = "argument" if len(parameters) == 1 else "arguments"
@@ -95,4 +115,4 @@ def check_count(callee: object, parameters: Sized, arguments: Sized) -> None:
 
 
 def parameter_from_bytes(data: bytes) -> int | bytes:
-    return int.from_bytes(data, "little", signed=True) if len(data) in _INTEGER_CODES else data
+    return int.from_bytes(data, "little", signed=True) if len(data) in INTEGER_CODES else data

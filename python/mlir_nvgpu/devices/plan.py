@@ -20,6 +20,7 @@ from mlir_nvgpu.devices.arrays import row_major_strides
 from mlir_nvgpu.devices.device import Argument
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.launch import LaunchConfig
+from mlir_nvgpu.devices.scripts import Scalar
 from mlir_nvgpu.devices.tensor_map import TensorMapSpec, Tiling, invalid_tensor_map
 from mlir_nvgpu.devices.types import MemRef, MemRefType, ScalarType
 from mlir_nvgpu.errors import KernelError
@@ -84,6 +85,15 @@ class LaunchPlan:
         """The stage that follows `stage`, if its buffer lies at `address`."""
         assert stage.buffer is not None
         return self._evaluate([*stage.values, stage.buffer.at(address)])
+
+    @cached_property
+    def host_operands(self) -> frozenset[int]:
+        """The values that the host computes with. Any other it only hands to kernels."""
+        used = set(self.results)
+        for step in self.steps:
+            if step.operation != "bits":
+                used.update(step.operands[:10] if step.operation == "launch" else step.operands)
+        return frozenset(used)
 
     def _evaluate(self, values: list[Any]) -> Stage:
         known = len(values)
@@ -249,8 +259,8 @@ def _launch(where: str, kernel: str) -> Callable[..., Launch | None]:
     return launch
 
 
-def _bits(where: str, scalar: ScalarType) -> Callable[[Any], int]:
-    return scalar.to_bits
+def _bits(where: str, scalar: ScalarType) -> Callable[[Any], Any]:
+    return lambda value: value if type(value) is Scalar else scalar.to_bits(value)
 
 
 # What follows a step, given its value and all earlier ones.

@@ -3,20 +3,49 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.devices.arrays import Array, as_array, row_major_strides
-from mlir_nvgpu.devices.device import Queue
+from mlir_nvgpu.devices.arrays import (
+    Array,
+    as_array,
+    is_cupy_array,
+    is_torch_tensor,
+    row_major_strides,
+)
+from mlir_nvgpu.devices.device import Device, Queue
 from mlir_nvgpu.devices.plan import Buffer
 from mlir_nvgpu.devices.staging import download
 from mlir_nvgpu.devices.types import MemRef
 
 
-class ResultArrays:
-    """New arrays are row-major, and of the kind of the first GPU argument, or else the first."""
+class Allocator(NamedTuple):
+    """Makes row-major arrays of one shape and kind. It keeps no other array alive."""
 
+    new: Callable[[], Any]
+    locate: Callable[[Any], int] = lambda array: as_array(array).address
+
+
+def allocator_for(
+    given: Sequence[tuple[Any, Array]], device: Device, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> Allocator:
+    """For arrays of the kind of the first of `given` that is on a GPU, or else of the first."""
+    model: Any
+    model, array = max(given, key=lambda pair: pair[1].on_gpu, default=(None, None))
+    if is_torch_tensor(type(model)):
+        torch = sys.modules["torch"]
+        new = partial(torch.empty, shape, dtype=getattr(torch, dtype.name), device=model.device)
+        return Allocator(new, torch.Tensor.data_ptr)
+    if is_cupy_array(type(model)):
+        return Allocator(partial(_cupy_array, model.device, shape, dtype), attrgetter("data.ptr"))
+    if array is not None and array.on_gpu:
+        return Allocator(partial(device.new_array, shape, dtype, array.stream))
+    return Allocator(partial(np.empty, shape, dtype))
+
+
+class ResultArrays:
     def __init__(
         self,
         queue: Queue,
@@ -30,12 +59,16 @@ class ResultArrays:
         self._arrays = arrays
         self._memrefs = memrefs
 
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Allocator:
+        given = [(self._arguments[position], array) for position, array in self._arrays.items()]
+        return allocator_for(given, self._queue.device, shape, dtype)
+
     def allocate(self, buffer: Buffer) -> int:
         """Memory for a result. On a GPU, kernels write straight into the array."""
-        if not self._on_gpu:
+        if not any(array.on_gpu for array in self._arrays.values()):
             return self._queue.allocate(buffer.bytes)
-        array = self._new(buffer.sizes, buffer.dtype)
-        address = as_array(array).address
+        new, locate = self.allocator(buffer.sizes, buffer.dtype)
+        address = locate(array := new())
         self._known[_identity(buffer.at(address), buffer.dtype)] = array
         return address
 
@@ -43,7 +76,7 @@ class ResultArrays:
         """The argument or the allocated result that `memref` is, or else a copy of it."""
         identity = _identity(memref, dtype)
         if identity not in self._known:
-            self._known[identity] = array = self._new(memref.sizes, dtype)
+            self._known[identity] = array = self.allocator(memref.sizes, dtype).new()
             self._copy(as_array(array).address, memref, dtype)
         return self._known[identity]
 
@@ -53,16 +86,6 @@ class ResultArrays:
             _identity(self._memrefs[position], array.dtype): self._arguments[position]
             for position, array in self._arrays.items()
         }
-
-    @cached_property
-    def _on_gpu(self) -> list[int]:
-        return [position for position, array in self._arrays.items() if array.on_gpu]
-
-    def _new(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
-        models = [self._arguments[position] for position in self._on_gpu or self._arrays]
-        if models and (allocate := allocator_like(models[0], shape, dtype)):
-            return allocate()
-        return self._queue.new_array(shape, dtype) if self._on_gpu else np.empty(shape, dtype)
 
     def _copy(self, destination: int, memref: MemRef, dtype: np.dtype[Any]) -> None:
         start, end = memref.span()
@@ -74,21 +97,9 @@ class ResultArrays:
             self._queue.copy(destination, elements.ctypes.data, elements.nbytes)
 
 
-def allocator_like(
-    model: Any, shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> Callable[[], Any] | None:
-    """Makes row-major arrays of `model`'s library and device, if that is PyTorch or CuPy."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and isinstance(model, torch.Tensor):
-        return partial(torch.empty, shape, dtype=getattr(torch, dtype.name), device=model.device)
-    if cupy and isinstance(model, cupy.ndarray):
-        return partial(_cupy_array, cupy, model.device, shape, dtype)
-    return None
-
-
-def _cupy_array(cupy: Any, device: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
+def _cupy_array(device: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
     with device:
-        return cupy.empty(shape, dtype)
+        return sys.modules["cupy"].empty(shape, dtype)
 
 
 def _identity(memref: MemRef, dtype: np.dtype[Any]) -> object:

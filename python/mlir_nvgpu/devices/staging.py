@@ -13,12 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlir_nvgpu.devices.arrays import Array, host_bytes
+from mlir_nvgpu.devices.arrays import DEVICE_ALIGNMENT, Array, host_bytes
 from mlir_nvgpu.devices.device import Device, Queue
 from mlir_nvgpu.devices.types import MemRef
 
-# GPU allocators align to this, and kernels rely on it. NumPy aligns to 16 bytes.
-DEVICE_ALIGNMENT = 256
 # The emulator takes a larger array where it lies, which may be a file or untouched pages.
 _REALIGN_LIMIT_BYTES = 256 << 20
 

@@ -15,12 +15,16 @@ class Captures:
         self._checks: dict[Any, Callable[[], bool]] = {}
 
     def are_current(self) -> bool:
-        return all(check() for check in self._checks.values())
+        # Each warm launch runs this, and `all` over a generator takes twice as long.
+        for check in self._checks.values():  # noqa: SIM110
+            if not check():
+                return False
+        return True
 
     def read(self, key: Any, get: Callable[[], Any]) -> Any:
         value = get()
         if key not in self._checks:
-            self._checks[key] = lambda: is_same(get(), value)
+            self._checks[key] = lambda: (now := get()) is value or is_same(now, value)
             self.watch(value)
         return value
 

@@ -18,6 +18,7 @@ from mlir_nvgpu.lang.kinds import DType, element_type
 from mlir_nvgpu.lang.layouts import Layout, Swizzle
 from mlir_nvgpu.lang.tracing import Trace
 from mlir_nvgpu.program.program import Description, Program
+from mlir_nvgpu.program.recording import Trail
 
 
 class Conversion(NamedTuple):
@@ -69,8 +70,8 @@ class Compiled(Program):
         super().__init__(compilation, choose, description._replace(signatures=[signature]))
         self._function = self[trace.name]
 
-    def launch(self, values: list[Any], arrays: Mapping[int, Array]) -> tuple[Any, Any]:
-        """The results, and what repeats the call if it only queues launches."""
+    def launch(self, values: list[Any], arrays: Mapping[int, Array]) -> tuple[Any, Trail | None]:
+        """As `Function.call`."""
         if self._needs_multiprocessors:
             values = [*values, self.device.multiprocessors]
         return self._function.call(values, arrays)

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any, overload
 
 from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
-from mlir_nvgpu.devices.fingerprints import fingerprints
+from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import Options, default_arch, gpu_of
+from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import KernelError
 from mlir_nvgpu.lang.builder import Misuse
@@ -17,8 +18,9 @@ from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.definitions import remember_source
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
 from mlir_nvgpu.lang.tracing import refusal, start_of, trace
+from mlir_nvgpu.program.replays import Replays
 
-_KEPT_ENTRIES = 1024
+_KEPT_VARIANTS = 1024
 
 
 class Kernel:
@@ -32,8 +34,8 @@ class Kernel:
         self._options = options
         self._signature = inspect.signature(function, follow_wrapped=False, eval_str=True)
         self._parameters: list[Parameter] = []
-        self._compiled: dict[Any, Compiled] = {}
-        self._replays: dict[Any, tuple[Compiled, Callable[[], bool]]] = {}
+        self._compiled: Table[Any, Compiled] = Table(_KEPT_VARIANTS)
+        self._replays = Replays()
         self._siblings = {options: self}
         try:
             for each in self._signature.parameters.values():
@@ -58,30 +60,25 @@ class Kernel:
         return self._prepare(arguments, constants)[0]
 
     def __call__(self, *arguments: Any, **constants: Any) -> Any:
-        key = self._replay_key(arguments, constants)
-        if (known := self._replays.get(key)) and known[0].is_current() and known[1]():
-            return None
+        try:
+            settings = (*constants, *map(constant_key, constants.values())) if constants else ()
+        except TypeError:
+            settings = None  # No call with such a constant gets as far as a replay.
+        results = self._replays.run(arguments, settings)
+        if results is not MISSED:
+            return results
         compiled, values, arrays = self._prepare(arguments, constants)
         try:
-            results, replay = compiled.launch(values, arrays)
+            results, trail = compiled.launch(values, arrays)
         except KernelError as error:
             if error.kind == "assertion":
                 shapes = ", ".join(str(array.shape) for array in arrays.values())
                 error.message += f"\nnote: the arrays' shapes are {shapes}"
             raise
-        if replay and key:
-            _keep(self._replays, key, (compiled, replay))
+        if len(arguments) == len(self._parameters):
+            origins = [position for position, each in enumerate(arguments) if each is not None]
+            self._replays.learn(trail, origins, arguments, settings, compiled.is_current)
         return results
-
-    def _replay_key(self, arguments: Any, constants: Any) -> Any:
-        """None unless the call is on GPU arrays, which go by position."""
-        prints = fingerprints(arguments)
-        if None in prints or not constants.keys() <= self._constants:
-            return None
-        try:
-            return prints, *constants, *map(constant_key, constants.values())
-        except TypeError:
-            return None
 
     def profile(self, *arguments: Any, **constants: Any) -> list[Profile]:
         """Runs the call on the emulator, and gives the profile of each launch."""
@@ -124,8 +121,10 @@ class Kernel:
             variables = {
                 each.name: spec for each, spec in zip(self._parameters, specs, strict=True)
             }
+            if compiled is not None:
+                self._replays.clear()
             compiled = Compiled(trace(function, variables, constants, arch), arch, options)
-            _keep(self._compiled, key, compiled)
+            self._compiled.keep(key, compiled)
         return compiled, values, arrays
 
     def _bind(self, arguments: Any, constants: Any) -> tuple[Any, Any]:
@@ -139,12 +138,6 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<kernel {self.__kernel_function__.__name__}{self._signature}>"
-
-
-def _keep(cache: dict[Any, Any], key: Any, value: Any) -> None:
-    if len(cache) >= _KEPT_ENTRIES:
-        cache.clear()
-    cache[key] = value
 
 
 @overload

@@ -4,38 +4,29 @@ import functools
 import numbers
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
 from mlir_nvgpu.devices.arrays import Array, as_array
-from mlir_nvgpu.devices.device import Device, Replay
-from mlir_nvgpu.devices.fingerprints import fingerprints
-from mlir_nvgpu.devices.results import allocator_like
+from mlir_nvgpu.devices.device import Device
+from mlir_nvgpu.devices.results import allocator_for
+from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import Options, default_arch, gpu_of, select_device
+from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.ops import winners
 from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task
 from mlir_nvgpu.ops.tuning import Trial, run_trials
 from mlir_nvgpu.program.program import Program
+from mlir_nvgpu.program.recording import Origin
+from mlir_nvgpu.program.replays import Replays
 
 _KEPT_CALLS = 4096
-_KEPT_RESULTS = 16
-_T = TypeVar("_T")
-
-
-class _Repeat(NamedTuple):
-    """A call on certain GPU arrays, which was made before."""
-
-    allocate: Callable[[], object]
-    locate: Callable[[Any], int]
-    replays: dict[object, Replay]  # by the address of the result
 
 
 class Op(ABC):
@@ -48,9 +39,8 @@ class Op(ABC):
     def __init__(self, options: Options | None = None) -> None:
         self._options = options or Options()
         self._siblings: dict[Options, Any] = {self._options: self}
-        # By the operands' layouts, and then also by their addresses.
-        self._known: dict[object, tuple[Task, Program]] = {}
-        self._repeats: dict[object, _Repeat] = {}
+        self._known: Table[object, tuple[Task, Program]] = Table(_KEPT_CALLS)  # by layouts
+        self._replays = Replays()
 
     @abstractmethod
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -113,7 +103,7 @@ class Op(ABC):
         winners.remember(job, trials[0].config)
         for op in self._siblings.values():
             op._known.clear()
-            op._repeats.clear()
+            op._replays.clear()
         return trials
 
     def __repr__(self) -> str:
@@ -121,7 +111,7 @@ class Op(ABC):
 
     def _call(self, values: tuple[Any, ...], settings: tuple[Any, ...], config: Config) -> Any:
         torch = sys.modules.get("torch")
-        if torch is not None and _is_recorded(torch, values):
+        if torch is not None and (torch.compiler.is_compiling() or _needs_gradient(torch, values)):
             from mlir_nvgpu.ops import pytorch
 
             return pytorch.call(self.name, self._options, values, settings, config)
@@ -129,26 +119,25 @@ class Op(ABC):
 
     def run(self, values: tuple[Any, ...], settings: tuple[Any, ...], config: Config) -> Any:
         """A call whose arguments are sorted, and which PyTorch does not record."""
-        key = fingerprints(values), settings, config
-        repeat = self._repeats.get(key)
-        if repeat is not None:
-            result = repeat.allocate()
-            replay = repeat.replays.get(repeat.locate(result))
-            if replay is not None and replay():
-                return result
+        result = self._replays.run(values, (settings, config))
+        return self._run_in_full(values, settings, config) if result is MISSED else result
+
+    def _run_in_full(
+        self, values: tuple[Any, ...], settings: tuple[Any, ...], config: Config
+    ) -> Any:
         operands, layouts = self._read(values)
         known = self._known.get(layouts := (*layouts, settings, config))
         if known is None:
             job = self._job(values, operands, settings)
-            known = _keep(self._known, layouts, (job.task, self._program(job, config)))
+            known = self._known.keep(layouts, (job.task, self._program(job, config)))
         task, program = known
-        if repeat is None:
-            allocate = _allocator(values, operands, task, program.device)
-            result = allocate()
-            repeat = _Repeat(allocate, getattr(type(result), "data_ptr", _address), {})
-        if (replay := task.launch(program, operands, result)) and None not in key[0]:
-            _keep(repeat.replays, repeat.locate(result), replay, _KEPT_RESULTS)
-            _keep(self._repeats, key, repeat)
+        pairs = zip(values, operands, strict=True)
+        given = [(value, each) for value, each in pairs if isinstance(each, Array)]
+        allocator = allocator_for(given, program.device, task.shape, task.dtype)
+        trail = task.launch(program, operands, result := allocator.new())
+        origins: list[Origin] = [index for index, each in enumerate(values) if each is not None]
+        origins += *[None] * len(task.numbers), allocator
+        self._replays.learn(trail, origins, values, (settings, config))
         return result
 
     def _read(self, values: tuple[Any, ...]) -> tuple[list[Operand], Any]:
@@ -203,42 +192,7 @@ class Op(ABC):
         return config
 
 
-def _address(array: object) -> int:
-    return as_array(array).address
-
-
-def _keep(table: dict[object, _T], key: object, value: _T, limit: int = _KEPT_CALLS) -> _T:
-    if len(table) >= limit:
-        table.clear()
-    table[key] = value
-    return value
-
-
-def _allocator(
-    values: tuple[Any, ...], operands: list[Operand], task: Task, device: Device
-) -> Callable[[], object]:
-    """Makes results of the kind of the first operand that is on a GPU, or else of the first."""
-    pairs = zip(values, operands, strict=True)
-    on_gpu = [(value, each) for value, each in pairs if isinstance(each, Array) and each.on_gpu]
-    shape, dtype = task.shape, task.dtype
-    if allocate := allocator_like(on_gpu[0][0] if on_gpu else values[0], shape, dtype):
-        return allocate
-    if not on_gpu:
-        return functools.partial(np.empty, shape, dtype)
-    # Empty, so that it names the stream and keeps no memory alive.
-    model = on_gpu[0][1]._replace(shape=(0,), owner=None)
-
-    def allocate_on_device() -> object:
-        with closing(device.open_queue([model])) as queue:
-            return queue.new_array(shape, dtype)
-
-    return allocate_on_device
-
-
-def _is_recorded(torch: Any, values: tuple[Any, ...]) -> bool:
-    """Whether PyTorch is making a graph of the call, to compile it or for gradients."""
-    if torch.compiler.is_compiling():
-        return True
+def _needs_gradient(torch: Any, values: tuple[Any, ...]) -> bool:
     if torch.is_grad_enabled():
         for value in values:
             if value is not None and getattr(value, "requires_grad", False):

@@ -12,9 +12,10 @@ from mlir_nvgpu.compiler.pipeline import Compilation, tools_identity
 from mlir_nvgpu.compiler.ptxas import Assembly, assemble
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.devices.arrays import Array, as_array, row_major_strides
-from mlir_nvgpu.devices.device import Device, Replay
+from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.devices.dtypes import FLOATS, dtype_named
 from mlir_nvgpu.program.program import Description, Program
+from mlir_nvgpu.program.recording import Trail
 from mlir_nvgpu.schedules import Script, Target, build_sequence
 
 # An argument of an op: an array, a number, or one that was left out.
@@ -49,9 +50,7 @@ class Task(ABC):
     def candidates(self, target: Target, multiprocessors: int) -> list[Config]:
         """The most promising first."""
 
-    def launch(
-        self, program: Program, operands: Sequence[Operand], result: object
-    ) -> Replay | None:
+    def launch(self, program: Program, operands: Sequence[Operand], result: object) -> Trail | None:
         """Fills `result`."""
         arguments: list[object] = []
         arrays = {}

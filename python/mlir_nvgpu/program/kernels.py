@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import Any
 
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.ptxas import assemble
@@ -39,10 +40,12 @@ class Kernels:
 
     def launch(self, queue: Queue, launch: Launch) -> None:
         name, config, arguments, where = launch
-        if config.is_empty:
-            return
-        for position, element_bits, alignment, promise in self.interfaces[name].alignments:
-            _, base, offset = arguments[position : position + 3]
-            assert isinstance(base, int) and isinstance(offset, int)
-            check_alignment(base + offset * element_bits // 8, alignment, promise)
-        queue.launch(self.loaded[name], config, arguments, where)
+        if not config.is_empty:
+            self.check_alignments(launch)
+            queue.launch(self.loaded[name], config, arguments, where)
+
+    def check_alignments(self, launch: Launch) -> None:
+        for position, element_bits, alignment, where in self.interfaces[launch.kernel].alignments:
+            fields: Any = launch.arguments[position : position + 3]
+            _, base, offset = fields
+            check_alignment(base + offset * element_bits // 8, alignment, where)

@@ -7,8 +7,10 @@ goes through cuda-bindings' own argument conversion.
 
 import ctypes
 import inspect
+import sys
 from collections import defaultdict
 from functools import partial
+from types import SimpleNamespace
 
 import mlir_nvgpu as nv
 import numpy as np
@@ -41,6 +43,8 @@ class FakeDriver:
         self.launch_streams = []
         self.cubins = []
         self.events = {}
+        self.ordinals = {}  # of the addresses that are not on GPU 0
+        self.tensor_maps = {}  # what each was encoded from, but for its address
         self.calls = []
         self.fault = None
         self.ptx = None
@@ -49,13 +53,34 @@ class FakeDriver:
 
     def array(self, values, stream=None):
         """A copy of `values` in device memory, with `__cuda_array_interface__`."""
-        return GpuArray(self, values, stream)
+        return GpuArray(self.upload(values), stream)
+
+    def upload(self, values):
+        """A copy of `values` in device memory, as a NumPy array."""
+        memory = host_bytes(int(self.cuMemAlloc(values.nbytes)), values.nbytes)
+        contents = memory.view(values.dtype).reshape(values.shape)
+        contents[...] = values
+        return contents
+
+    def view(self, contents, stream=None):
+        """Any NumPy view of what `upload` gave, with `__cuda_array_interface__`."""
+        return GpuArray(contents, stream)
 
     def read(self, result):
         """What a result in device memory holds."""
         address, _ = result.__cuda_array_interface__["data"]
         memory = host_bytes(address, self.memory[address][1])
         return memory.view(result.dtype).reshape(result.shape).copy()
+
+    def is_replayed(self, function, *arguments, **options):
+        """Whether a call on tensors, which is waited for, did without its checks in full."""
+        self.calls.clear()
+        self.result = function(*arguments, **options)
+        calls = set(self.calls)
+        for stream in list(self.pending):
+            self.cuStreamSynchronize(stream)
+        assert not {"cuStreamSynchronize", "cuMemAlloc", "cuMemFree"} & calls
+        return "cuPointerGetAttribute" not in calls
 
     def cuInit(self, flags):
         if not self.capabilities:
@@ -101,7 +126,7 @@ class FakeDriver:
         assert attribute.name == "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL"
         if not any(0 <= address - start < size for start, (_, size) in self.memory.items()):
             raise Refused(Result.CUDA_ERROR_INVALID_VALUE)
-        return 0
+        return self.ordinals.get(address, 0)
 
     def cuModuleLoadData(self, cubin):
         assert cubin.startswith(b"\x7fELF")
@@ -153,6 +178,7 @@ class FakeDriver:
         assert attribute.name == "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD"
 
     def cuMemAllocFromPoolAsync(self, size, pool, stream):
+        stream = int(stream)
         for address, entry in self.pool.items():
             if entry[1] == size and self.freed_on.get(address) == stream:
                 del self.freed_on[address]
@@ -164,6 +190,7 @@ class FakeDriver:
         return address
 
     def cuMemFreeAsync(self, address, stream):
+        address, stream = int(address), int(stream)
         assert address in self.memory and address not in self.freed_on
         self.freed_on[address] = stream
         self.pending[stream].append(lambda: self.memory.pop(address))
@@ -215,12 +242,19 @@ class FakeDriver:
         dims, strides, box, steps = ([int(each) for each in values] for values in layout[:4])
         interleave, swizzle, _, oob = map(int, layout[4:])
         assert strides and len(dims) == len(box) == len(steps) == rank
-        encoded = emulator.encode_tensor_map(
-            int(data_type), address, dims, strides[: rank - 1], box, steps, interleave, swizzle, oob
-        )
-        tensor_map = driver.CUtensorMap()
-        ctypes.memmove(tensor_map.getPtr(), encoded, 128)
+        rest = dims, strides[: rank - 1], box, steps, interleave, swizzle, oob
+        self._encode(tensor_map := driver.CUtensorMap(), address, int(data_type), rest)
         return tensor_map
+
+    def cuTensorMapReplaceAddress(self, tensor_map, address):
+        assert tensor_map.getPtr() % 64 == 0 and address % 16 == 0
+        known = self.tensor_maps[ctypes.string_at(tensor_map.getPtr(), 128)]
+        self._encode(tensor_map, address, *known)
+
+    def _encode(self, tensor_map, address, data_type, rest):
+        encoded = emulator.encode_tensor_map(data_type, address, *rest)
+        self.tensor_maps[encoded] = data_type, rest
+        ctypes.memmove(tensor_map.getPtr(), encoded, 128)
 
     def cuLaunchKernelEx(self, config, handle, pointers, extra):
         function = self._functions[int(handle) - 1]
@@ -276,17 +310,46 @@ CONVERTED = set()
 
 
 class GpuArray:
-    def __init__(self, fake, values, stream):
-        address = int(fake.cuMemAlloc(values.nbytes))
-        self.contents = host_bytes(address, values.nbytes).view(values.dtype).reshape(values.shape)
-        self.contents[...] = values
+    def __init__(self, contents, stream):
+        self.contents = contents
         self.__cuda_array_interface__ = {
+            **{key: contents.__array_interface__[key] for key in ("data", "shape", "strides")},
             "version": 3,
-            "data": (address, False),
-            "shape": values.shape,
-            "typestr": values.dtype.str,
+            "typestr": contents.dtype.str,
             "stream": stream,
         }
+
+
+class DType(str):
+    is_complex = False
+
+
+class Tensor:
+    """As much of PyTorch's as a call reads, for a view of what `upload` gave."""
+
+    is_cuda, device = True, "cuda:0"
+
+    def __init__(self, contents, is_negated=False):
+        self.contents, self.shape = contents, contents.shape
+        self.dtype = DType(f"torch.{contents.dtype}")
+        self.stride = lambda: tuple(step // contents.itemsize for step in contents.strides)
+        self.get_device, self.is_neg = lambda: 0, lambda: is_negated
+
+    def data_ptr(self):
+        return self.contents.ctypes.data
+
+
+@pytest.fixture
+def torch(gpu, monkeypatch):
+    """Its current stream is `stream`, and `tensor` copies a NumPy array."""
+    module = SimpleNamespace(Tensor=Tensor, stream=7, is_grad_enabled=lambda: True)
+    vars(module).update({name: name for name in ("float16", "float32")})
+    module.tensor = lambda values: Tensor(gpu.upload(values))
+    module.empty = lambda shape, dtype, device: module.tensor(np.full(shape, np.nan, dtype))
+    module.compiler = SimpleNamespace(is_compiling=lambda: False)
+    module._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda device: module.stream)
+    monkeypatch.setitem(sys.modules, "torch", module)
+    return module
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ def test_an_array_on_the_wrong_device_is_refused(gpu):
         nl.kernel(device="cuda:1")(double)(x)
 
 
-def test_a_repeated_call_only_launches_until_a_captured_value_changes(gpu):
+def test_a_repeated_call_only_launches_until_a_captured_value_changes(gpu, torch):
     step = 1
 
     @nl.kernel
@@ -40,13 +40,25 @@ def test_a_repeated_call_only_launches_until_a_captured_value_changes(gpu):
         with nl.grid(1):
             x[0] += step * times
 
-    x = gpu.array(np.zeros(1), stream=7)
-    advance(x, times=1)
-    gpu.calls.clear()
-    assert advance(x, times=1) is None
-    assert gpu.calls == ["cuCtxPushCurrent", "cuLaunchKernelEx", "cuCtxPopCurrent"]
+    x = torch.tensor(np.zeros(1))
+    assert [gpu.is_replayed(advance, x, times=1) for _ in range(3)] == [False, False, True]
     advance(x, times=10)
     step = 100
-    advance(x, times=1)
-    gpu.cuStreamSynchronize(7)
-    assert x.contents[0] == 112
+    assert [gpu.is_replayed(advance, x, times=1) for _ in range(3)] == [False, False, True]
+    assert x.contents[0] == 313
+
+
+def test_a_replay_returns_new_arrays_arguments_and_numbers(gpu, torch):
+    @nl.kernel
+    def shift(unused, x, step, count: int):
+        out = nl.empty((count,), x.dtype)
+        with nl.grid(1):
+            out[:8] = x[:8] + step
+        return out, x, len(out) + 1
+
+    for turn, count in enumerate([4, 5] * 3):
+        x = torch.tensor(np.random.default_rng(turn).random(8, np.float32))
+        assert gpu.is_replayed(shift, None, x, np.float32(turn), count) == (turn >= 4)
+        out, same, number = gpu.result
+        assert (same, number) == (x, count + 1)
+        np.testing.assert_array_equal(out.contents, x.contents[:count] + turn)
