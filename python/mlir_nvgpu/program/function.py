@@ -1,7 +1,7 @@
 """A host function that Python can call."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Queue
@@ -12,18 +12,21 @@ from mlir_nvgpu.devices.results import ResultArrays
 from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.types import MemRef, MemRefType
-from mlir_nvgpu.program.host.engine import HostCode
-from mlir_nvgpu.program.host.runtime import HostCall
 from mlir_nvgpu.program.interface import Signature
 from mlir_nvgpu.program.kernels import Kernels
 from mlir_nvgpu.program.recording import Trail
 from mlir_nvgpu.program.replays import Replays
 
+if TYPE_CHECKING:
+    from mlir_nvgpu.program.host.engine import HostCode
+
 
 class Function:
     """Arrays are its memrefs and are written in place. Its results are returned."""
 
-    def __init__(self, signature: Signature, body: LaunchPlan | HostCode, kernels: Kernels) -> None:
+    def __init__(
+        self, signature: Signature, body: "LaunchPlan | HostCode", kernels: Kernels
+    ) -> None:
         self.signature = signature
         self._body = body
         self._kernels = kernels
@@ -51,7 +54,7 @@ class Function:
         values, arrays = self._convert(arguments, described)
         trail = None
         kernels, body = self._kernels, self._body
-        host_access = isinstance(body, HostCode)
+        host_access = self.plan is None
         opened = open_call(kernels.device, list(arrays.values()), host_access=host_access)
         with opened as (queue, addresses):
             kernels.profiles = queue.profiles
@@ -66,8 +69,9 @@ class Function:
                     call = values, arrays, buffers, outputs, queue.stream
                     trail = Trail(self.signature, body, kernels, *call)
             else:
-                host_call = HostCall(kernels, queue)
-                results = body.run(self.signature, values, host_call)
+                from mlir_nvgpu.program.host.runtime import HostCall
+
+                results = body.run(self.signature, values, HostCall(kernels, queue))
             returned = [
                 outputs.collect(value, dtype_of(result.element))
                 if isinstance(result, MemRefType)

@@ -14,7 +14,6 @@ from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.program import interface
 from mlir_nvgpu.program.function import Function
-from mlir_nvgpu.program.host.engine import HostCode
 from mlir_nvgpu.program.kernels import Kernels
 from mlir_nvgpu.program.planner import SIMPLIFY_FOR_PLANS, plan_function
 
@@ -57,7 +56,12 @@ class Program:
         if self.ptx:
             compilation.ptx = self.ptx
         self._kernels = Kernels(compilation, kernels, choose_device)
-        host_code = None if all(plans) else HostCode(compilation)
+        host_code = None
+        if not all(plans):
+            # Imported here because it is slow to load, and most programs are only plans.
+            from mlir_nvgpu.program.host.engine import HostCode
+
+            host_code = HostCode(compilation)
         self._functions = {}
         for signature, plan in zip(signatures, plans, strict=True):
             body = plan or host_code
