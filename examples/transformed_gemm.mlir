@@ -17,9 +17,18 @@ func.func @gemm(%a: !matrix, %b: !matrix, %c: !matrix) {
   %c32 = arith.constant 32 : index
   %c64 = arith.constant 64 : index
   %c128 = arith.constant 128 : index
-  %m = memref.dim %c, %c0 : !matrix
+  %m = memref.dim %a, %c0 : !matrix
   %k = memref.dim %a, %c1 : !matrix
   %n = memref.dim %b, %c1 : !matrix
+  %b_rows = memref.dim %b, %c0 : !matrix
+  %c_rows = memref.dim %c, %c0 : !matrix
+  %c_columns = memref.dim %c, %c1 : !matrix
+  %same_k = arith.cmpi eq, %b_rows, %k : index
+  cf.assert %same_k, "B must have as many rows as A has columns"
+  %same_m = arith.cmpi eq, %c_rows, %m : index
+  cf.assert %same_m, "C must have as many rows as A"
+  %same_n = arith.cmpi eq, %c_columns, %n : index
+  cf.assert %same_n, "C must have as many columns as B"
 
   // These let the script prove that each chunk is aligned.
   %k_excess = arith.remui %k, %c8 : index

@@ -8,6 +8,7 @@ import hopper_gemm_cluster
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
+import transformed_gemm
 from support.gemm import Size, check_gemm
 
 HOPPER = [hopper_gemm, hopper_gemm_builder, hopper_gemm_cluster]
@@ -40,12 +41,12 @@ def test_sizes(example, size):
     assert check_gemm(compiled(example), size) < 0.01
 
 
-@each(GEMMS)
+@each([*GEMMS, transformed_gemm])
 @pytest.mark.parametrize(
     ("shapes", "reason"),
     [
-        ([(8, 12), (12, 8), (8, 8)], "multiples of 8"),
-        ([(8, 8), (8, 12), (8, 12)], "multiples of 8"),
+        ([(8, 12), (12, 8), (8, 8)], "multiples? of 8"),
+        ([(8, 8), (8, 12), (8, 12)], "multiples? of 8"),
         ([(8, 8), (16, 8), (8, 8)], "B must have as many rows"),
         ([(8, 8), (8, 8), (9, 8)], "C must have as many rows"),
         ([(8, 8), (8, 8), (8, 16)], "C must have as many columns"),
