@@ -76,7 +76,7 @@ $(VENV)/tools: pyproject.toml cmake/build_backend.py
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --quiet --group dev $$($(BIN)/python -c \
 	  'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])')
-	$(BIN)/pip install --quiet pip $$(cd cmake && $(BIN)/python -c \
+	$(BIN)/pip install --quiet $$(cd cmake && $(BIN)/python -c \
 	  'import build_backend; print(*build_backend.mlir_requirements())')
 	touch $@
 
