@@ -12,10 +12,19 @@ from numpy.typing import NDArray
 
 from mlir_nvgpu.devices import dlpack
 from mlir_nvgpu.devices.dtypes import dtype_named
+from mlir_nvgpu.errors import KernelError
 
 # GPU allocators align to this, and kernels rely on it. NumPy aligns to 16 bytes.
 DEVICE_ALIGNMENT = 256
+_MASKED = "a masked array cannot be passed to a kernel; pass its filled()"
 LEGACY_STREAM = 1  # CUDA's legacy default stream, as both protocols and the driver spell it
+
+
+def unfit_array(address: int, kind: str, message: str) -> KernelError:
+    """The call that this ends adds the name of the argument that holds `address`."""
+    error = KernelError(kind, message)
+    vars(error)["address"] = address
+    return error
 
 
 class Array(NamedTuple):
@@ -65,12 +74,24 @@ def row_major_strides(shape: Sequence[int], unit: int = 1) -> tuple[int, ...]:
 
 def as_array(value: Any) -> Array:
     """Describes `value` without copying it."""
+    try:
+        array = _describe(value)
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"its library does not hand out its memory: {error}") from None
+    if not array.dtype.isnative:
+        raise TypeError(
+            f"the array's dtype, {array.dtype}, has the other byte order; "
+            'convert it with astype(dtype.newbyteorder("="))'
+        )
+    if not array.address and 0 not in array.shape:
+        raise TypeError("the array has elements but no memory")
+    return array
+
+
+def _describe(value: Any) -> Array:
     if isinstance(value, np.ndarray):
-        if value.dtype.hasobject:
-            raise TypeError("an array of Python objects cannot be passed to a kernel")
-        address = value.ctypes.data
-        return Array(address, value.dtype, value.shape, value.strides, value.flags.writeable, value)
-    if is_torch_tensor(type(value)) and value.is_cuda and not value.dtype.is_complex:
+        return _from_numpy(value)
+    if is_torch_tensor(type(value)):
         return _from_torch(value)
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
@@ -105,11 +126,28 @@ def _torch_dtype(dtype: object) -> np.dtype[Any]:
         raise TypeError(f"a tensor of {dtype} cannot be passed to a kernel") from None
 
 
+def _from_numpy(value: NDArray[Any]) -> Array:
+    if value.dtype.hasobject:
+        raise TypeError("an array of Python objects cannot be passed to a kernel")
+    if hasattr(type(value), "mask"):
+        raise TypeError(_MASKED)
+    address = value.ctypes.data
+    return Array(address, value.dtype, value.shape, value.strides, value.flags.writeable, value)
+
+
 def _from_torch(value: Any) -> Array:
-    """Several times faster than DLPack, which stays for complex tensors and their conjugates."""
-    dtype, stream = _torch_dtype(value.dtype), _torch_stream(value.get_device())
+    """Several times faster than DLPack, which also loses the sign of a negated view."""
+    on_gpu, dtype = value.is_cuda, _torch_dtype(value.dtype)
+    if not (on_gpu or value.is_cpu):
+        raise TypeError(f"the tensor is on {value.device}, not the CPU or CUDA")
+    if value.is_neg() or (dtype.kind == "c" and value.is_conj()):
+        raise ValueError(
+            "the tensor's memory holds its values negated or conjugated; "
+            "pass its resolve_neg().resolve_conj()"
+        )
+    stream = _torch_stream(value.get_device()) if on_gpu else None
     strides = tuple([stride * dtype.itemsize for stride in value.stride()])
-    return Array(value.data_ptr(), dtype, tuple(value.shape), strides, True, value, True, stream)
+    return Array(value.data_ptr(), dtype, tuple(value.shape), strides, True, value, on_gpu, stream)
 
 
 def _from_dlpack(value: Any) -> Array:
@@ -130,8 +168,6 @@ def _from_dlpack(value: Any) -> Array:
 
 def _current_stream(value: Any) -> int | None:
     """The stream that the array's library is using, which DLPack has no call to ask for."""
-    if is_torch_tensor(type(value)):
-        return _torch_stream(value.get_device())
     if is_cupy_array(type(value)):
         return sys.modules["cupy"].cuda.get_current_stream().ptr or LEGACY_STREAM
     return None
@@ -140,7 +176,7 @@ def _current_stream(value: Any) -> int | None:
 def _from_cuda_array_interface(value: Any) -> Array:
     interface = value.__cuda_array_interface__
     if interface.get("mask") is not None:
-        raise TypeError("a masked array cannot be passed to a kernel")
+        raise TypeError(_MASKED)
     address, read_only = interface["data"]
     # The interface has no spelling for bf16 and fp8.
     own = getattr(value, "dtype", None)

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -102,6 +103,8 @@ class _EmulatorQueue(Queue):
             )
         except KernelError as error:
             console.write(error.output)
+            if error.kind == "misaligned" and (place := re.search(r" at (0x\w+),", error.message)):
+                vars(error)["address"] = int(place[1], 16)
             raise
         console.write(outcome.output)
         if outcome.profile is not None:

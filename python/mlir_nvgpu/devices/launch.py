@@ -114,5 +114,9 @@ def check_count(callee: object, parameters: Sized, arguments: Sized) -> None:
         raise TypeError(f"{callee} takes {len(parameters)} {noun}, not {len(arguments)}")
 
 
+def named_error(argument: str, error: Exception) -> Exception:
+    return (ValueError if isinstance(error, ValueError) else TypeError)(f"{argument}: {error}")
+
+
 def parameter_from_bytes(data: bytes) -> int | bytes:
     return int.from_bytes(data, "little", signed=True) if len(data) in INTEGER_CODES else data

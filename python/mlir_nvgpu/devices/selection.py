@@ -3,7 +3,6 @@
 import functools
 import logging
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from mlir_nvgpu.devices.arrays import is_torch_tensor
@@ -15,19 +14,8 @@ DEVICE_NAMES = ("auto", "cuda", "emulator")
 _PORTABLE_TARGETS = ("sm_90", "sm_89", "sm_86", "sm_80", "sm_75")
 
 
-@dataclass(frozen=True)
-class Options:
-    """As for `nv.compile`. With no `arch`, it is that of the GPU, or sm_90a on the emulator."""
-
-    arch: str | None = None
-    device: str = "auto"
-    check: bool = True
-    exact: bool = False
-    profile: bool = False
-
-
 def select_device(name: str, arch: str, *, check: bool, exact: bool, profile: bool) -> Device:
-    name, ordinal = _parse(name)
+    name, ordinal = parse_device(name)
     if name == "cuda" and profile:
         raise ValueError('a profile is taken by the emulator; use device="emulator"')
     if name == "cuda":
@@ -45,7 +33,7 @@ def select_device(name: str, arch: str, *, check: bool, exact: bool, profile: bo
 
 def default_arch(name: str) -> str | None:
     """The best target for the GPU that `name` stands for, if it stands for one."""
-    name, ordinal = _parse(name)
+    name, ordinal = parse_device(name)
     if name == "emulator":
         return None
     from mlir_nvgpu.devices.driver import find_gpu
@@ -64,11 +52,11 @@ def gpu_of(array: Any) -> str:
     return f"cuda:{array.__dlpack_device__()[1]}" if hasattr(array, "__dlpack_device__") else "cuda"
 
 
-def _parse(name: str) -> tuple[str, int | None]:
+def parse_device(name: str) -> tuple[str, int | None]:
     if numbered := re.fullmatch(r"cuda:(\d+)", str(name)):
         return "cuda", int(numbered[1])
     if name not in DEVICE_NAMES:
-        raise ValueError(f"device is {name!r}, but must be one of {DEVICE_NAMES}")
+        raise ValueError(f"device is {name!r}, but must be one of {DEVICE_NAMES}, or like 'cuda:1'")
     return name, None
 
 

@@ -5,7 +5,7 @@ they do on the host.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from mlir_nvgpu.devices.arrays import DEVICE_ALIGNMENT, Array, host_bytes
 from mlir_nvgpu.devices.device import Device, Queue
 from mlir_nvgpu.devices.types import MemRef
+from mlir_nvgpu.errors import KernelError
 
 # The emulator takes a larger array where it lies, which may be a file or untouched pages.
 _REALIGN_LIMIT_BYTES = 256 << 20
@@ -23,22 +24,41 @@ _REALIGN_LIMIT_BYTES = 256 << 20
 
 @contextmanager
 def open_call(
-    device: Device, arrays: Sequence[Array], *, host_access: bool = False
-) -> Iterator[tuple[Queue, list[int]]]:
-    """A queue, and each array's address on it. `host_access` keeps those valid on the host too."""
-    queue = device.open_queue([array for array in arrays if array.on_gpu])
+    device: Device,
+    arrays: Mapping[int, Array],
+    name: Callable[[int], str],
+    *,
+    host_access: bool = False,
+) -> Iterator[tuple[Queue, dict[int, int]]]:
+    """A queue, and each array's address on it. `host_access` keeps those valid on the host too.
+
+    Arrays go by their positions among the arguments, which `name` puts into words.
+    """
+    queue = device.open_queue([array for array in arrays.values() if array.on_gpu])
+    addresses = {at: array.address if array.on_gpu else 0 for at, array in arrays.items()}
     try:
-        addresses = [array.address if array.on_gpu else 0 for array in arrays]
         regions = _regions(arrays)
         for region in regions:
             region.place(queue, host_access)
-            for index in region.members:
-                addresses[index] = arrays[index].address - region.start + region.address
+            for at in region.members:
+                addresses[at] = arrays[at].address - region.start + region.address
         yield queue, addresses
         for region in regions:
-            region.retrieve(queue)
+            region.retrieve(queue, name)
+    except KernelError as error:
+        if suspects := [at for at in arrays if _is_blamed(error, arrays[at], addresses[at])]:
+            error.message += f"\nnote: the array is {' or '.join(map(name, suspects))}"
+        raise
     finally:
         queue.close()
+
+
+def _is_blamed(error: KernelError, array: Array, address: int) -> bool:
+    if "an array that is read-only" in error.message:
+        return not array.writable
+    start, end = array._replace(address=address).span()
+    blamed: int = getattr(error, "address", -1)
+    return blamed == address or start <= blamed < end
 
 
 def download(queue: Queue, memref: MemRef, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -81,7 +101,7 @@ class _Region:
             if not (self.writable and self.dense):
                 self._original = host_bytes(self.start, size).copy()
 
-    def retrieve(self, queue: Queue) -> None:
+    def retrieve(self, queue: Queue, name: Callable[[int], str]) -> None:
         if self.address == self.start:
             return
         if self._original is None:
@@ -94,12 +114,15 @@ class _Region:
         if self.writable:
             np.copyto(host_bytes(self.start, result.size), result, where=changed)
         elif changed.any():
-            raise ValueError("the program wrote to a read-only array; pass a writable copy")
+            raise ValueError(
+                f"the program wrote to a read-only array, {' or '.join(map(name, self.members))}; "
+                "pass a writable copy"
+            )
 
 
-def _regions(arrays: Sequence[Array]) -> list[_Region]:
+def _regions(arrays: Mapping[int, Array]) -> list[_Region]:
     regions: list[_Region] = []
-    spans = [(*array.span(), index) for index, array in enumerate(arrays) if not array.on_gpu]
+    spans = [(*array.span(), index) for index, array in arrays.items() if not array.on_gpu]
     for start, end, index in sorted(spans):
         array = arrays[index]
         if start == end:

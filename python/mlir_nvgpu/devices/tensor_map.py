@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mlir_nvgpu.devices.arrays import as_array
+from mlir_nvgpu.devices.arrays import as_array, unfit_array
 from mlir_nvgpu.devices.dtypes import ELEMENTS
 from mlir_nvgpu.errors import KernelError
 
@@ -49,7 +49,7 @@ class TensorMapSpec(NamedTuple):
     def for_driver(self) -> "DriverArguments":
         """Raises `KernelError` for a map that the driver would refuse."""
         if problem := next(self._problems(), None):
-            raise invalid_tensor_map(problem, self.where)
+            raise invalid_tensor_map(problem, self.where, self.address)
         tiling = self.tiling
         # The stride of a dimension of size one is never used, so any legal value serves.
         unit = self._alignment()
@@ -134,8 +134,8 @@ class DriverArguments(NamedTuple):
     oob_fill: int
 
 
-def invalid_tensor_map(problem: str, where: str) -> KernelError:
-    return KernelError("invalid-tensor-map", f"{where}invalid tensor map: {problem}")
+def invalid_tensor_map(problem: str, where: str, address: int = 0) -> KernelError:
+    return unfit_array(address, "invalid-tensor-map", f"{where}invalid tensor map: {problem}")
 
 
 class TensorMap:

@@ -91,11 +91,14 @@ class MemRef(NamedTuple):
     def address(self) -> int:
         return self.base + self.offset * self.itemsize
 
-    def span(self) -> tuple[int, int]:
-        """The lowest address of an element, and the address just past the highest."""
+    def as_array(self) -> Array:
+        """With elements that are only bytes."""
         strides = tuple([stride * self.itemsize for stride in self.strides])
         dtype = np.dtype(f"V{self.itemsize}")
-        return Array(self.address, dtype, self.sizes, strides, True, None).span()
+        return Array(self.address, dtype, self.sizes, strides, True, None)
+
+    def span(self) -> tuple[int, int]:
+        return self.as_array().span()
 
     def as_numpy(self, dtype: DTypeLike) -> NDArray[Any]:
         """A view of a memref that is in host memory."""

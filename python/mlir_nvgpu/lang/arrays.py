@@ -176,6 +176,7 @@ class Array(InMemory, Generic[Element]):
         """
         place, stored = self.locate(key), stored_dtype(self.dtype)
         value = cast(cast(value, self.dtype), stored)
+        builder().written.add(self.memory.parameter)
         if tma and not (isinstance(place, Window) and len(place.dims) == 2 and mask is True):
             raise Misuse("TMA stores a tile at two slices, with no mask")
         if isinstance(place, Window) and mask is True:

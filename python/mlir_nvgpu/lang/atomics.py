@@ -31,6 +31,7 @@ def _update(name: str, array: Array[Any], key: Any, values: list[Any], mask: Any
         floats = "integers" if op is None else "integers and floats"
         raise Misuse(f"atomic_{name} takes {floats} of 32 or 64 bits, not {dtype}")
     kind = Kind(dtype)
+    builder().written.add(memory.parameter)
 
     def update_element(holds: Any, *operands: Any) -> Any:
         elements, indices = operands[: len(values)], operands[len(values) :]

@@ -73,6 +73,9 @@ class Builder:
         self.team: Team | None = None
         self.may_emit = True
         self.needs_multiprocessors = False
+        # The parameters whose memory the kernel uses, and those that it changes, by their names.
+        self.accessed: set[str] = set()
+        self.written: set[str] = set()
         self._locations: dict[Position, int] = {}
         self._names = 0
 

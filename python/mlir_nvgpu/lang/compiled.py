@@ -12,11 +12,11 @@ from mlir_nvgpu.compiler.operations import descendants, run_passes
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.selection import Options, select_device
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.lang.kinds import DType, element_type
 from mlir_nvgpu.lang.layouts import Layout, Swizzle
 from mlir_nvgpu.lang.tracing import Trace
+from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Description, Program
 from mlir_nvgpu.program.recording import Trail
 
@@ -54,6 +54,7 @@ class Compiled(Program):
     def __init__(self, trace: Trace, arch: str, options: Options) -> None:
         self.mlir = trace.mlir
         self.is_current = trace.captures.are_current
+        self.contract = trace.contract
         self._needs_multiprocessors = trace.needs_multiprocessors
         self._source = Source(trace.mlir.encode())
         compilation = Compilation(self._source, arch)
@@ -64,9 +65,10 @@ class Compiled(Program):
             signature,
             parameters=(*seen, *signature.parameters[len(seen) :]),
             results=tuple(map(_as_python_sees, signature.results, trace.results)),
+            contract=trace.contract,
+            parameter_names=trace.parameter_names,
         )
-        flags = {name: getattr(options, name) for name in ("check", "exact", "profile")}
-        choose = partial(select_device, options.device, arch, **flags)
+        choose = partial(options.choose_device, arch)
         super().__init__(compilation, choose, description._replace(signatures=[signature]))
         self._function = self[trace.name]
 

@@ -3,13 +3,15 @@
 import functools
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, overload
 
-from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
+from mlir_nvgpu.devices.arrays import Array
+from mlir_nvgpu.devices.launch import named_error
+from mlir_nvgpu.devices.overlap import are_same
 from mlir_nvgpu.devices.scripts import MISSED
-from mlir_nvgpu.devices.selection import Options, default_arch, gpu_of
+from mlir_nvgpu.devices.selection import gpu_of
 from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import KernelError
@@ -17,7 +19,8 @@ from mlir_nvgpu.lang.builder import Misuse
 from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.definitions import remember_source
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
-from mlir_nvgpu.lang.tracing import refusal, start_of, trace
+from mlir_nvgpu.lang.tracing import SameAs, Spec, refusal, start_of, trace
+from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.replays import Replays
 
 _KEPT_VARIANTS = 1024
@@ -31,7 +34,7 @@ class Kernel:
             raise TypeError(f"@kernel goes on a function, not on {type(function).__name__}")
         functools.update_wrapper(self, function)
         self.__kernel_function__ = function
-        self._options = options
+        self._name, self._options = function.__name__, options
         self._signature = inspect.signature(function, follow_wrapped=False, eval_str=True)
         self._parameters: list[Parameter] = []
         self._compiled: Table[Any, Compiled] = Table(_KEPT_VARIANTS)
@@ -49,7 +52,7 @@ class Kernel:
 
     def options(self, **changes: Any) -> "Kernel":
         """The same kernel with other `arch`, `device`, `check`, `exact` or `profile`."""
-        options = replace(self._options, **changes)
+        options = self._options.changed(**changes)
         if options not in self._siblings:
             self._siblings[options] = sibling = Kernel(self.__kernel_function__, options)
             sibling._siblings = self._siblings
@@ -89,55 +92,67 @@ class Kernel:
 
     def _prepare(
         self, arguments: Any, constants: Any
-    ) -> tuple[Compiled, list[Any], dict[int, Any]]:
-        function = self.__kernel_function__
+    ) -> tuple[Compiled, list[Any], dict[int, Array]]:
+        """The variant for a call, the arguments of its host function, and the arrays among them."""
         if len(arguments) != len(self._parameters) or not constants.keys() <= self._constants:
             arguments, constants = self._bind(arguments, constants)
-        specs, arrays, keys, device = [], {}, [], self._options.device
+        specs: dict[str, Spec] = {}
         values: list[Any] = []
-        name = ""
+        arrays, keys, device, name = {}, [], self._options.device, ""
         try:
             for parameter, value in zip(self._parameters, arguments, strict=True):
                 name = parameter.name
-                spec, array = parameter.specialize(value)
-                specs.append(spec)
+                specs[name], array = parameter.specialize(value)
                 if array is not None:
                     arrays[len(values)] = array
                     if array.on_gpu and device in ("auto", "cuda"):
                         device = gpu_of(value)
-                if spec is not None:
+                if specs[name] is not None:
                     values.append(value)
             for name, value in sorted(constants.items()):
                 keys.append((name, constant_key(value)))
         except (TypeError, ValueError, Misuse) as error:
-            kind = ValueError if isinstance(error, ValueError) else TypeError
-            raise kind(f"argument {name} of {function.__name__}: {error}") from None
-        compiled = self._compiled.get(key := (device, *specs, *keys))
-        if compiled is None or not compiled.is_current():
-            self._bind(arguments, constants)
-            options = replace(self._options, device=device)
-            arch = options.arch or default_arch("emulator" if options.profile else device)
-            arch = canonical_arch(arch or DEFAULT_ARCH)
-            variables = {
-                each.name: spec for each, spec in zip(self._parameters, specs, strict=True)
-            }
-            if compiled is not None:
-                self._replays.clear()
-            compiled = Compiled(trace(function, variables, constants, arch), arch, options)
-            self._compiled.keep(key, compiled)
+            raise named_error(f"argument {name} of {self._name}", error) from None
+        compiled = self._variant(specs, constants, keys, device)
+        if any(are_same(arrays[a], arrays[b]) for a, b in compiled.contract.apart):
+            compiled = self._variant(_in_place(specs, arrays), constants, keys, device)
         return compiled, values, arrays
+
+    def _variant(
+        self, specs: dict[str, Spec], constants: Any, keys: list[Any], device: str
+    ) -> Compiled:
+        compiled = self._compiled.get(key := (device, *specs.values(), *keys))
+        if compiled is not None:
+            if compiled.is_current():
+                return compiled
+            self._replays.clear()
+        self._bind(specs.values(), constants)
+        options = replace(self._options, device=device)
+        arch = options.choose_arch()
+        traced = trace(self.__kernel_function__, specs, constants, arch)
+        return self._compiled.keep(key, Compiled(traced, arch, options))
 
     def _bind(self, arguments: Any, constants: Any) -> tuple[Any, Any]:
         try:
             bound = self._signature.bind(*arguments, **constants)
         except TypeError as error:
-            raise TypeError(f"{self.__kernel_function__.__name__}: {error}") from None
+            raise TypeError(f"{self._name}: {error}") from None
         given = {name: value for name, value in constants.items() if name in self._constants}
         bound.apply_defaults()
         return bound.args, given
 
     def __repr__(self) -> str:
-        return f"<kernel {self.__kernel_function__.__name__}{self._signature}>"
+        return f"<kernel {self._name}{self._signature}>"
+
+
+def _in_place(specs: dict[str, Spec], arrays: Mapping[int, Array]) -> dict[str, Spec]:
+    """An array that is passed twice is traced as one, so that its accesses keep their order."""
+    names = [name for name, spec in specs.items() if spec is not None]
+    firsts = {
+        position: next(first for first in arrays if are_same(arrays[first], array))
+        for position, array in arrays.items()
+    }
+    return specs | {names[at]: SameAs(names[first]) for at, first in firsts.items() if first != at}
 
 
 @overload
@@ -148,6 +163,6 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """Marks a function as a kernel. `@kernel(arch="sm_80")` also sets its `Options`."""
     if function is None:
         return functools.partial(kernel, **options)
-    marked = Kernel(function, Options(**options))
+    marked = Kernel(function, Options().changed(**options))
     remember_source(marked.__kernel_function__)
     return marked

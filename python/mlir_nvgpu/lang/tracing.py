@@ -20,6 +20,7 @@ from mlir_nvgpu.lang.kinds import DType, Kind
 from mlir_nvgpu.lang.teams import MULTIPROCESSORS
 from mlir_nvgpu.lang.tile import Tile, is_number
 from mlir_nvgpu.lang.windows import Memory
+from mlir_nvgpu.program.contract import Contract
 
 
 class Trace(NamedTuple):
@@ -30,6 +31,17 @@ class Trace(NamedTuple):
     parameters: tuple[DType, ...]
     results: tuple[DType, ...]
     needs_multiprocessors: bool
+    parameter_names: tuple[str, ...]
+    contract: Contract
+
+
+class SameAs(NamedTuple):
+    """In place of a `Storage`, for an argument that is the very array of an earlier parameter."""
+
+    parameter: str
+
+
+Spec = Storage | SameAs | Kind | None
 
 
 def refusal(message: str, site: Position, notes: Any = ()) -> CompileError:
@@ -47,7 +59,7 @@ def start_of(function: types.FunctionType) -> Position:
 
 def trace(
     function: types.FunctionType,
-    variables: Mapping[str, Storage | Kind | None],
+    variables: Mapping[str, Spec],
     constants: Mapping[str, Any],
     arch: str,
 ) -> Trace:
@@ -68,7 +80,7 @@ def trace(
 
 def _trace(
     function: types.FunctionType,
-    variables: Mapping[str, Storage | Kind | None],
+    variables: Mapping[str, Spec],
     constants: Mapping[str, Any],
     interpreter: Interpreter,
 ) -> Trace:
@@ -84,18 +96,21 @@ def _trace(
             "runs as plain Python"
         )
     declared, dtypes = [], []
-    values: list[Any] = []
-    for spec in variables.values():
+    values: dict[str, Any] = {}
+    for parameter, spec in variables.items():
         name = b.fresh()
-        if isinstance(spec, Storage):
-            values.append(Array.of(Memory.of_argument(name, spec)))
+        if isinstance(spec, SameAs):
+            values[parameter] = values[spec.parameter]
+            spec = values[parameter].memory.storage
+        elif isinstance(spec, Storage):
+            values[parameter] = Array.of(Memory.of_argument(parameter, name, spec))
         else:
-            values.append(spec and Tile(name, spec))
+            values[parameter] = spec and Tile(name, spec)
         if spec is not None:
             declared.append(f"{name}: {spec.parameter if isinstance(spec, Storage) else spec.ir}")
             dtypes.append(spec.dtype)
     captures.watch(tuple(constants.values()))
-    returned = interpreter.inline(function, definition, values, dict(constants))
+    returned = interpreter.inline(function, definition, [*values.values()], dict(constants))
     if not captures.are_current():
         raise Misuse(
             "the kernel changes an object that it captured, or a list that run-time control flow "
@@ -112,7 +127,24 @@ def _trace(
     head = f"func.func @{symbol}({', '.join(declared)}) -> ({', '.join(result_types)})"
     body = f"{head} {b.regions[0].text()} {b.location()}\n"
     mlir = b.location_aliases() + body
-    return Trace(symbol, mlir, captures, tuple(dtypes), result_dtypes, b.needs_multiprocessors)
+    given = tuple(parameter for parameter, spec in variables.items() if spec is not None)
+    interface = tuple(dtypes), result_dtypes, b.needs_multiprocessors, given
+    return Trace(symbol, mlir, captures, *interface, _contract(b, variables, given))
+
+
+def _contract(b: Builder, variables: Mapping[str, Spec], given: tuple[str, ...]) -> Contract:
+    """The compiler orders a team's accesses to one array, and takes any two to lie apart."""
+    written, accessed = (
+        [position for position, parameter in enumerate(given) if parameter in parameters]
+        for parameters in (b.written, b.accessed)
+    )
+    apart = [(w, other) for w in written for other in accessed if other < w or other not in written]
+    same = [
+        (given.index(parameter), given.index(spec.parameter))
+        for parameter, spec in variables.items()
+        if isinstance(spec, SameAs)
+    ]
+    return Contract(tuple(written), tuple(apart), tuple(same))
 
 
 def _result(value: Any) -> tuple[str, str, DType]:

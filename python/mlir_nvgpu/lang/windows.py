@@ -24,12 +24,13 @@ class Memory:
     type: str
     storage: Storage
     sizes: tuple[Any, ...]
+    parameter: str = ""  # that it is, or is a part of
 
     @staticmethod
-    def of_argument(name: str, storage: Storage) -> "Memory":
+    def of_argument(parameter: str, name: str, storage: Storage) -> "Memory":
         dims = (f"memref.dim {name}, {index(axis)} : {storage.ir}" for axis in range(storage.rank))
         sizes = tuple(from_index(builder().pure(dim)) for dim in dims)
-        return Memory(name, storage.ir, storage, sizes)
+        return Memory(name, storage.ir, storage, sizes, parameter)
 
     @property
     def dtype(self) -> DType:
@@ -50,9 +51,10 @@ class Memory:
             ", ".join("1" * len(sizes)),
         )
         op = f"memref.subview {self.name}[{'] ['.join(lists)}] : {self.type} to {view}"
-        return Memory(builder().result(op), view, storage, tuple(sizes))
+        return Memory(builder().result(op), view, storage, tuple(sizes), self.parameter)
 
     def at(self, indices: Any) -> str:
+        builder().accessed.add(self.parameter)
         return f"{self.name}[{', '.join(map(index, indices))}]"
 
 

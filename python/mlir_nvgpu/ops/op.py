@@ -11,17 +11,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Device
+from mlir_nvgpu.devices.launch import named_error
 from mlir_nvgpu.devices.results import allocator_for
 from mlir_nvgpu.devices.scripts import MISSED
-from mlir_nvgpu.devices.selection import Options, default_arch, gpu_of, select_device
+from mlir_nvgpu.devices.selection import gpu_of
+from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS
 from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.ops import winners
 from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task
 from mlir_nvgpu.ops.tuning import Trial, run_trials
+from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Program
 from mlir_nvgpu.program.recording import Origin
 from mlir_nvgpu.program.replays import Replays
@@ -52,7 +54,7 @@ class Op(ABC):
 
     def options(self, **changes: Any) -> Self:
         """The same op with other `arch`, `device`, `check` or `exact`."""
-        options = replace(self._options, **changes)
+        options = self._options.changed(**changes)
         if options not in self._siblings:
             self._siblings[options] = sibling = type(self)(options)
             sibling._siblings = self._siblings
@@ -154,15 +156,21 @@ class Op(ABC):
                 key.append(kind)
             else:
                 try:
-                    # PyTorch exports no tensor that requires gradients.
-                    is_tracked = getattr(value, "requires_grad", False)
-                    array = as_array(value.detach() if is_tracked else value)
-                except TypeError as error:
-                    raise TypeError(f"{self.operand_names[len(key)]}: {error}") from None
+                    array = as_array(value)
+                    array.element_strides()  # which refuses elements that are not aligned
+                except (TypeError, ValueError) as error:
+                    name = f"argument {self.operand_names[len(key)]} of {self.name}"
+                    raise named_error(name, error) from None
                 operands.append(array)
                 place = array.on_gpu and gpu_of(value)
                 key.append(
-                    (array.dtype, array.shape, array.byte_strides, array.address % 16, place)
+                    (
+                        array.dtype,
+                        array.shape,
+                        array.byte_strides,
+                        array.address % ALIGNMENT_CLASS,
+                        place,
+                    )
                 )
         return operands, key
 
@@ -202,9 +210,8 @@ def _needs_gradient(torch: Any, values: tuple[Any, ...]) -> bool:
 
 @functools.cache
 def _place(options: Options) -> tuple[str, Device]:
-    arch = canonical_arch(options.arch or default_arch(options.device) or DEFAULT_ARCH)
-    flags = {name: getattr(options, name) for name in ("check", "exact", "profile")}
-    return arch, select_device(options.device, arch, **flags)
+    arch = options.choose_arch()
+    return arch, options.choose_device(arch)
 
 
 @functools.lru_cache(maxsize=512)

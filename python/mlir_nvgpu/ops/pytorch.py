@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from mlir_nvgpu import ops
-from mlir_nvgpu.devices.selection import Options
 from mlir_nvgpu.ops.matmul_op import default_dtype
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Config, as_dtype
+from mlir_nvgpu.program.options import Options
 
 
 def call(name: str, options: Options, values: Any, settings: Any, config: Config) -> Tensor:

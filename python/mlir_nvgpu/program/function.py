@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Queue
 from mlir_nvgpu.devices.dtypes import dtype_of
-from mlir_nvgpu.devices.launch import check_count
+from mlir_nvgpu.devices.launch import check_count, named_error
 from mlir_nvgpu.devices.plan import Launch, LaunchPlan
 from mlir_nvgpu.devices.results import ResultArrays
 from mlir_nvgpu.devices.scripts import MISSED
@@ -54,11 +54,12 @@ class Function:
         values, arrays = self._convert(arguments, described)
         trail = None
         kernels, body = self._kernels, self._body
-        host_access = self.plan is None
-        opened = open_call(kernels.device, list(arrays.values()), host_access=host_access)
-        with opened as (queue, addresses):
+        name, host_access = self.signature.name_of, self.plan is None
+        self.signature.contract.check(arrays, name)
+        with open_call(kernels.device, arrays, name, host_access=host_access) as (queue, addresses):
             kernels.profiles = queue.profiles
-            for (position, array), address in zip(arrays.items(), addresses, strict=True):
+            for position, address in addresses.items():
+                array = arrays[position]
                 if address != array.address:
                     base, *layout = values[position]
                     values[position] = MemRef(base + address - array.address, *layout)
@@ -120,6 +121,5 @@ class Function:
                 else:
                     values.append(parameter.from_python(arguments[position]))
             except (TypeError, ValueError) as error:
-                kind = TypeError if isinstance(error, TypeError) else ValueError
-                raise kind(f"argument {position} of {signature.name}: {error}") from None
+                raise named_error(signature.name_of(position), error) from None
         return values, arrays

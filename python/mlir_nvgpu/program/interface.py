@@ -1,5 +1,6 @@
 """Reads from the outlined IR what a caller must know about its functions and kernels."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from mlir_nvgpu.compiler.operations import children, descendants
 from mlir_nvgpu.devices.dtypes import ELEMENTS
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.dialects.nvgpu import TensorMapDescriptorType
+from mlir_nvgpu.program.contract import Contract
 
 # Ops that pass a memref on, and ops that take one without loading or storing through it.
 _VIEWS = {
@@ -36,6 +38,7 @@ _DEVICE_USES = {
     "memref.rank",
     "nvgpu.tma.create.descriptor",
 }
+_OVERLAP_MESSAGE = re.compile(r"argument (\d+) is written while argument (\d+) is in use")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,12 @@ class Signature:
     # The positions of the memrefs that host code may load from or store to.
     used_on_host: frozenset[int] = frozenset()
     problem: str | None = None
+    contract: Contract = Contract()  # noqa: RUF009
+    parameter_names: tuple[str, ...] = ()  # of the first few, if they have any
+
+    def name_of(self, position: int) -> str:
+        names = self.parameter_names
+        return f"argument {names[position] if position < len(names) else position} of {self.name}"
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
@@ -143,7 +152,34 @@ def read_signature(function: ir.Operation) -> Signature:
     used = frozenset(
         index for index, value in enumerate(arguments) if _may_be_used_on_host(value, {name})
     )
-    return Signature(name, tuple(parameters), tuple(results), used)
+    checked = (overlap_check(child.operation) for child in function.regions[0].blocks[0])
+    written = sorted({pair[0] for pair in checked if pair})
+    return Signature(name, tuple(parameters), tuple(results), used, None, Contract(tuple(written)))
+
+
+def overlap_check(op: ir.Operation) -> tuple[int, int] | None:
+    """For a schedule's assertion that two arguments lie apart, the written one and the other."""
+    match = op.name == "cf.assert" and _OVERLAP_MESSAGE.match(op.attributes["msg"].value)
+    if not match:
+        return None
+    positions, arguments = (int(match[1]), int(match[2])), list(op.block.arguments)
+    # After inlining, the numbers are those of another function's arguments.
+    expected = {arguments[each] for each in positions if each < len(arguments)}
+    return positions if len(expected) == 2 and _pointers(op.operands[0]) == expected else None
+
+
+def _pointers(condition: ir.Value) -> set[ir.Value]:
+    """The memrefs whose addresses a value is computed from."""
+    found, seen, pending = set(), set(), [condition]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, ir.OpResult) and value not in seen:
+            seen.add(value)
+            if value.owner.name == "memref.extract_aligned_pointer_as_index":
+                found.add(value.owner.operands[0])
+            else:
+                pending += value.owner.operands
+    return found
 
 
 def _promises_aligned_rows(function: ir.Operation, position: int) -> bool:

@@ -131,6 +131,10 @@ class _Planner:
     def _literal(self, op: ir.Operation) -> list[int]:
         return [self._constant(_scalar(op.result).from_python(op.attributes["value"].value))]
 
+    def _assert(self, op: ir.Operation) -> list[int]:
+        operands = [*self._of(op.operands), *(interface.overlap_check(op) or ())]
+        return [self._step(op, "assert", operands, op.attributes["msg"].value)]
+
     def _metadata(self, op: ir.Operation) -> list[int]:
         memref, axes = self._numbers[op.operands[0]], range(op.operands[0].type.rank)
         layout = [
@@ -211,7 +215,7 @@ class _Planner:
         "index.constant": _literal,
         "index.bool.constant": _literal,
         "arith.select": lambda self, op: self._like(op, "select"),
-        "cf.assert": lambda self, op: self._like(op, "assert", op.attributes["msg"].value),
+        "cf.assert": _assert,
         "memref.assume_alignment": lambda self, op: self._like(
             op, "assume_alignment", op.attributes["alignment"].value
         ),

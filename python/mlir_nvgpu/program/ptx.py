@@ -11,7 +11,13 @@ import numpy as np
 from mlir_nvgpu.compiler.ptxas import assemble
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Argument, Device, Kernel
-from mlir_nvgpu.devices.launch import Dim3, LaunchConfig, check_count, parameter_from_bytes
+from mlir_nvgpu.devices.launch import (
+    Dim3,
+    LaunchConfig,
+    check_count,
+    named_error,
+    parameter_from_bytes,
+)
 from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, TensorMap
@@ -73,19 +79,22 @@ class PtxKernel:
         ):
             try:
                 value, array = _convert(argument, parameter.size)
-            except TypeError as error:
-                raise TypeError(f"argument {position} of {self.name}: {error}") from None
+            except (TypeError, ValueError) as error:
+                raise named_error(self._name_of(position), error) from None
             values.append(value)
             if array is not None:
                 arrays[position] = array
-        with open_call(self._module.device, list(arrays.values())) as (queue, addresses):
+        with open_call(self._module.device, arrays, self._name_of) as (queue, addresses):
             self._module.profiles = queue.profiles
-            for position, address in zip(arrays, addresses, strict=True):
+            for position, address in addresses.items():
                 if isinstance(argument := arguments[position], TensorMap):
                     values[position] = argument.spec._replace(address=address)
                 else:
                     values[position] = address
             queue.launch(self._kernel, config, values)
+
+    def _name_of(self, position: int) -> str:
+        return f"argument {position} of {self.name}"
 
 
 def _convert(argument: object, size: int) -> tuple[Argument, Array | None]:
@@ -103,6 +112,8 @@ def _convert(argument: object, size: int) -> tuple[Argument, Array | None]:
         array, given, what = as_array(argument.array), TENSOR_MAP_BYTES, "a tensor map"
     else:
         array = None if argument is None else as_array(argument)
+        if array is not None:
+            array.element_strides()  # which refuses elements that are not aligned
         given, what = _POINTER_BYTES, "a pointer"
     if given != size:
         raise TypeError(f"the parameter has {size} bytes, but {what} has {given}")

@@ -66,13 +66,16 @@ class Recording:
         self._actions: list[Action] = []
         self._arrays: dict[object, str] = {}  # the expression for each that may be returned
         self._returned: list[str] = []
+        self._traced: dict[int, Array] = {}
 
     def replay(self, is_current: Callable[[], bool] | None) -> Replay | None:
         trail, script = self._trail, self._script
         if is_current is not None:
             script.add(f"if not {script.name(is_current)}(): return MISSED")
         try:
-            results = self._follow([self._argument(*each) for each in enumerate(trail.values)])
+            values = [self._argument(*each) for each in enumerate(trail.values)]
+            trail.signature.contract.check(self._traced, trail.signature.name_of)
+            results = self._follow(values)
             returned = self._returned or [*map(self._result, trail.signature.results, results)]
         except TypeError:
             return None
@@ -104,6 +107,7 @@ class Recording:
             self._addresses.append(address.text)
             if 0 not in array.shape and not names_its_gpu(self._arguments[origin]):
                 self._actions.append(Locate(address))
+        self._traced[position] = array._replace(address=address)  # type: ignore[arg-type]
         memref = value._replace(base=address + (value.base - array.address))
         self._arrays[_identity(memref, array.dtype)] = name
         return memref

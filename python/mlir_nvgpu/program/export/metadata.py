@@ -164,7 +164,7 @@ class _Flattener:
             raise _Unexportable("asks for the size of an axis that is not a constant")
         return evaluate_step(step, memref, axis)
 
-    def _assert(self, step: Step, condition: Number) -> None:
+    def _assert(self, step: Step, condition: Number, *apart: MemRef) -> None:
         self._steps.require(condition, f"{step.where}assertion failed: {step.attributes[0]}")
 
     def _assume_alignment(self, step: Step, memref: MemRef) -> MemRef:
