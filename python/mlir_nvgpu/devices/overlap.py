@@ -56,6 +56,6 @@ def _phantom(array: Array, shift: int) -> NDArray[Any]:
 
 def _share(a: NDArray[Any], b: NDArray[Any]) -> bool:
     try:
-        return np.shares_memory(a, b, max_work=_MAX_WORK)  # type: ignore[call-overload,no-any-return]
+        return np.shares_memory(a, b, max_work=_MAX_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True

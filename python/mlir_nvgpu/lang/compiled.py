@@ -54,7 +54,7 @@ class Compiled(Program):
     def __init__(self, trace: Trace, arch: str, options: Options) -> None:
         self.mlir = trace.mlir
         self.is_current = trace.captures.are_current
-        self.contract = trace.contract
+        self.contract, self.parameter_names = trace.contract, trace.parameter_names
         self._needs_multiprocessors = trace.needs_multiprocessors
         self._source = Source(trace.mlir.encode())
         compilation = Compilation(self._source, arch)

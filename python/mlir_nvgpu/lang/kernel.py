@@ -14,7 +14,7 @@ from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import gpu_of
 from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
-from mlir_nvgpu.errors import KernelError
+from mlir_nvgpu.errors import CompileError, KernelError
 from mlir_nvgpu.lang.builder import Misuse
 from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.definitions import remember_source
@@ -59,8 +59,8 @@ class Kernel:
         return self._siblings[options]
 
     def compile(self, *arguments: Any, **constants: Any) -> Compiled:
-        """What a call with these arguments would run."""
-        return self._prepare(arguments, constants)[0]
+        """What a call with these arguments would run, if its arrays lay apart."""
+        return self._prepare(arguments, constants, may_alias=False)[0]
 
     def __call__(self, *arguments: Any, **constants: Any) -> Any:
         try:
@@ -91,7 +91,7 @@ class Kernel:
         return compiled.profiles
 
     def _prepare(
-        self, arguments: Any, constants: Any
+        self, arguments: Any, constants: Any, *, may_alias: bool = True
     ) -> tuple[Compiled, list[Any], dict[int, Array]]:
         """The variant for a call, the arguments of its host function, and the arrays among them."""
         if len(arguments) != len(self._parameters) or not constants.keys() <= self._constants:
@@ -114,8 +114,17 @@ class Kernel:
         except (TypeError, ValueError, Misuse) as error:
             raise named_error(f"argument {name} of {self._name}", error) from None
         compiled = self._variant(specs, constants, keys, device)
-        if any(are_same(arrays[a], arrays[b]) for a, b in compiled.contract.apart):
-            compiled = self._variant(_in_place(specs, arrays), constants, keys, device)
+        for written, other in compiled.contract.apart if may_alias else ():
+            if are_same(arrays[written], arrays[other]):
+                try:
+                    variant = self._variant(_in_place(specs, arrays), constants, keys, device)
+                except CompileError as error:
+                    names = compiled.parameter_names
+                    raise ValueError(
+                        f"argument {names[written]} of {self._name} is written, and is the same "
+                        f"array as {names[other]}; pass a copy, as it cannot run in place:\n{error}"
+                    ) from None
+                return variant, values, arrays
         return compiled, values, arrays
 
     def _variant(

@@ -1,6 +1,7 @@
 """Where a kernel or an op runs, and how."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
 from mlir_nvgpu.devices.device import Device
@@ -22,7 +23,7 @@ class Options:
         if self.arch is not None:
             canonical_arch(self.arch)
 
-    def changed(self, **changes: object) -> "Options":
+    def changed(self, **changes: Any) -> "Options":
         if unknown := changes.keys() - vars(self).keys():
             raise TypeError(
                 f"there is no option {min(unknown)!r}; there are: {', '.join(vars(self))}"

@@ -165,6 +165,18 @@ def test_a_kernel_in_place_keeps_the_order_of_its_accesses(place):
         np.testing.assert_array_equal(z, expected)
 
 
+def test_a_kernel_whose_ring_reads_an_array_cannot_run_in_place():
+    @nl.kernel(device="emulator")
+    def double(x, y):
+        with nl.grid(1):
+            for i, tile in nl.pipelined(range(2), lambda i: x[nl.span(N * i, N), :N]):
+                y.store((nl.span(N * i, N), slice(N)), 2 * tile.read(), tma=True)
+
+    x = VALUES[0].copy()
+    with pytest.raises(ValueError, match="argument y of double is written, and is the same array"):
+        double(x, x)
+
+
 @pytest.mark.parametrize("name", ["matmul", "attention"])
 def test_ops_on_any_form(place, name):
     function = type(getattr(nv.ops, name))().options(device=place.device, arch="sm_80")

@@ -45,7 +45,7 @@ def test_arguments_go_by_position_or_name_and_through_dlpack():
         ),
         ((1, X, X[None]), {}, ValueError, r"y of axpy: .* ndim 1, not of shape \(1, 100\)"),
         ((1, X, X.astype("c8")), {}, TypeError, "y of axpy: kernels have no complex64 values"),
-        ((1, X, X.astype(">f4")), {}, TypeError, "y of axpy: kernels have no >f4 values"),
+        ((1, X, X.astype(">f4")), {}, TypeError, "y of axpy: .* other byte order"),
         ((1, X, np.zeros(9, "f4,i1")["f0"]), {}, ValueError, "y of axpy: .*not whole elements"),
         ((1, X, [1.0]), {}, TypeError, "y of axpy: expected a NumPy array"),
         ((X, X, X), {}, TypeError, "a of axpy: expected float, not ndarray"),

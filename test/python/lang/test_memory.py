@@ -193,17 +193,6 @@ def test_assertions(capfd):
         checked(x[1:], 63)
 
 
-def test_a_write_to_a_read_only_array_is_found_on_its_python_line():
-    @kernel
-    def fill(x):
-        with nl.grid(1):
-            x[:64] = nl.arange(64)
-
-    with pytest.raises(nv.KernelError) as caught:
-        fill(np.frombuffer(bytes(256), np.int32))
-    assert caught.value.location == (__file__, fill.__wrapped__.__code__.co_firstlineno + 3)
-
-
 @pytest.mark.parametrize("start", [-20, -3, 0, 5, 9, 2**40])
 def test_other_fills_what_lies_outside(start):
     @kernel

@@ -68,7 +68,7 @@ def test_value_that_fits(parameter, value):
     ("parameter", "value", "error", "words"),
     [
         ("memref<?xf16>", np.zeros(2), TypeError, "needs an array of float16, not float64"),
-        ("memref<?xf32>", np.zeros(2, ">f4"), TypeError, "not >f4"),
+        ("memref<?xf32>", np.zeros(2, ">f4"), TypeError, "other byte order"),
         ("memref<?xf32>", [1.0], TypeError, "expected a NumPy array"),
         ("memref<8x?xf32>", MATRIX[1:], ValueError, r"does not take the shape \(7, 12\)"),
         ("memref<?xf32>", MATRIX, ValueError, "does not take the shape"),
