@@ -47,7 +47,7 @@ class CudaDevice(Device):
                 kernels[name] = Kernel(name, arch, layout, _Function(handle, layout, self.gpu))
         return kernels
 
-    def open_queue(self, gpu_arrays: Sequence[Array]) -> Queue:
+    def open_queue(self, gpu_arrays: Mapping[str, Array]) -> Queue:
         return CudaQueue(self, gpu_arrays)
 
     def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int | None) -> object:
@@ -139,18 +139,18 @@ class CudaQueue(Queue):
 
     device: CudaDevice
 
-    def __init__(self, device: CudaDevice, gpu_arrays: Sequence[Array]) -> None:
+    def __init__(self, device: CudaDevice, gpu_arrays: Mapping[str, Array]) -> None:
         super().__init__(device)
         self._managed: set[int] = set()
         self._registered: set[int] = set()
-        streams = {array.stream for array in gpu_arrays}
+        streams = {array.stream for array in gpu_arrays.values()}
         common = next(iter(streams)) if len(streams) == 1 else None
         self.stream = common
         self._stream = common or LEGACY_STREAM
         with device.current() as context:
-            for array in gpu_arrays:
+            for name, array in gpu_arrays.items():
                 if 0 not in array.shape:
-                    check_location(device.gpu, array.address)
+                    check_location(device.gpu, name, array.address)
             for stream in filter(None, streams - {common}):
                 call(driver.cuStreamSynchronize, stream)
             self._context = context.pop_all()

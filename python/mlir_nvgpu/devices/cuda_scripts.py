@@ -42,8 +42,8 @@ class ReplayWriter:
 
     def _add(self, action: Action) -> None:
         match action:
-            case Locate(address):
-                self._work += [f"{self._name(partial(check_location, self._gpu))}({address})"]
+            case Locate(name, address):
+                self._work += [f"{self._name(partial(check_location, self._gpu, name))}({address})"]
             case Take(address, size):
                 pool = self._name(memory_pool(self._gpu.ordinal))
                 operands = f"{size}, {pool}, {self._stream_name}"

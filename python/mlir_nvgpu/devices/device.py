@@ -46,8 +46,8 @@ class Device(ABC):
         """Loads PTX for `arch`. `assemble` gives its cubin for the architecture it is told."""
 
     @abstractmethod
-    def open_queue(self, gpu_arrays: Sequence[Array]) -> "Queue":
-        """Starts a call whose work follows all that is pending on `gpu_arrays`."""
+    def open_queue(self, gpu_arrays: Mapping[str, Array]) -> "Queue":
+        """Starts a call whose work follows all that is pending on `gpu_arrays`, by their names."""
 
     @abstractmethod
     def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int | None) -> object:

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver
+from cuda.pathfinder import DynamicLibNotFoundError
 
 from mlir_nvgpu.devices.launch import LaunchConfig, capability
 from mlir_nvgpu.errors import DeviceError, KernelError
 
 # What the pool keeps between calls, so that a repeated call does not wait for new memory.
 _POOL_RESERVE_BYTES = 512 << 20
+_NEEDED_CUDA = 13
 _OLDEST_CAPABILITY = 75  # the oldest that ptxas can assemble for
 _FAULT_KINDS = {
     "CUDA_ERROR_ILLEGAL_ADDRESS": "out-of-bounds",
@@ -62,13 +64,14 @@ def find_gpu(arch: str, ordinal: int | None = None) -> Gpu:
     """GPU `ordinal`, or the one that this thread is using if it can run `arch`, or any that can."""
     try:
         [status] = driver.cuInit(0)
-    except RuntimeError as error:
-        raise DeviceError("no NVIDIA driver is installed") from error
+    except DynamicLibNotFoundError:
+        raise DeviceError("no NVIDIA driver is installed") from None
+    except RuntimeError:  # it lacks the function through which the bindings find all others
+        raise _old_driver("11 or earlier") from None
     if status:
         raise DeviceError(f"the NVIDIA driver has no GPU to offer ({status.name})")
-    installed, needed = call(driver.cuDriverGetVersion) // 1000, driver.CUDA_VERSION // 1000
-    if installed < needed:
-        raise DeviceError(f"the NVIDIA driver is for CUDA {installed}, but {needed} is needed")
+    if (installed := call(driver.cuDriverGetVersion) // 1000) < _NEEDED_CUDA:
+        raise _old_driver(installed)
     gpus = [_describe(ordinal) for ordinal in range(call(driver.cuDeviceGetCount))]
     if int(call(driver.cuCtxGetCurrent)):
         current = int(call(driver.cuCtxGetDevice))
@@ -78,6 +81,13 @@ def find_gpu(arch: str, ordinal: int | None = None) -> Gpu:
         if gpu.can_run(arch):
             return gpu
     raise DeviceError(f"no GPU here can run {arch} (found: {'; '.join(map(str, gpus)) or 'none'})")
+
+
+def _old_driver(version: object) -> DeviceError:
+    return DeviceError(
+        f"the NVIDIA driver is for CUDA {version}, but {_NEEDED_CUDA} is needed; "
+        "update it to release 580 or later"
+    )
 
 
 def _describe(ordinal: int) -> Gpu:
@@ -126,11 +136,15 @@ def driver_config(config: LaunchConfig, stream: int) -> Any:
     return settings
 
 
-def check_location(gpu: Gpu, address: int) -> None:
+def check_location(gpu: Gpu, name: str, address: int) -> None:
     attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    ordinal = call(driver.cuPointerGetAttribute, attribute, address)
+    status, ordinal = driver.cuPointerGetAttribute(attribute, address)
+    if status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
+        raise ValueError(f"{name} says that it is on a GPU, but no GPU has memory at {address:#x}")
+    if status:
+        raise failure("cuPointerGetAttribute", status)
     if ordinal != gpu.ordinal:
         raise ValueError(
-            f"an array is on GPU {ordinal}, but the program runs on cuda:{gpu.ordinal} ({gpu}); "
-            f'compile it with device="cuda" while GPU {ordinal} is the current device'
+            f"{name} is on GPU {ordinal}, but the program runs on cuda:{gpu.ordinal} ({gpu}); "
+            f'move the array, or use device="cuda:{ordinal}"'
         )

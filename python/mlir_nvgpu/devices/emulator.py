@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,10 +35,10 @@ class EmulatorDevice(Device):
             for name, kernel in emulator.Module(ptx).kernels.items()
         }
 
-    def open_queue(self, gpu_arrays: Sequence[Array]) -> Queue:
+    def open_queue(self, gpu_arrays: Mapping[str, Array]) -> Queue:
         if gpu_arrays:
             raise TypeError(
-                "the emulator cannot reach an array that is on a GPU; "
+                f"{next(iter(gpu_arrays))}: the emulator cannot reach an array that is on a GPU; "
                 'copy it to the host, or use device="cuda"'
             )
         return _EmulatorQueue(self)

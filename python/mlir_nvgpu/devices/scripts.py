@@ -50,6 +50,7 @@ def indent(lines: Sequence[str]) -> list[str]:
 class Locate(NamedTuple):
     """Checks that an array is on the device."""
 
+    name: str
     address: Symbol
 
 

@@ -34,7 +34,7 @@ def open_call(
 
     Arrays go by their positions among the arguments, which `name` puts into words.
     """
-    queue = device.open_queue([array for array in arrays.values() if array.on_gpu])
+    queue = device.open_queue({name(at): each for at, each in arrays.items() if each.on_gpu})
     addresses = {at: array.address if array.on_gpu else 0 for at, array in arrays.items()}
     try:
         regions = _regions(arrays)

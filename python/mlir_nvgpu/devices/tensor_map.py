@@ -1,7 +1,6 @@
 """Tensor maps, which describe an array to TMA, and the limits that the driver puts on them."""
 
 import functools
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from mlir_nvgpu.devices.arrays import as_array, unfit_array
 from mlir_nvgpu.devices.dtypes import ELEMENTS
+from mlir_nvgpu.devices.launch import integers
 from mlir_nvgpu.errors import KernelError
 
 TENSOR_MAP_BYTES = 128
@@ -160,13 +160,13 @@ class TensorMap:
         self.array = array
         described = as_array(array)
         tiling = Tiling(
-            tuple(map(operator.index, box)),
+            integers("box", box),
             _data_type(described.dtype),
             _enum("interleave", interleave or 0, _INTERLEAVE_BYTES),
             _enum("swizzle", swizzle or 0, _SWIZZLE_BYTES),
             _enum("l2_promotion", l2_promotion or 0, _L2_PROMOTION_BYTES),
             _enum("oob_fill", oob_fill, _FILLS),
-            None if element_strides is None else tuple(map(operator.index, element_strides)),
+            None if element_strides is None else integers("element_strides", element_strides),
         )
         strides = described.element_strides()
         # A launch fills in the address, which depends on the device.

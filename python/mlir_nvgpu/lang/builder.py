@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mlir_nvgpu.compiler.diagnostics import Position
+from mlir_nvgpu.lang import limits
 
 
 class Misuse(Exception):
@@ -59,7 +60,8 @@ class Launch:
 
 def quote(text: str) -> str:
     """An MLIR string literal."""
-    escaped = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%02X" % byte[0][0], text.encode())
+    data = text.encode(errors="replace")  # a file name need not be Unicode
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%02X" % byte[0][0], data)
     return f'"{escaped.decode()}"'
 
 
@@ -77,7 +79,7 @@ class Builder:
         self.accessed: set[str] = set()
         self.written: set[str] = set()
         self._locations: dict[Position, int] = {}
-        self._names = 0
+        self._names = self._ops = 0
 
     def fresh(self) -> str:
         self._names += 1
@@ -86,6 +88,9 @@ class Builder:
     def emit(self, op: str) -> None:
         if not self.may_emit:
             raise NeedsRunTime
+        self._ops += 1
+        if self._ops > limits.OPS.most:
+            raise Misuse(str(limits.OPS))
         self.regions[-1].lines.append(f"{op} {self.location()}")
 
     def result(self, op: str) -> str:
@@ -125,6 +130,8 @@ class Builder:
     def inside(self, region: Region) -> Iterator[Region]:
         if not self.may_emit:
             raise NeedsRunTime
+        if len(self.regions) > limits.NESTING.most:
+            raise Misuse(str(limits.NESTING))
         self.regions.append(region)
         try:
             yield region

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlir_nvgpu.compiler.diagnostics import Position
-from mlir_nvgpu.lang import overrides
+from mlir_nvgpu.lang import limits, overrides
 from mlir_nvgpu.lang.builder import Builder, Misuse
 from mlir_nvgpu.lang.captures import Captures
 from mlir_nvgpu.lang.control import Control
@@ -73,6 +73,7 @@ class Expressions(ABC):
         self.control = Control(builder, self.scopes, captures.watch_container)
         # The variables of the comprehensions that are running, by their frames' depths.
         self._temporaries: list[tuple[int, dict[str, Any]]] = []
+        self._steps = 0
 
     @abstractmethod
     def call(self, function: Any, arguments: list[Any], options: dict[str, Any]) -> Any: ...
@@ -86,6 +87,9 @@ class Expressions(ABC):
         self.builder.site = Position(file, node.lineno, node.col_offset + 1)
 
     def visit(self, node: ast.AST) -> Any:
+        self._steps += 1
+        if self._steps > limits.STEPS.most:
+            raise Misuse(str(limits.STEPS))
         return getattr(self, "_visit_" + type(node).__name__)(node)
 
     def test(self, node: ast.expr) -> Any:

@@ -7,7 +7,7 @@ import types
 from typing import Any
 
 from mlir_nvgpu.compiler.diagnostics import Position
-from mlir_nvgpu.lang import overrides
+from mlir_nvgpu.lang import limits, overrides
 from mlir_nvgpu.lang.builder import Builder, Misuse
 from mlir_nvgpu.lang.captures import Captures
 from mlir_nvgpu.lang.control import FLAGS, RESULT
@@ -22,7 +22,6 @@ from mlir_nvgpu.lang.expressions import Frame
 from mlir_nvgpu.lang.state import UNSET, Closure, Scope, Unusable
 from mlir_nvgpu.lang.statements import Statements
 
-_MAX_CALL_DEPTH = 32
 _Parameter = inspect.Parameter
 
 
@@ -64,11 +63,8 @@ class Interpreter(Statements):
         return self._enter(frame, signature.bind(*arguments, **options))
 
     def _enter(self, frame: Frame, bound: inspect.BoundArguments) -> Any:
-        if len(self.frames) == _MAX_CALL_DEPTH:
-            raise Misuse(
-                f"calls are inlined, and these are {_MAX_CALL_DEPTH} deep; "
-                "recursion must end on a constant"
-            )
+        if len(self.frames) == limits.CALLS.most:
+            raise Misuse(str(limits.CALLS))
         bound.apply_defaults()
         scope, node, site = frame.scope, frame.definition.node, self.builder.site
         scope.variables = frame.definition.variables | set(bound.arguments)

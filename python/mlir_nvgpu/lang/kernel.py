@@ -23,7 +23,7 @@ from mlir_nvgpu.lang.tracing import SameAs, Spec, refusal, start_of, trace
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.replays import Replays
 
-_KEPT_VARIANTS = 1024
+_KEPT_VARIANTS = 256
 
 
 class Kernel:

@@ -76,7 +76,7 @@ PYTHON_KINDS = {
 }
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def promote(*kinds: Kind) -> Kind:
     """The kind of the result of arithmetic on these."""
     shape = broadcast_shapes(*(kind.shape for kind in kinds))

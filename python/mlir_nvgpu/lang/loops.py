@@ -3,8 +3,10 @@
 import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
+from mlir_nvgpu.lang import limits
 from mlir_nvgpu.lang.arithmetic import cdiv, where
 from mlir_nvgpu.lang.builder import Misuse, builder, launch, team
 from mlir_nvgpu.lang.control import Counter
@@ -58,7 +60,10 @@ def run_time_range(*bounds: Any) -> Loop:
 
 def unrolled(items: Iterable[Item]) -> list[Item]:
     """Makes a `for` over a constant range repeat its body, with a constant variable."""
-    return list(items)
+    taken = list(islice(items, limits.UNROLLED.most + 1))
+    if len(taken) > limits.UNROLLED.most:
+        raise Misuse(str(limits.UNROLLED))
+    return taken
 
 
 def grouped(number: Any, rows: Any, columns: Any, group: int = 8) -> tuple[Any, Any]:

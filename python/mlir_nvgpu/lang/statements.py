@@ -16,11 +16,14 @@ from mlir_nvgpu.lang.state import Scope, State
 from mlir_nvgpu.lang.teams import Boundary
 from mlir_nvgpu.lang.tile import Tile
 
-# A loop that only computes constants becomes a run-time loop after this many iterations.
-_COMPILE_TIME_ITERATIONS = 1024
+# A loop that only computes constants becomes a run-time loop after this many iterations, or
+# once it and the loops in it have made the second number.
+_COMPILE_TIME_ITERATIONS, _NESTED_ITERATIONS = 1024, 16384
 
 
 class Statements(Expressions):
+    _iterations = 0  # on constants, of the outermost such loop and those in it
+
     @property
     def scope(self) -> Scope:
         return self.frames[-1].scope
@@ -173,7 +176,12 @@ class Statements(Expressions):
     def _iterate_on_constants(self, node: ast.For | ast.While, items: Iterable[Any]) -> int:
         """Runs iterations for as long as they need no code, and counts them."""
         count, may_emit = 0, self.builder.may_emit
+        if may_emit:
+            self._iterations = 0
         for item in islice(items, _COMPILE_TIME_ITERATIONS):
+            self._iterations += 1
+            if self._iterations > _NESTED_ITERATIONS:
+                break
             state, depth = State(self.scopes), len(self.frames)
             self.builder.may_emit = False
             try:

@@ -73,6 +73,9 @@ def trace(
         calls = [(site, "called from here") for site in reversed(interpreter.callers[1:depth])]
         if isinstance(error, Misuse):
             raise refusal(str(error), b.site, [*error.notes, *calls[:4]]) from None
+        if isinstance(error, RecursionError):
+            rule = "expressions, calls and control flow nest deeper here than Python's stack allows"
+            raise refusal(f"{rule}; use a loop, or name the parts", b.site, calls[:4]) from None
         raise refusal(f"{type(error).__name__}: {error}", b.site, calls[:4]) from error
     finally:
         builder.active.reset(token)

@@ -1,6 +1,7 @@
 """`ops.attention`: checks a call, and finds the kernel and the configurations for it."""
 
 import math
+import numbers
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ class AttentionConfig(NamedTuple):
 class Attention(Op):
     name = "attention"
     operand_names = ("q", "k", "v")
+    setting_names = ("causal", "scale")
     config_type = AttentionConfig
 
     def __call__(
@@ -72,6 +74,10 @@ class AttentionVariant(NamedTuple):
     width: int
     causal: bool
 
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        return "q", "k", "v", "scale", "out"
+
     def source(self, config: AttentionConfig, arch: str) -> tuple[str, None]:
         # Imported here because a matmul, or a kernel that is in the cache, needs no tracing.
         from mlir_nvgpu.lang.kinds import FLOAT32, Kind
@@ -100,8 +106,10 @@ class _AttentionTask(Task):
         _check_together(q, k, v)
         batch, heads, queries, size = self.shape = q.shape
         scale = 1 / math.sqrt(size) if scale is None else scale
-        if not 1e-30 < scale < 1e30:
-            raise ValueError(f"scale is {scale}, but must be positive and finite")
+        if causal not in (False, True):
+            raise TypeError(f"causal is {causal!r}, but must be True or False")
+        if not (isinstance(scale, numbers.Real) and 1e-30 < scale < 1e30):
+            raise ValueError(f"scale is {scale!r}, but must be a positive and finite number")
         self.numbers = (scale * math.log2(math.e),)
         self.dtype, self.tolerance = q.dtype, 4 * epsilon(q.dtype)
         arrays.append(out := fresh(q.shape, q.dtype))

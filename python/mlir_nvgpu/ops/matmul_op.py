@@ -30,6 +30,7 @@ _MAX_BATCH_AXES = 3  # a tensor map has five axes
 class Matmul(Op):
     name = "matmul"
     operand_names = ("a", "b", "scale_a", "scale_b", "bias", "residual")
+    setting_names = ("activation", "dtype", "tf32", "fast_sums")
     config_type = Recipe
 
     def __call__(
@@ -203,8 +204,12 @@ def _choose_dtype(
     if dtypes[0] == np.float64 and activation not in (None, "relu"):
         raise ValueError(f"{activation} is as accurate as float32 only, so it takes no float64")
     default = default_dtype(dtypes, activation)
-    result = default if dtype is None else as_dtype(dtype)
-    if result == default or not stored_element(result).startswith("i"):
+    try:
+        result = default if dtype is None else as_dtype(dtype)
+        is_float = not stored_element(result).startswith("i")
+    except TypeError as error:
+        raise TypeError(f"dtype is {dtype!r}: {error}") from None
+    if result == default or is_float:
         return result
     raise TypeError(
         f"dtype is {result}, but must be a float, or int32 if all operands are integers "

@@ -47,6 +47,10 @@ class MatmulVariant(NamedTuple):
         return self.inputs[-1].dtype
 
     @property
+    def parameter_names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.inputs)
+
+    @property
     def sums(self) -> str:
         a = self.inputs[0]
         return "i32" if a.dtype.kind in "iu" else "f64" if a.dtype == np.float64 else "f32"

@@ -4,6 +4,7 @@ import functools
 import numbers
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import replace
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ from mlir_nvgpu.devices.launch import named_error
 from mlir_nvgpu.devices.results import allocator_for
 from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import gpu_of
+from mlir_nvgpu.devices.storage import stored_element
 from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS
 from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
@@ -36,6 +38,7 @@ class Op(ABC):
 
     name: ClassVar[str]
     operand_names: ClassVar[tuple[str, ...]]
+    setting_names: ClassVar[tuple[str, ...]]
     config_type: ClassVar[Any]
 
     def __init__(self, options: Options | None = None) -> None:
@@ -128,11 +131,17 @@ class Op(ABC):
         self, values: tuple[Any, ...], settings: tuple[Any, ...], config: Config
     ) -> Any:
         operands, layouts = self._read(values)
+        for name, each in zip((*self.setting_names, "config"), (*settings, config), strict=True):
+            if not isinstance(each, Hashable):
+                raise TypeError(f"argument {name} of {self.name} cannot be a {type(each).__name__}")
         known = self._known.get(layouts := (*layouts, settings, config))
         if known is None:
             job = self._job(values, operands, settings)
             known = self._known.keep(layouts, (job.task, self._program(job, config)))
         task, program = known
+        for name, each in zip(self.operand_names, operands, strict=True):
+            if task.dtype == np.int32 and type(each) is int and not -(2**31) <= each < 2**31:
+                raise ValueError(f"argument {name} of {self.name}: {each} does not fit in int32")
         pairs = zip(values, operands, strict=True)
         given = [(value, each) for value, each in pairs if isinstance(each, Array)]
         allocator = allocator_for(given, program.device, task.shape, task.dtype)
@@ -146,32 +155,16 @@ class Op(ABC):
         """The operands, and all of them that a task may depend on."""
         operands: list[Operand] = []
         key: list[Any] = []
-        for value in values:
-            if value is None:
-                operands.append(None)
-                key.append(None)
-            elif isinstance(value, int | float | np.generic):
-                kind = int if isinstance(value, numbers.Integral) else float
-                operands.append(kind(value))
-                key.append(kind)
+        for name, value in zip(self.operand_names, values, strict=True):
+            try:
+                operands.append(each := _operand(value))
+            except (TypeError, ValueError) as error:
+                raise named_error(f"argument {name} of {self.name}", error) from None
+            if isinstance(each, Array):
+                place = each.address % ALIGNMENT_CLASS, each.on_gpu and gpu_of(value)
+                key.append((each.dtype, each.shape, each.byte_strides, place))
             else:
-                try:
-                    array = as_array(value)
-                    array.element_strides()  # which refuses elements that are not aligned
-                except (TypeError, ValueError) as error:
-                    name = f"argument {self.operand_names[len(key)]} of {self.name}"
-                    raise named_error(name, error) from None
-                operands.append(array)
-                place = array.on_gpu and gpu_of(value)
-                key.append(
-                    (
-                        array.dtype,
-                        array.shape,
-                        array.byte_strides,
-                        array.address % ALIGNMENT_CLASS,
-                        place,
-                    )
-                )
+                key.append(type(each))
         return operands, key
 
     def _bind(self, arguments: Any, keywords: Any) -> tuple[Job, Config]:
@@ -198,6 +191,21 @@ class Op(ABC):
         if not isinstance(config, self.config_type):
             raise TypeError(f"config is {config!r}, but must be like one of {self.name}.candidates")
         return config
+
+
+def _operand(value: Any) -> Operand:
+    if value is None:
+        return None
+    if isinstance(value, np.generic):
+        stored_element(value.dtype)  # which refuses what is not a real number
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, float | np.generic):
+        return float(value)
+    array = as_array(value)
+    stored_element(array.dtype)
+    array.element_strides()  # which refuses elements that are not aligned
+    return array
 
 
 def _needs_gradient(torch: Any, values: tuple[Any, ...]) -> bool:

@@ -1,7 +1,7 @@
 """A GPU that runs each launch many times between events. An op's kernels can all be repeated."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -21,7 +21,7 @@ BALLAST_BYTES = 256 << 20
 class TimedDevice(CudaDevice):
     seconds = 0.0  # the sum of each launch's median
 
-    def open_queue(self, gpu_arrays: Sequence[Array]) -> Queue:
+    def open_queue(self, gpu_arrays: Mapping[str, Array]) -> Queue:
         return _TimedQueue(self, gpu_arrays)
 
 

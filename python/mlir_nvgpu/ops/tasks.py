@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -28,6 +29,9 @@ View = tuple[tuple[int, ...], tuple[int, ...]]
 
 class Variant(Protocol):
     """All of a call that its code depends on. Sizes are not part of it."""
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]: ...
 
     def source(self, config: Config, arch: str) -> tuple[str, Script | None]:
         """A module with one host function, which fills its last argument, and its schedule."""
@@ -109,7 +113,9 @@ class Build(NamedTuple):
                 Compilation(Source(text.encode(), "<op>"), self.arch, scheduler)
             )
             assert all(description.plans)
-            return description
+            [signature] = description.signatures
+            named = replace(signature, parameter_names=self.variant.parameter_names)
+            return description._replace(signatures=[named])
 
         return cache.cached((tools_identity(), repr(self)), compile_it)
 

@@ -1,6 +1,5 @@
 """`load_ptx`: kernels from any compiler, launched by hand."""
 
-import operator
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from mlir_nvgpu.devices.launch import (
     Dim3,
     LaunchConfig,
     check_count,
+    integers,
     named_error,
     parameter_from_bytes,
 )
@@ -69,7 +69,7 @@ class PtxKernel:
             _dim3("grid", grid),
             _dim3("block", block),
             None if cluster is None else _dim3("cluster", cluster),
-            operator.index(shared_bytes),
+            *integers("shared_bytes", [shared_bytes]),
         )
         check_count(self.name, self.parameters, arguments)
         values: list[Argument] = []
@@ -121,7 +121,7 @@ def _convert(argument: object, size: int) -> tuple[Argument, Array | None]:
 
 
 def _dim3(name: str, sizes: int | Sequence[int]) -> Dim3:
-    given = [operator.index(size) for size in np.atleast_1d(sizes)]
+    given = integers(name, sizes)
     if not 1 <= len(given) <= 3:
         raise ValueError(f"{name} is {sizes}, but must have one to three sizes")
     x, y, z = [*given, 1, 1][:3]

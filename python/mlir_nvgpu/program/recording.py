@@ -106,7 +106,7 @@ class Recording:
             name = f"arguments[{origin}]"
             self._addresses.append(address.text)
             if 0 not in array.shape and not names_its_gpu(self._arguments[origin]):
-                self._actions.append(Locate(address))
+                self._actions.append(Locate(self._trail.signature.name_of(position), address))
         self._traced[position] = array._replace(address=address)  # type: ignore[arg-type]
         memref = value._replace(base=address + (value.base - array.address))
         self._arrays[_identity(memref, array.dtype)] = name

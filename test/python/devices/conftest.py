@@ -83,6 +83,8 @@ class FakeDriver:
         return "cuPointerGetAttribute" not in calls
 
     def cuInit(self, flags):
+        if self.version < 12000:
+            raise RuntimeError("Failed to get cuGetProcAddress_v2")
         if not self.capabilities:
             raise Refused(Result.CUDA_ERROR_NO_DEVICE)
 

@@ -26,9 +26,13 @@ def test_a_gpu_array_is_used_in_place_on_its_stream(gpu, chip, arch):
 def test_an_array_on_the_wrong_device_is_refused(gpu):
     gpu.capabilities = [(9, 0), (8, 0)]
     x = gpu.array(np.arange(6))
-    with pytest.raises(TypeError, match="the emulator cannot reach an array that is on a GPU"):
+    with pytest.raises(
+        TypeError, match="x of double: the emulator cannot reach an array that is on a GPU"
+    ):
         nl.kernel(device="emulator")(double)(x)
-    with pytest.raises(ValueError, match=r"an array is on GPU 0, but the program runs on cuda:1"):
+    with pytest.raises(
+        ValueError, match=r"argument x of double is on GPU 0, but the program runs on cuda:1"
+    ):
         nl.kernel(device="cuda:1")(double)(x)
 
 

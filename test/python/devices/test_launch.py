@@ -248,6 +248,7 @@ def test_ptx_for_an_older_gpu_is_assembled_for_this_one(gpu):
         ([(9, 0)], 13000, "sm_90a", "running on cuda:0 (Fake GPU, sm_90)"),
         ([(8, 0), (9, 0)], 13000, "sm_90", "running on cuda:1 (Fake GPU, sm_90)"),
         ([(10, 0)], 13000, "sm_90a", "emulator: no GPU here can run sm_90a (found: Fake GPU"),
+        ([(9, 0)], 11080, "sm_90", "emulator: the NVIDIA driver is for CUDA 11 or earlier"),
         ([(9, 0)], 12080, "sm_90", "emulator: the NVIDIA driver is for CUDA 12"),
         ([], 13000, "sm_90", "emulator: the NVIDIA driver has no GPU"),
     ],

@@ -1,6 +1,7 @@
 """A call on GPU arrays like those of an earlier one only queues its launches."""
 
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import mlir_nvgpu as nv
@@ -161,3 +162,12 @@ def test_threads_do_not_mix_their_arguments(gpu, torch, scale):
     gpu.cuStreamSynchronize(7)
     for n, y in enumerate(outputs):
         assert np.array_equal(y.contents, n * VALUES)
+
+
+def test_a_replay_keeps_no_array_alive(gpu, torch, scale):
+    for _ in range(3):
+        x = torch.tensor(VALUES)
+        is_replayed, reference = gpu.is_replayed(scale, x, x, 2.0), weakref.ref(x)
+        del x
+        assert reference() is None
+    assert is_replayed

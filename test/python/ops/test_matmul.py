@@ -231,3 +231,18 @@ def test_long_sums_of_fp8_stay_accurate_unless_fast():
     check(op, a, b.T, **keywords, share=1e-3)
     with pytest.raises(AssertionError, match="off by"):
         check(op, a, b.T, **keywords, share=1e-3, fast_sums=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bias": np.complex64(1j)}, "argument bias of matmul: kernels have no complex64"),
+        ({"bias": 2**31}, "argument bias of matmul: 2147483648 does not fit in int32"),
+        ({"activation": ["relu"]}, "argument activation of matmul cannot be a list"),
+        ({"dtype": "half float"}, "dtype is 'half float'"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    a = np.ones((16, 16), np.int8)
+    with pytest.raises((TypeError, ValueError), match=message):
+        nv.ops.matmul.options(device="emulator")(a, a, **options)
