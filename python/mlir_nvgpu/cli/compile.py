@@ -1,13 +1,15 @@
 """`nvgpu-compile`: writes a module's device code at one stage of the way down."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import mlir_nvgpu as nv
-from mlir_nvgpu.cli.common import as_command, make_parser, read_input, read_script
+from mlir_nvgpu.cli.common import as_command, make_parser
+from mlir_nvgpu.cli.inputs import read_inputs
+from mlir_nvgpu.cli.outputs import check_writable, write_files
 from mlir_nvgpu.compiler.pipeline import Compilation
 
 _STAGES: dict[str, Callable[[Compilation], bytes]] = {
@@ -36,8 +38,12 @@ def main() -> None:
         parser.error("a cubin is binary; name a file with -o")
     if options.emit == "transform" and options.schedule is None:
         parser.error("--emit transform prints a script as IR; name one with --schedule")
+    inputs = [os.path.realpath(each) for each in (options.file, options.schedule) if each]
+    if os.path.isfile(options.output) and os.path.realpath(options.output) in inputs:
+        parser.error(f"-o would overwrite the input {options.output}")
     with as_command(parser.prog):
-        source, script = read_input(options.file), read_script(options.schedule)
+        source, script = read_inputs(options.file, options.schedule)
+        check_writable(options.output)
         if script is not None and options.emit == "transform":
             output = nv.schedules.transform_ir(script, source, options.arch).encode()
         elif options.emit == "metadata":
@@ -49,7 +55,4 @@ def main() -> None:
         else:
             scheduler = None if script is None else partial(nv.schedules.build_sequence, script)
             output = _STAGES[options.emit](Compilation(source, options.arch, scheduler))
-        if options.output == "-":
-            sys.stdout.buffer.write(output)
-        else:
-            Path(options.output).write_bytes(output)
+        write_files({options.output: output})

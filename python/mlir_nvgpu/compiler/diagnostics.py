@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from mlir_nvgpu.compiler.operations import ir
+from mlir_nvgpu.compiler.operations import file_name, ir
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.errors import CompileError
 
@@ -24,14 +24,17 @@ class Position(NamedTuple):
 
 def position_of(location: ir.Location) -> Position | None:
     """The innermost place in a file that `location` names."""
-    if location.is_a_file():
-        return Position(location.filename, location.start_line, location.start_col)
-    if location.is_a_name():
-        return position_of(location.child_loc)
-    if location.is_a_callsite():
-        return position_of(location.callee) or position_of(location.caller)
-    if location.is_a_fused():
-        return next(filter(None, map(position_of, location.locations)), None)
+    pending = [location]
+    while pending:
+        location = pending.pop()
+        if location.is_a_file():
+            return Position(file_name(location), location.start_line, location.start_col)
+        if location.is_a_name():
+            pending.append(location.child_loc)
+        elif location.is_a_callsite():
+            pending += location.caller, location.callee
+        elif location.is_a_fused():
+            pending += reversed(location.locations)
     return None
 
 
@@ -88,7 +91,10 @@ class Diagnostics:
                 yield
             except ir.MLIRError as error:
                 self.errors = self.errors or [f"error: {error}"]
-            except Exception:
+            except Exception as error:
+                # The bindings' way to say that they cannot decode a string.
+                if isinstance(error, RuntimeError) and "str_from_cstr" in str(error):
+                    self.errors.append("error: a name, message or location in the IR is not UTF-8")
                 # What follows from a reported error says less than the report.
                 if not self.errors:
                     raise
@@ -113,5 +119,5 @@ class Diagnostics:
     def _render(self, message: str, position: Position | None) -> list[str]:
         if position is None:
             return [message]
-        position = position._replace(file=self._source.file_name(position.file))
+        position = position._replace(file=self._source.shown_name(position.file))
         return show(position, message, self._source.line(position.file, position.line))

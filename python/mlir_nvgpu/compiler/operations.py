@@ -4,10 +4,12 @@
 `ir` is the extension module behind it, and these walks give plain operations.
 """
 
+from urllib.parse import unquote
+
 from mlir_nvgpu._mlir_libs._mlir import ir
 from mlir_nvgpu._mlir_libs._mlir.passmanager import PassManager
 
-__all__ = ["children", "descendants", "ir", "run_passes"]
+__all__ = ["children", "descendants", "file_name", "ir", "run_passes"]
 
 
 def run_passes(module: ir.Module | ir.Operation | ir.OpView, passes: str) -> None:
@@ -21,6 +23,13 @@ def children(op: ir.Operation, name: str | None = None) -> list[ir.Operation]:
 
 def descendants(op: ir.Operation) -> list[ir.Operation]:
     return _walk(op, ir.WalkResult.ADVANCE)
+
+
+def file_name(location: ir.Location) -> str:
+    """`location.filename`, which aborts the process on a name that is not UTF-8."""
+    quoted = str(location).removeprefix('loc("').rpartition('":')[0]
+    # MLIR escapes bytes as a URL does, but with a backslash.
+    return unquote(quoted.replace("%", "%25").replace("\\\\", "%5C").replace("\\", "%"))
 
 
 def _walk(root: ir.Operation, below_root: ir.WalkResult) -> list[ir.Operation]:

@@ -130,8 +130,8 @@ class Compilation:
     def _lowered(self, emit: str) -> str:
         if not self.has_kernels:
             raise CompileError(
-                f"{self._source.name or 'the module'} has no device code: "
-                "it needs a gpu.launch or a gpu.module"
+                f"error: {self._source.name or 'the module'} has no device code: "
+                "it needs a gpu.launch, a gpu.module, or a schedule for its linalg ops"
             )
         canonical_arch(self.arch, allow_amd=emit == "llvm")
         key = emit, cache.identity(find_libdevice()), self._outlined.source.contents
@@ -139,7 +139,7 @@ class Compilation:
 
     def _lower(self, emit: str) -> str:
         with self.outlined() as original:
-            module = original.operation.clone(ip=False)
+            module = self._outlined.source.parse()  # A clone would import NumPy.
             run_passes(module, f"nvgpu-lower-kernels{{arch={self.arch}}}")
             [kernels] = children(module.operation, "gpu.module")
             if emit == "nvvm":

@@ -1,6 +1,5 @@
 """The compiler's input, in whichever form the user gave it."""
 
-import codecs
 import io
 import linecache
 import os
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from mlir_nvgpu.compiler.operations import ir
+from mlir_nvgpu.compiler.operations import descendants, file_name, ir
 from mlir_nvgpu.errors import CompileError
 
 # MLIR's parser and passes recurse, and a stack overflow would take the user's process with it.
@@ -17,8 +16,7 @@ MAX_NESTING = 256
 
 # What MLIR's parser calls a buffer that it was handed in memory.
 _PARSER_BUFFER = "-"
-_BYTECODE_MAGIC = b"ML\xefR"
-_BRACKET = re.compile(rb""""(?:[^"\\\n]++|\\.)*+"|//[^\r\n]*|->|[][(){}<>]""")
+_BRACKET = re.compile(rb""""(?:[^"\\\n]++|\\.)*+"|//.*|->|[][(){}<>]""")
 
 
 @dataclass(frozen=True)
@@ -29,28 +27,34 @@ class Source:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "contents", self.contents.removeprefix(codecs.BOM_UTF8))
+        if not self.is_bytecode:
+            object.__setattr__(self, "contents", as_text(self.contents).encode())
+
+    @property
+    def is_bytecode(self) -> bool:
+        return self.contents.startswith(b"ML\xefR")
 
     def parse(self) -> ir.Module:
         """Parses and verifies the IR in the current context."""
-        if not self.contents.startswith(_BYTECODE_MAGIC):
+        if not self.is_bytecode:
             self._check_text()
         module = ir.Module.parse(self.contents)
         if self.name is not None:
-            module.operation.walk(self._name_location)
+            for op in (module.operation, *descendants(module.operation)):
+                self._name_location(op)
         return module
 
-    def file_name(self, name_in_location: str) -> str:
+    def shown_name(self, name_in_location: str) -> str:
         return self.name if self.name and name_in_location == _PARSER_BUFFER else name_in_location
 
-    def line(self, file_name: str, number: int) -> str:
+    def line(self, file: str, number: int) -> str:
         """The text of a line of this source or of a file that its locations name, else ""."""
-        if file_name != self.name:
-            linecache.checkcache(file_name)
-            return linecache.getline(file_name, number).rstrip()
-        lines = [] if self.contents.startswith(_BYTECODE_MAGIC) else self.contents.split(b"\n")
+        if file != self.name:
+            linecache.checkcache(file)
+            return linecache.getline(file, number).rstrip()
+        lines = [] if self.is_bytecode else self.contents.split(b"\n")
         text = lines[number - 1] if 0 < number <= len(lines) else b""
-        return "" if b"\0" in text else text.decode(errors="replace").rstrip()
+        return "" if b"\0" in text else text.decode().rstrip()
 
     def _check_text(self) -> None:
         if b"\0" in self.contents[:16]:
@@ -78,11 +82,10 @@ class Source:
         ir.Location.file(_PARSER_BUFFER, line, column).emit_error(message)
         raise CompileError(message)
 
-    def _name_location(self, op: ir.Operation) -> ir.WalkResult:
+    def _name_location(self, op: ir.Operation) -> None:
         location = op.location
-        if location.is_a_file() and location.filename == _PARSER_BUFFER:
+        if location.is_a_file() and file_name(location) == _PARSER_BUFFER:
             op.location = ir.Location.file(self.name, location.start_line, location.start_col)
-        return ir.WalkResult.ADVANCE
 
 
 AnySource: TypeAlias = os.PathLike[str] | str | bytes | ir.Module | Source
@@ -126,6 +129,11 @@ def read_file_or_text(source: str | bytes | os.PathLike[str]) -> tuple[bytes, st
     ):
         return source.encode(errors="replace"), None
     return Path(source).read_bytes(), printable_name(source)
+
+
+def as_text(contents: bytes) -> str:
+    """Without a byte-order mark, and with one spelling of a line's end."""
+    return io.TextIOWrapper(io.BytesIO(contents), "utf-8-sig", errors="replace").read()
 
 
 def printable_name(path: str | os.PathLike[str]) -> str:

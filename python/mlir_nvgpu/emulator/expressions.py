@@ -14,6 +14,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _FLOAT32 = re.compile(r"\s*(-?)0[fF]([0-9a-fA-F]{8})\s*")
+_SMALL_DECIMAL = re.compile(r"\s*(0|[1-9][0-9]{0,17})\s*")
 _INTEGER = re.compile(r"(0[xX][0-9a-fA-F]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})(U?)")
 _MAX_TOKENS = 100  # which also bounds the recursion
 
@@ -56,6 +57,8 @@ def _not_constant(name: str) -> int:
 
 def evaluate(text: str, address_of: Callable[[str], int] = _not_constant) -> Term:
     """The value of `text`. Only initializers may name variables, and they pass `address_of`."""
+    if decimal := _SMALL_DECIMAL.fullmatch(text):  # as in a table of a million bytes
+        return INTEGER, int(decimal[1])
     if single := _FLOAT32.fullmatch(text):
         return FLOAT32, int(single[2], 16) ^ (len(single[1]) << 31)
     try:

@@ -1,4 +1,4 @@
-"""Refuses the launches that the driver would, given a kernel's directives and its target."""
+"""Refuses the launches that the driver would, and those that would exhaust the machine."""
 
 import math
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ Dim3 = tuple[int, int, int]
 
 # The most shared memory that a block can have, in KiB, from each target up to the next.
 _SHARED_KIB = {0: 48, 70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 90: 227, 120: 99}
+# For the registers and local memory of a cluster. PTX has as many registers as values.
+_MAX_STATE_GIB = 4
 
 
 def choose_cluster(kernel: Function, cluster: Dim3 | None) -> Dim3:
@@ -27,6 +29,15 @@ def check_launch(
         )
     if problems:
         raise KernelError("invalid-launch", f"invalid launch of {kernel.name}: {problems[0]}")
+
+
+def check_state(kernel: Function, block: Dim3, cluster: Dim3, thread_bytes: int) -> None:
+    threads = math.prod(block) * math.prod(cluster)
+    if threads * thread_bytes > _MAX_STATE_GIB << 30:
+        raise MemoryError(
+            f"{kernel.name} needs {thread_bytes} bytes of registers and local memory for each of "
+            f"{threads} threads, but the emulator's limit is {_MAX_STATE_GIB} GiB; unroll less"
+        )
 
 
 def _sizes(kernel: Function, directive: str) -> Dim3 | None:

@@ -31,6 +31,7 @@ _PARAM_SPACE = re.compile(r"\.param(::\w+)?")
 # The driver's functions, the core's instruction for each, and how many of its slots that takes.
 _BUILT_IN = {"vprintf": "vprintf", "__assertfail": "assertfail"}
 _BUILT_IN_SLOTS = 3
+_REGISTER_BYTES = 8
 _MAX_CALL_DEPTH = 64
 _MAX_INSTRUCTIONS = 2_000_000
 
@@ -39,6 +40,7 @@ class Linked(NamedTuple):
     code: Any
     origins: list[Instruction]  # of each of the core's instructions
     shared: SharedLayout
+    thread_bytes: int  # of registers and local memory
 
 
 def link(source: Source, unit: Unit, kernel: Function, variables: GlobalVariables) -> Linked:
@@ -51,6 +53,7 @@ class _Linker:
         self._names = Names(unit, variables)
         self._code: list[tuple[str, Term | None, list[list[Term]]]] = []
         self._origins: list[Instruction] = []
+        self._sizes: dict[str, int] = {}
 
     def link(self, kernel: Function) -> Linked:
         frame = Frame(kernel, None)
@@ -70,7 +73,8 @@ class _Linker:
         except DecodeError as error:
             index, problem = error.args
             raise self._source.instruction_error(self._origins[index], problem) from None
-        return Linked(code, self._origins, shared)
+        thread_bytes = _REGISTER_BYTES * len(registers.bits) + self._names.local_bytes
+        return Linked(code, self._origins, shared, thread_bytes)
 
     def _emit(
         self, origin: Instruction, opcode: str, guard: Term | None, operands: list[list[Term]]
@@ -167,8 +171,11 @@ class _Linker:
             raise PtxError(f"'{name}' is defined in another file, which the emulator lacks")
         if function.name in (*frame.callers, frame.function.name):
             raise PtxError(f"'{name}' is recursive, but the emulator inlines every call")
-        if len(frame.callers) >= _MAX_CALL_DEPTH or len(self._code) > _MAX_INSTRUCTIONS:
-            raise PtxError("the kernel is too large for the emulator, which inlines every call")
+        if len(self._code) + self._inlined_size(name, len(frame.callers)) > _MAX_INSTRUCTIONS:
+            raise PtxError(
+                f"the kernel is too large for the emulator, which inlines every call: the limit "
+                f"is {_MAX_INSTRUCTIONS:,} instructions"
+            )
         for given, wanted, what in (
             (call.arguments, function.parameters, "arguments"),
             (call.results, function.results, "results"),
@@ -176,6 +183,18 @@ class _Linker:
             if len(given) != len(wanted):
                 raise PtxError(f"'{name}' has {len(wanted)} {what}, but the call has {len(given)}")
         return function
+
+    def _inlined_size(self, name: str, depth: int) -> int:
+        """Counted before any copy is made, as calls can double the code at each level."""
+        if depth >= _MAX_CALL_DEPTH:
+            raise PtxError(f"calls nest over {_MAX_CALL_DEPTH} deep, which is the emulator's limit")
+        if name not in self._sizes:
+            self._sizes[name] = 0  # Recursion is refused where it occurs.
+            function = self._unit.functions.get(name)
+            body = (function and function.body) or []
+            callees = (each.call.callee for each in body if each.call)
+            self._sizes[name] = len(body) + sum(self._inlined_size(f, depth + 1) for f in callees)
+        return self._sizes[name]
 
 
 def _slot(place: Place | None) -> list[Term] | None:

@@ -3,7 +3,8 @@
 import bisect
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,29 +88,37 @@ class GlobalVariables:
         ]
 
     def address(self, variable: Variable) -> int:
+        # Initializers can point at one another, so every buffer comes before its contents.
+        made: list[Variable] = []
+        try:
+            address = self._reserve(made, variable)
+            for each in made:  # which grows meanwhile
+                self._initialize(each, partial(self._address_of_name, made))
+        except PtxError:
+            for each in made:
+                del self._buffers[each]
+            raise
+        return address
+
+    def _reserve(self, made: list[Variable], variable: Variable) -> int:
         if variable not in self._buffers:
-            # Initializers can point at one another, so the buffer comes before its contents.
             self._buffers[variable] = _allocate(variable)
-            try:
-                self._initialize(variable)
-            except PtxError:
-                del self._buffers[variable]
-                raise
+            made.append(variable)
         return int(self._buffers[variable].ctypes.data)
 
-    def _initialize(self, variable: Variable) -> None:
+    def _initialize(self, variable: Variable, address_of: Callable[[str], int]) -> None:
         size, buffer = variable.bits // 8, self._buffers[variable].data
         for index, text in initial_values(variable):
-            bits = _encode(evaluate(text, self._address_of_name), variable) % 2**variable.bits
+            bits = _encode(evaluate(text, address_of), variable) % 2**variable.bits
             buffer[index * size : (index + 1) * size] = bits.to_bytes(size, "little")
 
-    def _address_of_name(self, name: str) -> int:
+    def _address_of_name(self, made: list[Variable], name: str) -> int:
         variable = self._unit.scope.find(name)
         if name in self._unit.functions:
             raise function_pointer_error(name)
         if not isinstance(variable, Variable) or variable.space not in ("global", "const"):
             raise PtxError(f"an initializer names '{name}', which is not in .global or .const")
-        return self.address(variable)
+        return self._reserve(made, variable)
 
 
 def function_pointer_error(name: str) -> PtxError:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mlir_nvgpu._mlir_libs._emulator import launch
 from mlir_nvgpu.emulator.findings import describe
-from mlir_nvgpu.emulator.limits import Dim3, check_launch, choose_cluster
+from mlir_nvgpu.emulator.limits import Dim3, check_launch, check_state, choose_cluster
 from mlir_nvgpu.emulator.linker import Linked, link
 from mlir_nvgpu.emulator.memory import SHARED_START, Allocation, GlobalVariables
 from mlir_nvgpu.emulator.profile import Profile
@@ -68,12 +68,14 @@ class Kernel:
         shared_end = linked.shared.end(shared_bytes)
         function = self._function
         check_launch(function, self._unit.target, grid, block, cluster, shared_end - SHARED_START)
+        cluster = choose_cluster(function, cluster)
+        check_state(function, block, cluster, linked.thread_bytes)
         found, printed, counters = launch(
             linked.code,
             sm=self._unit.target,
             grid=grid,
             block=block,
-            cluster=choose_cluster(function, cluster),
+            cluster=cluster,
             shared_start=SHARED_START,
             dynamic_shared_bytes=shared_bytes,
             shared_end=shared_end,

@@ -26,15 +26,15 @@ def split_list(text: str) -> list[str]:
     """Splits at the commas that no bracket or brace encloses."""
     if "{" not in text and "[" not in text:
         return text.split(",") if text.strip() else []
-    items: list[str] = []
+    items: list[list[str]] = []
     depth = 0
     for piece in text.split(","):
         if depth:
-            items[-1] += f",{piece}"
+            items[-1].append(piece)
         else:
-            items.append(piece)
+            items.append([piece])
         depth += piece.count("{") + piece.count("[") - piece.count("}") - piece.count("]")
-    return items
+    return [",".join(pieces) for pieces in items]
 
 
 def read_call(text: str) -> Call:

@@ -57,6 +57,7 @@ _STATEMENT = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+_MAX_NESTING = 256
 _SPACE = re.compile(r"\s*")
 _FUNCTION_DIRECTIVES = {
     *("maxntid", "reqntid", "maxnreg", "minnctapersm", "maxnctapersm", "noreturn"),
@@ -186,6 +187,8 @@ class _Reader:
                     scopes[-1].define(name, Label(len(body)))
             elif kind == "open":
                 scopes.append(Scope(scopes[-1]))
+                if len(scopes) > _MAX_NESTING:
+                    raise PtxError(f"braces nest over {_MAX_NESTING} deep, which is the limit")
             elif kind == "close":
                 scopes.pop()
                 if not scopes:

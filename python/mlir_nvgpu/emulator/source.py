@@ -10,7 +10,7 @@ from mlir_nvgpu.errors import CompileError
 
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 
-_STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*|/\*[\s\S]*?\*/")
+_STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*|/\*[\s\S]*?(?:\*/|\Z)")
 _QUOTE_WIDTH = 120
 
 
@@ -61,6 +61,18 @@ class Source:
         return [newline.start() for newline in re.finditer("\n", self.text)]
 
 
+def read_target(ptx: str) -> str:
+    """Such as "sm_90a". Nothing else is read."""
+    target = re.search(r"\.target\s+(sm_\d+[af]?)\b", Source(ptx).text)
+    if target is None:
+        raise CompileError("the text is not PTX: it has no .target directive, such as sm_90a")
+    return target[1]
+
+
 def _blank_comment(match: re.Match[str]) -> str:
     text = match[0]
-    return text if text[0] == '"' else " " + "\n" * text.count("\n")
+    if text[0] == '"':
+        return text
+    # The start of a comment that never ends is left for the reader to refuse.
+    is_open = text.startswith("/*") and not text[2:].endswith("*/")
+    return "/*" if is_open else " " + "\n" * text.count("\n")

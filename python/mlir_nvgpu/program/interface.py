@@ -150,7 +150,7 @@ def read_signature(function: ir.Operation) -> Signature:
         results.append(result)
     arguments = function.regions[0].blocks[0].arguments
     used = frozenset(
-        index for index, value in enumerate(arguments) if _may_be_used_on_host(value, {name})
+        index for index, value in enumerate(arguments) if _may_be_used_on_host(value, function)
     )
     checked = (overlap_check(child.operation) for child in function.regions[0].blocks[0])
     written = sorted({pair[0] for pair in checked if pair})
@@ -187,32 +187,29 @@ def _promises_aligned_rows(function: ir.Operation, position: int) -> bool:
     return "arg_attrs" in attributes and "nvgpu.aligned_rows" in attributes["arg_attrs"][position]
 
 
-def _may_be_used_on_host(value: ir.Value, callers: set[str]) -> bool:
-    if not is_memref(value):
-        return False
-    for use in value.uses:
-        op = use.owner.operation
-        if op.name in _VIEWS:
-            if _may_be_used_on_host(op.results[0], callers):
-                return True
-        elif op.name == "func.call":
-            callee = op.attributes["callee"].value
-            blocks = ir.SymbolTable(_root(op))[callee].regions[0].blocks
-            if callee in callers or not len(blocks):
-                return True
-            if _may_be_used_on_host(blocks[0].arguments[use.operand_number], callers | {callee}):
-                return True
-        elif op.name == "func.return":
+def _may_be_used_on_host(argument: ir.Value, function: ir.Operation) -> bool:
+    symbols = None
+    # Each value is paired with whether a call led to it.
+    pending, seen = [(argument, False)], set()
+    while pending:
+        value, is_in_callee = item = pending.pop()
+        if item in seen or not is_memref(value):
+            continue
+        seen.add(item)
+        for use in value.uses:
+            op = use.owner.operation
+            if op.name in _VIEWS:
+                pending.append((op.results[0], is_in_callee))
+            elif op.name == "func.call":
+                symbols = symbols or ir.SymbolTable(function.parent)
+                blocks = symbols[op.attributes["callee"].value].regions[0].blocks
+                if not len(blocks):
+                    return True
+                pending.append((blocks[0].arguments[use.operand_number], True))
             # Only what the outermost function returns is known to go to Python.
-            if len(callers) > 1:
+            elif is_in_callee if op.name == "func.return" else op.name not in _DEVICE_USES:
                 return True
-        elif op.name not in _DEVICE_USES:
-            return True
     return False
-
-
-def _root(op: ir.Operation) -> ir.Operation:
-    return op if op.parent is None else _root(op.parent)
 
 
 def launched_kernel(launch: ir.Operation) -> str:

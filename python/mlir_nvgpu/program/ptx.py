@@ -1,13 +1,12 @@
 """`load_ptx`: kernels from any compiler, launched by hand."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from mlir_nvgpu.compiler.ptxas import assemble
+from mlir_nvgpu.compiler.source import as_text, read_file_or_text
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Argument, Device, Kernel
 from mlir_nvgpu.devices.launch import (
@@ -21,8 +20,7 @@ from mlir_nvgpu.devices.launch import (
 from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, TensorMap
-from mlir_nvgpu.emulator import Profile
-from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.emulator import Profile, read_target
 
 _POINTER_BYTES = 8
 
@@ -129,7 +127,7 @@ def _dim3(name: str, sizes: int | Sequence[int]) -> Dim3:
 
 
 def load_ptx(
-    ptx: str | os.PathLike[str],
+    ptx: str | bytes | os.PathLike[str],
     device: str = "auto",
     *,
     check: bool = True,
@@ -137,11 +135,9 @@ def load_ptx(
     profile: bool = False,
 ) -> PtxModule:
     """Loads PTX text, or a path's. The options are those of `compile`."""
-    text = ptx if isinstance(ptx, str) else Path(ptx).read_text("utf-8", errors="replace")
-    # NVRTC's output ends in a NUL, and editors add byte-order marks.
-    text = text.removeprefix("\ufeff").rstrip("\0")
-    target = re.search(r"\.target\s+(sm_\d+[af]?)\b", re.sub(r"//.*|/\*[\s\S]*?\*/", "", text))
-    if target is None:
-        raise CompileError("the text is not PTX: it has no .target directive, such as sm_90a")
-    chosen = select_device(device, target[1], check=check, exact=exact, profile=profile)
-    return PtxModule(text, target[1], chosen)
+    # NVRTC's output ends in a NUL.
+    text = as_text(read_file_or_text(ptx)[0]).rstrip("\0")
+    arch = read_target(text)
+    return PtxModule(
+        text, arch, select_device(device, arch, check=check, exact=exact, profile=profile)
+    )

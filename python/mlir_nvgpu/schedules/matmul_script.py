@@ -1,12 +1,14 @@
 """The default schedule of a matmul. A script of your own can start as a copy of it."""
 
+from typing import Never
+
 from mlir_nvgpu.schedules.handles import Contraction, Payload
 from mlir_nvgpu.schedules.recipes import Recipe, Wishes, adds_in_f32, rank_recipes
 from mlir_nvgpu.schedules.script import Script
 
 
 def matmul(
-    *,
+    *misplaced: Never,
     tile: tuple[int, int, int] | None = None,
     warps: int | None = None,
     stages: int | None = None,
@@ -24,6 +26,8 @@ def matmul(
     `fast_sums` leaves the sums of fp8 to wgmma, which keeps only about 14 bits of them.
     The work is cut to suit the GPU's `multiprocessors`, if given. A `recipe` settles every choice.
     """
+    if misplaced:
+        raise TypeError("matmul takes only keywords, and gives the schedule: pass `matmul()`")
     if tile is not None and len(tile) != 3:
         raise ValueError(f"tile is {tile!r}, but must be three numbers: M, N and K")
     wishes = Wishes(tile, warps, stages, band, tf32, fast_sums, multiprocessors)

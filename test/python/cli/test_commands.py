@@ -1,5 +1,11 @@
 """The three commands, run as a user runs them."""
 
+import os
+import signal
+import sysconfig
+from pathlib import Path
+from subprocess import PIPE, Popen
+
 import pytest
 
 PROGRAM = """
@@ -74,7 +80,7 @@ def test_run_profile_goes_to_stderr(command):
     ("arguments", "stdin", "words"),
     [
         (("nvgpu-run", "-", "--entry", "fail"), PROGRAM, "assertion failed: as expected"),
-        (("nvgpu-run", "-", "--entry", "needs"), PROGRAM, "@needs(index) takes arguments"),
+        (("nvgpu-run", "-", "--entry", "needs"), PROGRAM, "@needs(index) takes 1 argument, not 0"),
         (("nvgpu-run", "-", "--entry", "other"), PROGRAM, "--entry may name: main, fail, needs"),
         (("nvgpu-run", "missing.mlir"), "", "No such file"),
         (("nvgpu-compile", "-"), "", "has no device code"),
@@ -129,10 +135,68 @@ def test_a_schedule_goes_to_both_commands_and_replays(command, tmp_path):
         ("def schedule(payload):\n  payload.tile()", 'script.py", line 2, in schedule'),
     ],
 )
-def test_a_script_that_is_wrong(command, tmp_path, text, words):
-    script = tmp_path / "script.py"
+def test_a_script_that_is_wrong(call, text, words):
+    Path("program.mlir").write_text(PROGRAM)
     if text is not None:
-        script.write_text(text)
-    done = command("nvgpu-compile", "-", "--schedule", script, stdin=PROGRAM)
-    assert (done.returncode, words in done.stderr) == (1, True), done.stderr
-    assert "mlir_nvgpu/" not in done.stderr
+        Path("script.py").write_text(text)
+    with pytest.raises(SystemExit, match=words) as ending:
+        call("compile", "program.mlir", "--schedule", "script.py")
+    assert "mlir_nvgpu/" not in str(ending.value)
+
+
+def test_a_script_from_a_pipe_with_a_byte_order_mark(call):
+    Path("a é.mlir").write_text(MATMUL)
+    reading, writing = os.pipe()
+    script = "def schedule(payload):  # é\r\n"
+    script += "  payload.bufferize().match_contractions()[0].tile_result(0, 1)"
+    os.write(writing, script.encode("utf-8-sig"))
+    os.close(writing)
+    with pytest.raises(SystemExit) as ending:
+        call("compile", "a é.mlir", "--arch", "90A", "--schedule", f"/dev/fd/{reading}")
+    os.close(reading)
+    place, line, caret = str(ending.value).splitlines()[-3:]
+    assert place.startswith(f"/dev/fd/{reading}:2:")
+    assert line[len(caret) - 1 :] == "tile_result(0, 1)"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (".", ".: Is a directory"),
+        ("program.mlir -o .", ".: Is a directory"),
+        ("program.mlir -o gone/out.ptx", "gone/out.ptx: No such file"),
+        ("program.mlir -o /dev/full", "/dev/full: No space left"),
+        ("program.mlir -o ./program.mlir", "would overwrite the input"),
+        ("program.mlir --arch sm_9", "unknown arch 'sm_9'; choose from sm_70"),
+        ("- --schedule -", "cannot both come from standard input"),
+    ],
+)
+def test_wrong_use_writes_nothing(call, capfd, words, message):
+    Path("program.mlir").write_text(PROGRAM)
+    with pytest.raises(SystemExit) as ending:
+        call("compile", *words.split())
+    assert ending.value.code and message in f"{ending.value}{capfd.readouterr().err}"
+    assert [each.read_text() for each in Path().iterdir()] == [PROGRAM]
+
+
+ENDLESS = """
+func.func @main() {
+  cf.br ^again
+^again:
+  vector.print str "again\\n"
+  cf.br ^again
+}
+"""
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGPIPE])
+def test_ctrl_c_and_a_closed_pipe_end_a_run_in_silence(tmp_path, ending):
+    (tmp_path / "endless.mlir").write_text(ENDLESS)
+    command = [Path(sysconfig.get_path("scripts"), "nvgpu-run"), "--device=emulator"]
+    with Popen([*command, "endless.mlir"], cwd=tmp_path, stdout=PIPE, stderr=PIPE) as process:
+        assert process.stdout.readline() == b"again\n"
+        if ending == signal.SIGINT:
+            process.send_signal(ending)
+        else:
+            process.stdout.close()
+        assert (process.wait(60), process.stderr.read()) == (-ending, b"")

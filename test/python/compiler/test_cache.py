@@ -1,5 +1,11 @@
 """The disk cache gives what the tools would, whatever has happened to its folder."""
 
+import errno
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import mlir_nvgpu as nv
 import pytest
 from mlir_nvgpu.compiler import cache, pipeline, ptxas
@@ -13,6 +19,7 @@ gpu.module @kernels {
   }
 }
 """
+LAYER = Path(__file__).parents[3] / "examples" / "bias_relu.mlir"
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +81,64 @@ def test_damaged_entry_is_made_again(folder, damage):
 def test_unusable_folder_only_costs_time(folder):
     folder.write_text("a file in the way")
     assert "12345" in nv.compile(KERNEL).ptx
+
+
+def test_full_disk_leaves_no_partial_entry(folder, monkeypatch):
+    def write_half(path, data):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    assert "12345" in nv.compile(KERNEL).ptx
+    assert not entries(folder)
+
+
+def test_a_hit_runs_the_script_and_nothing_else(passes, capfd):
+    def tiled(m, *, prints=False):
+        def script(payload):
+            [matmul] = payload.bufferize().match_contractions()
+            matmul.tile_result(m, 8).fuse_elementwise().tile_reduction(8).map_to_blocks(1)
+            if prints:
+                matmul.print("here")
+
+        return nv.compile(LAYER, schedule=script).ptx
+
+    first = tiled(8)
+    passes.clear()
+    assert (tiled(8), passes) == (first, [])
+    assert tiled(16) != first
+    for _ in range(2):
+        tiled(8, prints=True)
+        assert "here" in capfd.readouterr().out
+
+
+def test_a_hit_repeats_the_warnings(passes, caplog):
+    source = f"""module attributes {{transform.with_named_sequence}} {{ {KERNEL}
+    transform.named_sequence @__transform_main(%root: !transform.any_op {{transform.readonly}}) {{
+      transform.debug.emit_remark_at %root, "take note" : !transform.any_op
+      transform.yield
+    }} }}"""
+    for _ in range(2):
+        passes.clear()
+        nv.compile(source)
+    assert not passes
+    assert ["remark: take note" in each for each in caplog.messages] == [True, True]
+
+
+def test_threads_and_processes_share_the_folder(monkeypatch):
+    def build(number):
+        program = nv.compile(KERNEL.replace("12345", str(number)))
+        return program.ptx, program.cubin
+
+    numbers = [70001, 70002, 70003] * 3
+    code = f"import mlir_nvgpu as nv\nfor n in {numbers}:\n"
+    code += f" print(nv.compile({KERNEL!r}.replace('12345', str(n))).cubin.hex())"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as other:
+        with ThreadPoolExecutor(4) as pool:
+            built = list(pool.map(build, numbers))
+        assert other.stdout.read().decode().split() == [cubin.hex() for _, cubin in built]
+    monkeypatch.setenv("MLIR_NVGPU_CACHE_DIR", "")
+    assert built == [*map(build, numbers[:3])] * 3
 
 
 def test_empty_setting_turns_the_cache_off(tmp_path, monkeypatch):

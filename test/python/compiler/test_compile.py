@@ -1,10 +1,15 @@
 """Sources, diagnostics, transform sequences and what ptxas reports."""
 
+import os
 import pickle
+from xml.etree import ElementTree
 
 import mlir_nvgpu as nv
+import numpy as np
 import pytest
+from cuda import pathfinder
 from mlir_nvgpu import ir
+from mlir_nvgpu.compiler import ptxas, toolkit
 from mlir_nvgpu.compiler.ptxas import Assembly, assemble
 
 KERNEL = """\
@@ -58,21 +63,108 @@ def error_text(source, **options):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("latin-1", "\n")]
+    ("encoding", "newline"),
+    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("latin-1", "\n"), ("utf-8", "\r")],
 )
-def test_file_in_any_usual_encoding(tmp_path, encoding, newline):
-    path = tmp_path / "fill.mlir"
-    path.write_text(KERNEL, encoding=encoding, newline=newline)
-    ptx = nv.compile(path).ptx
-    assert ptx == nv.compile(str(path)).ptx
-    assert ".target sm_90a" in ptx
-    assert "fill.mlir" in ptx
+def test_file_as_people_save_it(tmp_path, encoding, newline):
+    expected = nv.compile(KERNEL).ptx
+    path = tmp_path / "my fill (é 程).MLIR"
+    path.write_text(KERNEL.rstrip(), encoding=encoding, newline=newline)
+    escaped = "".join(chr(byte) if byte < 128 else f"\\{byte:o}" for byte in bytes(path))
+    for source in (path, str(path)):
+        assert nv.compile(source).ptx == expected.replace("<source>", escaped)
+    path.write_text(KERNEL.replace("xori", "addf"), encoding=encoding, newline=newline)
+    assert error_text(path).startswith(f"{path}:13:14: error:")
+
+    path.write_text(f"// café\n{expected.replace('<source>', 'é')}", encoding, newline=newline)
+    for source in (path, str(path), path.read_bytes()):
+        module = nv.load_ptx(source, "emulator")
+        assert list(module) == ["fill_kernel"]
+    assert assemble(module.ptx, module.arch).resources().keys() == {"fill_kernel"}
 
 
-def test_bytecode_file(tmp_path):
-    with ir.Context(), open(tmp_path / "fill.mlirbc", "wb") as file:
+def test_bytecode_in_a_file_and_in_memory(tmp_path):
+    path = tmp_path / "fill"
+    with ir.Context(), path.open("wb") as file:
         ir.Module.parse(KERNEL).operation.write_bytecode(file)
-    assert list(nv.compile(tmp_path / "fill.mlirbc")) == ["fill"]
+    for source in (path, str(path), path.read_bytes()):
+        values = np.arange(32, dtype=np.float32)
+        nv.compile(source, device="emulator")["fill"](values)
+        assert (values == np.arange(32) ^ 1).all()
+
+
+def test_names_that_are_not_utf8(tmp_path):
+    path = tmp_path / os.fsdecode(b"\xe9.mlir")
+    path.write_text(KERNEL.replace("%c1 : index", r'%c1 : index loc("\E9":1:1)'))
+    assert nv.compile(path).cubin
+    assert error_text(r'func.return loc("50%41\\ \E9":1:1)').startswith("50%41\\ \ufffd:1:1: error")
+    assert "not UTF-8" in error_text(KERNEL.replace("@fill", r'@"\E9"'))
+    assert "nor text in UTF-8" in error_text(KERNEL.encode("utf-16"))
+
+
+@pytest.mark.parametrize("arch", ["SM_90A", "90a"])
+def test_spellings_of_a_target(arch):
+    program = nv.compile(KERNEL, arch)
+    assert (program.arch, program.ptx) == ("sm_90a", nv.compile(KERNEL, "sm_90a").ptx)
+    assert nv.schedules.Target(arch) == nv.schedules.Target("sm_90a")
+    assert nv.schedules.Target("sm_90a").supports(arch)
+
+
+def test_nesting_up_to_the_limit_compiles_and_more_is_refused():
+    def nested(depth):
+        body = "scf.if %c { // {{{\n" * depth + 'cf.assert %c, "(((" ' + "}" * depth
+        sets = "affine_set<(d0) : (d0 <= 5, d0 >= 0)>, " * 300
+        return f"func.func @f(%c: i1) attributes {{a = [{sets} 0]}} {{\n{body}\nreturn }}"
+
+    nv.compile(nested(255), device="emulator")["f"](True)
+    assert error_text(nested(100_000)).startswith("<source>:257:11: error: brackets nest 257 deep")
+
+
+def test_long_chains_of_calls_and_locations():
+    calls = "call @f{0}(%a) : (memref<1xi8>) -> ()\n" * 2
+    text = "func.func @f0(%a: memref<1xi8>) { return }\n"
+    for n in range(40):
+        text += f"func.func @f{n + 1}(%a: memref<1xi8>) {{ {calls.format(n)} return }}\n"
+    assert not nv.compile(text)["f40"].signature.used_on_host
+    text = '#l0 = loc("a":1:1)\n'
+    text += "".join(f"#l{n + 1} = loc(callsite(#l{n} at #l0))\n" for n in range(1500))
+    assert error_text(text + "func.return loc(#l1500)").startswith("a:1:1: error")
+
+
+def test_the_caret_allows_for_wide_characters_and_long_lines():
+    _, line, caret = error_text('module attributes {a.b = "程é", a.c = %x} {}').splitlines()
+    assert len(caret) - 1 == line.index(" %x") + 1
+    _, line, caret = error_text(f"module attributes {{a.b = [{'1, ' * 9999}%x]}} {{}}").splitlines()
+    assert len(caret) - 1 == line.index(" %x") < 200
+
+
+def test_a_missing_tool_is_named_with_its_wheel(monkeypatch):
+    monkeypatch.setattr(toolkit, "find_spec", lambda name: None)
+    monkeypatch.setattr("cuda.pathfinder.find_nvidia_binary_utility", lambda name: None)
+    monkeypatch.setattr(ptxas, "find_tool", toolkit.find_tool.__wrapped__)
+    with pytest.raises(nv.CompileError, match=r"ptxas was not found.*pip install nvidia-cuda-nvcc"):
+        assemble("", "sm_90a")
+
+
+def test_the_wheels_tools_are_those_that_pathfinder_finds():
+    assert toolkit.find_tool("ptxas") == pathfinder.find_nvidia_binary_utility("ptxas")
+    assert toolkit.find_libdevice() == pathfinder.find_bitcode_lib("device")
+
+
+def test_tensors_without_a_schedule():
+    text = error_text("func.func @f(%a: tensor<4xf32>) -> tensor<4xf32> {\nreturn %a : tensor<4xf32> }")
+    assert "pass a schedule that bufferizes them" in text
+
+
+def test_names_stay_text_in_ptx_and_svg(tmp_path):
+    name, path = "--help; $(x) <b>&", tmp_path / "-o <i>&.mlir"
+    path.write_text(KERNEL.replace("@fill", f'@"{name}"'))
+    program = nv.compile(path, profile=True)
+    program[name](np.zeros(32, np.float32))
+    [kernel] = program.resources
+    assert kernel.isidentifier()
+    texts = ElementTree.fromstring(program.profiles[0].svg()).itertext()
+    assert any("= memref.load %out[%x] : memref<32xf32>" in text for text in texts)
 
 
 def test_module_is_left_as_it_was():

@@ -254,7 +254,10 @@ def test_the_command_writes_both():
     assert (metadata["version"], metadata["arch"]) == (1, "sm_90a")
     [launch] = metadata["functions"][0]["steps"]
     assert (launch["kernel"], launch["grid"]) == (metadata["kernels"][0]["name"], [1, 1, 1])
-    assert "CUresult lib_run_idle(" in emit("header", "--prefix", "lib").stdout
+    assert (
+        "// idle() -> ()\nstatic inline CUresult lib_run_idle("
+        in emit("header", "--prefix", "lib").stdout
+    )
 
 
 def test_the_example_in_the_docs_builds(tmp_path):

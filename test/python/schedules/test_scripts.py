@@ -133,6 +133,17 @@ def test_a_failing_step_names_its_line_the_op_and_the_reason():
     assert re.match(r"<source>:3:\d+: error: .*64x64x24.*\nlinalg\.matmul", message)
 
 
+def test_a_ring_too_large_for_shared_memory_names_its_step():
+    def script(payload):
+        [product] = payload.match_contractions()
+        product.tile_result(64, 64).tile_reduction(64).map_to_blocks(4)
+        product.copy_with_tma().pipeline_ring(16).use_wgmma()  # fails
+
+    message, pointed_at = failure(script)
+    assert "of static shared memory" in message
+    assert pointed_at.startswith("pipeline_ring")
+
+
 def test_a_bad_option_names_its_line():
     def script(payload):
         [product] = payload.match_contractions()
@@ -161,7 +172,7 @@ def test_a_step_that_the_target_lacks_is_refused():
     ("script", "words"),
     [
         ("script.py", "a schedule is a function"),
-        (nv.schedules.matmul, "takes 0 positional arguments"),
+        (nv.schedules.matmul, "gives the schedule: pass"),
         (lambda payload: payload.match_contractions()[0].tile_result(1.5, 8), "m is 1.5"),
     ],
 )

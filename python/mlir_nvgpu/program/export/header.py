@@ -156,6 +156,8 @@ class _Function:
             "const char **error",
         ]
         count = len(self._buffers)
+        types = (", ".join(each["type"] for each in values) for values in (parameters, results))
+        yield "// " + _string("{}({}) -> ({})".format(self._function["name"], *types))[1:-1]
         yield f"static inline CUresult {name}(\n    {', '.join(declared)}) {{"
         yield f"  CUresult status = CUDA_SUCCESS;\n  CUdeviceptr buffers[{count + 1}] = {{0}};"
         yield "  const char *problem = NULL;\n  (void)self;\n  do {"

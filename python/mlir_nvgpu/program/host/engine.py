@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _nvgpu
-from mlir_nvgpu.compiler.operations import children, run_passes
+from mlir_nvgpu.compiler.operations import children, descendants, run_passes
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
@@ -27,6 +27,7 @@ _PREFIX = "host."
 class HostCode:
     def __init__(self, compilation: Compilation) -> None:
         with compilation.outlined() as module:
+            _refuse_tensors(module)
             _prefix_definitions(module)
             run_passes(module, "nvgpu-lower-host")
             declared = _check_declarations(module)
@@ -71,6 +72,19 @@ def _read_result(result: ScalarType | MemRefType, field: NDArray[Any]) -> Any:
     return read_memref(rank, descriptor, dtype_of(result.element).itemsize)
 
 
+def _refuse_tensors(module: ir.Module) -> None:
+    """The lowering would too, but without the way out."""
+    for function in children(module.operation, "func.func"):
+        kind = function.attributes["function_type"].value
+        if any(isinstance(each, ir.RankedTensorType) for each in (*kind.inputs, *kind.results)):
+            message = (
+                f"@{symbol_name(function)} works on tensors, which the host cannot; pass a "
+                "schedule that bufferizes them, such as nv.schedules.matmul()"
+            )
+            function.location.emit_error(message)
+            raise CompileError(message)
+
+
 def _prefix_definitions(module: ir.Module) -> None:
     """Keeps the module's functions apart from those that LLVM calls, such as memcpy and exp."""
     for function in children(module.operation, "func.func"):
@@ -100,15 +114,12 @@ def _flatten(
 
 def _check_declarations(module: ir.Module) -> list[str]:
     """Reports the functions that are called but cannot be linked, and names those declared."""
-    called = set()
-
-    def note_reference(op: ir.Operation) -> ir.WalkResult:
-        for key in ("callee", "global_name"):
-            if key in op.attributes:
-                called.add(op.attributes[key].value)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(note_reference)
+    called = {
+        op.attributes[key].value
+        for op in descendants(module.operation)
+        for key in ("callee", "global_name")
+        if key in op.attributes
+    }
     process = ctypes.CDLL(None)
     declared = []
     for function in children(module.operation, "llvm.func"):

@@ -1,0 +1,50 @@
+"""What compiling does to the process that it runs in."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+GEMM = Path(__file__).parents[3] / "examples" / "hopper_gemm.mlir"
+COMPILE_IN_A_LOOP = """
+import gc, os, mlir_nvgpu as nv
+
+TEXT = '''func.func @f(%out: memref<i32>) {
+  %c1 = arith.constant 1 : index
+  %n = arith.constant NUMBER : i32
+  gpu.launch blocks(%a, %b, %c) in (%d = %c1, %e = %c1, %f = %c1)
+             threads(%g, %h, %i) in (%j = %c1, %k = %c1, %l = %c1) {
+    memref.store %n, %out[] : memref<i32>
+    gpu.terminator
+  }
+  vector.print %n : i32
+  return
+}'''
+os.environ["MLIR_NVGPU_CACHE_DIR"] = ""
+for numbers in range(20), range(20, 80):
+    for number in numbers:
+        nv.compile(TEXT.replace("NUMBER", str(number)), schedule=lambda payload: None)
+    gc.collect()
+    print(open("/proc/self/statm").read().split()[1], len(os.listdir("/proc/self/fd")))
+"""
+
+
+def output_of(code):
+    return subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_compiles_do_not_grow_the_process():
+    pages, files, later_pages, later_files = map(int, output_of(COMPILE_IN_A_LOOP).split())
+    # One context that stayed alive would take a hundred pages and more.
+    assert (later_pages - pages) / 60 < 10
+    assert later_files == files
+
+
+def test_lowering_to_ptx_imports_neither_numpy_nor_the_emulator():
+    code = f"""
+import os, sys
+from mlir_nvgpu.cli.compile import main
+os.environ["MLIR_NVGPU_CACHE_DIR"] = ""
+sys.argv[1:] = {str(GEMM)!r}, "-o", os.devnull
+main()
+print(*sys.modules)"""
+    assert not {"numpy", "cuda.pathfinder", "mlir_nvgpu.emulator"} & set(output_of(code).split())
