@@ -41,6 +41,9 @@ def main() -> None:
     inputs = [os.path.realpath(each) for each in (options.file, options.schedule) if each]
     if os.path.isfile(options.output) and os.path.realpath(options.output) in inputs:
         parser.error(f"-o would overwrite the input {options.output}")
+    if options.schedule is None and options.emit in _STAGES:
+        # MLIR's bindings would import it, at a third of the command's time, but do not need it.
+        sys.modules.setdefault("numpy", None)  # type: ignore[arg-type]
     with as_command(parser.prog):
         source, script = read_inputs(options.file, options.schedule)
         check_writable(options.output)

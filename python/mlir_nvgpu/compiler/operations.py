@@ -1,7 +1,7 @@
 """MLIR's bindings as the compiler uses them.
 
-`mlir_nvgpu.ir` and the ops' own classes import NumPy, which takes as long as lowering a GEMM. So
-`ir` is the extension module behind it, and these walks give plain operations.
+`mlir_nvgpu.ir` imports NumPy, which takes as long as lowering a GEMM, and which `nvgpu-compile`
+does without. So `ir` is the extension module behind it.
 """
 
 from urllib.parse import unquote

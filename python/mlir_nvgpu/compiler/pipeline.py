@@ -139,7 +139,7 @@ class Compilation:
 
     def _lower(self, emit: str) -> str:
         with self.outlined() as original:
-            module = self._outlined.source.parse()  # A clone would import NumPy.
+            module = original.operation.clone(ip=False)
             run_passes(module, f"nvgpu-lower-kernels{{arch={self.arch}}}")
             [kernels] = children(module.operation, "gpu.module")
             if emit == "nvvm":

@@ -5,6 +5,7 @@ import sysconfig
 from importlib import import_module
 from pathlib import Path
 
+import numpy  # noqa: F401  (nvgpu-compile would keep it out of this process)
 import pytest
 
 

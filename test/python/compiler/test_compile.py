@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from pathlib import Path
 from xml.etree import ElementTree
 
 import mlir_nvgpu as nv
@@ -152,8 +153,8 @@ def test_the_wheels_tools_are_those_that_pathfinder_finds():
 
 
 def test_tensors_without_a_schedule():
-    text = error_text("func.func @f(%a: tensor<4xf32>) -> tensor<4xf32> {\nreturn %a : tensor<4xf32> }")
-    assert "pass a schedule that bufferizes them" in text
+    layer = Path(__file__).parents[3] / "examples" / "bias_relu.mlir"
+    assert "a function on tensors needs a schedule" in error_text(layer)
 
 
 def test_names_stay_text_in_ptx_and_svg(tmp_path):

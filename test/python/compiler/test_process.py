@@ -47,4 +47,6 @@ os.environ["MLIR_NVGPU_CACHE_DIR"] = ""
 sys.argv[1:] = {str(GEMM)!r}, "-o", os.devnull
 main()
 print(*sys.modules)"""
-    assert not {"numpy", "cuda.pathfinder", "mlir_nvgpu.emulator"} & set(output_of(code).split())
+    assert not {"numpy.lib", "cuda.pathfinder", "mlir_nvgpu.emulator"} & set(
+        output_of(code).split()
+    )

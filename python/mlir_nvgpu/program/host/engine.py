@@ -27,9 +27,8 @@ _PREFIX = "host."
 class HostCode:
     def __init__(self, compilation: Compilation) -> None:
         with compilation.outlined() as module:
-            _refuse_tensors(module)
             _prefix_definitions(module)
-            run_passes(module, "nvgpu-lower-host")
+            _lower(module)
             declared = _check_declarations(module)
             self._engine = ExecutionEngine(module, opt_level=2, enable_object_dump=False)
         addresses = {
@@ -72,17 +71,16 @@ def _read_result(result: ScalarType | MemRefType, field: NDArray[Any]) -> Any:
     return read_memref(rank, descriptor, dtype_of(result.element).itemsize)
 
 
-def _refuse_tensors(module: ir.Module) -> None:
-    """The lowering would too, but without the way out."""
-    for function in children(module.operation, "func.func"):
-        kind = function.attributes["function_type"].value
-        if any(isinstance(each, ir.RankedTensorType) for each in (*kind.inputs, *kind.results)):
-            message = (
-                f"@{symbol_name(function)} works on tensors, which the host cannot; pass a "
-                "schedule that bufferizes them, such as nv.schedules.matmul()"
+def _lower(module: ir.Module) -> None:
+    types = [op.attributes["function_type"].value for op in children(module.operation, "func.func")]
+    try:
+        run_passes(module, "nvgpu-lower-host")
+    except ir.MLIRError:
+        if any(isinstance(each, ir.RankedTensorType) for f in types for each in f.inputs):
+            ir.Location.unknown().emit_error(
+                "a function on tensors needs a schedule, such as nv.schedules.matmul()"
             )
-            function.location.emit_error(message)
-            raise CompileError(message)
+        raise
 
 
 def _prefix_definitions(module: ir.Module) -> None:
