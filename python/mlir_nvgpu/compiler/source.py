@@ -8,15 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from mlir_nvgpu.compiler.nesting import MAX_NESTING, first_too_deep
 from mlir_nvgpu.compiler.operations import descendants, file_name, ir
 from mlir_nvgpu.errors import CompileError
 
-# MLIR's parser and passes recurse, and a stack overflow would take the user's process with it.
-MAX_NESTING = 256
-
 # What MLIR's parser calls a buffer that it was handed in memory.
 _PARSER_BUFFER = "-"
-_BRACKET = re.compile(rb""""(?:[^"\\\n]++|\\.)*+"|//.*|->|[][(){}<>]""")
 
 
 @dataclass(frozen=True)
@@ -59,22 +56,12 @@ class Source:
     def _check_text(self) -> None:
         if b"\0" in self.contents[:16]:
             self._refuse(0, "this is neither MLIR bytecode nor text in UTF-8")
-        opened: list[bytes] = []
-        for token in _BRACKET.finditer(self.contents):
-            if (text := token[0]) in b"([{<":
-                opened.append(text)
-                if len(opened) > MAX_NESTING:
-                    self._refuse(
-                        token.start(),
-                        f"brackets nest {len(opened)} deep here, but the limit is {MAX_NESTING}; "
-                        "move the inner part into a function",
-                    )
-            elif text in b")]}":
-                # A '<' that is still open was a comparison.
-                while opened and opened.pop() == b"<":
-                    pass
-            elif text == b">" and opened[-1:] == [b"<"]:
-                opened.pop()
+        if (offset := first_too_deep(self.contents)) is not None:
+            self._refuse(
+                offset,
+                f"brackets nest {MAX_NESTING + 1} deep here, but the limit is {MAX_NESTING}; "
+                "move the inner part into a function",
+            )
 
     def _refuse(self, offset: int, message: str) -> None:
         line = self.contents.count(b"\n", 0, offset) + 1
