@@ -26,7 +26,7 @@ class Location(NamedTuple):
 
 class Source:
     def __init__(self, ptx: str) -> None:
-        self.text = _STRING_OR_COMMENT.sub(_blank_comment, ptx)
+        self.text = _STRING_OR_COMMENT.sub(_blank_comment, ptx.removeprefix("\ufeff").rstrip("\0"))
         self.files: dict[int, str] = {}
 
     def ptx_location(self, position: int) -> Location:
