@@ -10,6 +10,7 @@ BENCHMARK_CLOCK=cpu counts CPU time in place of wall time, for a machine that is
 import argparse
 
 from compiling import against_mlir_opt, against_triton, interfaces, launches
+from compiling.timing import compile_package
 
 # Each part's rows, and its peer.
 PARTS = {
@@ -26,6 +27,7 @@ def main() -> None:
     chosen = parser.parse_args().parts or PARTS
     if unknown := set(chosen) - set(PARTS):
         parser.error(f"no part is called {unknown.pop()}")
+    compile_package()
     for part in chosen:
         rows, peer = PARTS[part]
         headings = [part, "Here", *((peer, "Ratio") if peer else ())]

@@ -8,14 +8,14 @@ its first kernel, or one that follows a small kernel, which leaves out each comp
 
 import argparse
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
+
+from compiling.timing import compile_package, processor_seconds
 
 ROOT = Path(__file__).resolve().parents[1]
 KERNELS = ("matmul", "softmax", "attention")
@@ -67,12 +67,6 @@ def tritons() -> Compilers:
     }
 
 
-def processor_seconds() -> float:
-    """Of this process and of ptxas. Unlike the time of day, other work hardly changes it."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
-
-
 def time_last(who: str, names: list[str]) -> float:
     compilers = ours() if who == "ours" else tritons()
     for name in names:
@@ -111,6 +105,7 @@ def main() -> None:
     if options.time:
         print(time_last(options.time[0], options.time[1:]))
         return
+    compile_package()
     print("Goals: 0.5 of Triton's time with empty caches, and 0.1 of it with a warm one")
     for title, before in (("first kernel", []), ("later kernel", ["small"])):
         for name in KERNELS:

@@ -1,7 +1,9 @@
 """Times commands and functions in new processes, with the sides of a comparison taking turns."""
 
+import compileall
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -17,12 +19,21 @@ EXAMPLES = BENCHMARKS.parent / "examples"
 COMMANDS = Path(sysconfig.get_path("scripts"))
 
 
+def compile_package() -> None:
+    """Gives an editable install the bytecode that pip gives a wheel, and that the peers have."""
+    for folder in (BENCHMARKS.parent / "python", BENCHMARKS, EXAMPLES):
+        compileall.compile_dir(folder, quiet=1)
+
+
 def now() -> float:
     """Wall time, or with BENCHMARK_CLOCK=cpu, which suits a busy machine, CPU time."""
-    if os.environ.get("BENCHMARK_CLOCK") != "cpu":
-        return time.perf_counter()
-    import resource
+    return (
+        processor_seconds() if os.environ.get("BENCHMARK_CLOCK") == "cpu" else time.perf_counter()
+    )
 
+
+def processor_seconds() -> float:
+    """Of this process and of ptxas. Unlike the time of day, other work hardly changes it."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
 
@@ -54,8 +65,6 @@ def run(command: Sequence[object], **variables: str) -> str:
             "MLIR_NVGPU_CACHE_DIR": folder,
             "TRITON_CACHE_DIR": folder,
             "TRITON_DEFAULT_FP_FUSION": "1",
-            # An installed package has its bytecode, so an editable one must get it too.
-            "PYTHONDONTWRITEBYTECODE": "",
             "PYTHONPATH": os.pathsep.join(map(str, (BENCHMARKS, EXAMPLES))),
         }
         return subprocess.check_output([*map(str, command)], env=environment | variables, text=True)

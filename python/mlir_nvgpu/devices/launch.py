@@ -3,12 +3,9 @@
 import ctypes
 import functools
 import math
-import operator
 import struct
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from mlir_nvgpu.emulator import Parameter
 from mlir_nvgpu.errors import KernelError
@@ -109,24 +106,6 @@ class ParameterBuffer:
 
     def write(self, parameters: bytes) -> None:
         self.bytes[: len(parameters)] = parameters
-
-
-def check_count(callee: object, parameters: Sized, arguments: Sized) -> None:
-    if len(arguments) != len(parameters):
-        noun = "argument" if len(parameters) == 1 else "arguments"
-        raise TypeError(f"{callee} takes {len(parameters)} {noun}, not {len(arguments)}")
-
-
-def integers(name: str, given: Any) -> tuple[int, ...]:
-    """An integer or a sequence of them, as the option `name`."""
-    try:
-        return tuple(map(operator.index, given if np.ndim(given) else [given]))
-    except TypeError:
-        raise TypeError(f"{name} is {given!r}, but takes only integers") from None
-
-
-def named_error(argument: str, error: Exception) -> Exception:
-    return (ValueError if isinstance(error, ValueError) else TypeError)(f"{argument}: {error}")
 
 
 def parameter_from_bytes(data: bytes) -> int | bytes:

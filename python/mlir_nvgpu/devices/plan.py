@@ -1,9 +1,8 @@
 """A launch as data: the straight-line steps from a host function's arguments to its launches.
 
 Values are numbered: first the arguments, then the constants, then one result for each step.
-Only the address of a new buffer does not follow from the arguments, so a plan is evaluated in
-stages, each a pure function, from one allocation to the next. Each stage is compiled to Python,
-with two lines for each step; no text of the user's goes into that source.
+A plan is compiled to one Python function, with two lines for each step; no text of the user's goes
+into that source.
 """
 
 import math
@@ -11,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -61,14 +60,15 @@ class Buffer(NamedTuple):
         return MemRef(address, 0, self.sizes, row_major_strides(self.sizes), self.dtype.itemsize)
 
 
-@dataclass(frozen=True, eq=False)
-class Stage:
-    """Work to queue. Then the plan goes on once it has `buffer`, or else ends with `results`."""
+class Runner(Protocol):
+    """What carries out a plan's work."""
 
-    values: list[Any]
-    work: list[Launch | Free]
-    buffer: Buffer | None
-    results: list[Any]
+    def launch(self, launch: Launch) -> None: ...
+
+    def allocate(self, buffer: Buffer) -> Any:
+        """The buffer's address."""
+
+    def free(self, address: Any) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -78,14 +78,30 @@ class LaunchPlan:
     results: tuple[int, ...]
     argument_count: int
 
-    def start(self, arguments: Sequence[Any]) -> Stage:
-        """The first stage. A failed check raises before any work of its stage is queued."""
-        return self._evaluate([*arguments, *self.constants])
+    def run(self, arguments: Sequence[Any], runner: Runner) -> list[Any]:
+        """The results. Work waits for the next allocation, so that most checks come before any."""
+        work: list[Launch | Free] = []
 
-    def resume(self, stage: Stage, address: int) -> Stage:
-        """The stage that follows `stage`, if its buffer lies at `address`."""
-        assert stage.buffer is not None
-        return self._evaluate([*stage.values, stage.buffer.at(address)])
+        def flush() -> None:
+            for each in work:
+                if isinstance(each, Launch):
+                    runner.launch(each)
+                else:
+                    runner.free(each.address)
+            work.clear()
+
+        def place(buffer: Buffer) -> MemRef:
+            flush()
+            return buffer.at(runner.allocate(buffer))
+
+        try:
+            results = self._function(work, place, *arguments, *self.constants)
+        except ZeroDivisionError as error:
+            _, (_, line), *_ = traceback.walk_tb(error.__traceback__)
+            where = self.steps[line // 2 - 1].where
+            raise ZeroDivisionError(f"{where}the host function divides by zero") from None
+        flush()
+        return results
 
     @cached_property
     def host_operands(self) -> frozenset[int]:
@@ -96,45 +112,26 @@ class LaunchPlan:
                 used.update(step.operands[:10] if step.operation == "launch" else step.operands)
         return frozenset(used)
 
-    def _evaluate(self, values: list[Any]) -> Stage:
-        known = len(values)
-        if known not in self._stages:
-            self._stages[known] = self._compile(known)
-        try:
-            return self._stages[known](*values)
-        except ZeroDivisionError as error:
-            *_, (_, line) = traceback.walk_tb(error.__traceback__)
-            step = self._steps_from(known)[line // 2 - 1]
-            raise ZeroDivisionError(f"{step.where}the host function divides by zero") from None
-
-    def _steps_from(self, known: int) -> tuple[Step, ...]:
-        return self.steps[known - self.argument_count - len(self.constants) :]
-
     @cached_property
-    def _stages(self) -> dict[int, Callable[..., Stage]]:
-        """By the number of values that each starts with."""
-        return {}
-
-    def _compile(self, known: int) -> Callable[..., Stage]:
+    def _function(self) -> Callable[..., list[Any]]:
         def names(numbers: Iterable[int]) -> str:
             return ", ".join(f"v{number}" for number in numbers)
 
-        scope: dict[str, Any] = {"Stage": Stage, "Buffer": Buffer}
-        lines = [f"def stage({names(range(known))}):"]
-        lines += [" work = []"]
-        for number, step in enumerate(self._steps_from(known), known):
+        known = self.argument_count + len(self.constants)
+        scope: dict[str, Any] = {"Buffer": Buffer}
+        lines = [f"def plan(work, place, {names(range(known))}):"]
+        for number, step in enumerate(self.steps, known):
             scope[f"f{number}"] = operation = _operation(step)
             if isinstance(operation, str):
                 value = operation.format(*(f"v{operand}" for operand in step.operands))
             else:
                 value = f"f{number}({names(step.operands)})"
-            sequel = _SEQUELS.get(step.operation, "")
-            earlier = names(range(number)) if step.operation == "allocate" else ""
-            lines += [f" v{number} = {value}", " " + sequel.format(f"v{number}", earlier)]
-        lines += [f" return Stage([], work, None, [{names(self.results)}])"]
+            sequel = _SEQUELS.get(step.operation, "").format(f"v{number}")
+            lines += [f" v{number} = {value}", f" {sequel}"]
+        lines += [f" return [{names(self.results)}]"]
         exec(compile("\n".join(lines), "<launch plan>", "exec"), scope)
-        stage: Callable[..., Stage] = scope["stage"]
-        return stage
+        function: Callable[..., list[Any]] = scope["plan"]
+        return function
 
 
 def check_alignment(address: int, alignment: int, where: str) -> None:
@@ -266,9 +263,9 @@ def _bits(where: str, scalar: ScalarType) -> Callable[[Any], Any]:
     return lambda value: value if type(value) is Scalar else scalar.to_bits(value)
 
 
-# What follows a step, given its value and all earlier ones.
+# What follows a step, given its value.
 _SEQUELS = {
-    "allocate": "if type({0}) is Buffer: return Stage([{1}], work, {0}, [])",
+    "allocate": "if type({0}) is Buffer: {0} = place({0})",
     "launch": "if {0}: work.append({0})",
     "free": "if {0}: work.append({0})",
 }

@@ -114,3 +114,8 @@ def pinned(number: Any) -> int:
     value = value_of(number)
     bool(number == value)
     return value
+
+
+def require_constant(value: object) -> None:
+    """Raises `TypeError` for a symbol, or for tuples that hold one."""
+    hash(value)

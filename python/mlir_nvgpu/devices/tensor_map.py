@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from mlir_nvgpu.devices.arguments import integers
 from mlir_nvgpu.devices.arrays import as_array, unfit_array
 from mlir_nvgpu.devices.dtypes import ELEMENTS
-from mlir_nvgpu.devices.launch import integers
 from mlir_nvgpu.errors import KernelError
 
 TENSOR_MAP_BYTES = 128

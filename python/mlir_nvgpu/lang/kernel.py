@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, overload
 
+from mlir_nvgpu.devices.arguments import named_error
 from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.launch import named_error
 from mlir_nvgpu.devices.overlap import are_same
 from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import gpu_of

@@ -12,9 +12,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mlir_nvgpu.devices.arguments import named_error
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Device
-from mlir_nvgpu.devices.launch import named_error
 from mlir_nvgpu.devices.results import allocator_for
 from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import gpu_of

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mlir_nvgpu.devices.arguments import check_count, named_error
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Queue
 from mlir_nvgpu.devices.dtypes import dtype_of
-from mlir_nvgpu.devices.launch import check_count, named_error
-from mlir_nvgpu.devices.plan import Launch, LaunchPlan
+from mlir_nvgpu.devices.plan import Buffer, Launch, LaunchPlan
 from mlir_nvgpu.devices.results import ResultArrays
 from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.staging import open_call
@@ -19,6 +19,25 @@ from mlir_nvgpu.program.replays import Replays
 
 if TYPE_CHECKING:
     from mlir_nvgpu.program.host.engine import HostCode
+
+
+class _Runner:
+    def __init__(self, kernels: Kernels, queue: Queue, outputs: ResultArrays) -> None:
+        self._kernels, self._queue, self._outputs = kernels, queue, outputs
+        self.buffers: list[int] = []
+
+    def launch(self, launch: Launch) -> None:
+        self._kernels.launch(self._queue, launch)
+
+    def allocate(self, buffer: Buffer) -> int:
+        if buffer.is_result:
+            self.buffers.append(self._outputs.allocate(buffer))
+        else:
+            self.buffers.append(self._queue.allocate(buffer.bytes))
+        return self.buffers[-1]
+
+    def free(self, address: int) -> None:
+        self._queue.free(address)
 
 
 class Function:
@@ -65,9 +84,10 @@ class Function:
                     values[position] = MemRef(base + address - array.address, *layout)
             outputs = ResultArrays(queue, arguments, arrays, values)
             if isinstance(body, LaunchPlan):
-                results, buffers = self._follow(body, values, queue, outputs)
+                runner = _Runner(kernels, queue, outputs)
+                results = body.run(values, runner)
                 if queue.stream and all(each.on_gpu for each in arrays.values()):
-                    call = values, arrays, buffers, outputs, queue.stream
+                    call = values, arrays, runner.buffers, outputs, queue.stream
                     trail = Trail(self.signature, body, kernels, *call)
             else:
                 from mlir_nvgpu.program.host.runtime import HostCall
@@ -83,24 +103,6 @@ class Function:
 
     def __repr__(self) -> str:
         return f"<host function {self.signature}>"
-
-    def _follow(
-        self, plan: LaunchPlan, values: list[Any], queue: Queue, outputs: ResultArrays
-    ) -> tuple[list[Any], list[int]]:
-        """The plan's results, and where its buffers lay."""
-        stage = plan.start(values)
-        buffers: list[int] = []
-        while True:
-            for work in stage.work:
-                if isinstance(work, Launch):
-                    self._kernels.launch(queue, work)
-                else:
-                    queue.free(work.address)
-            if (buffer := stage.buffer) is None:
-                return stage.results, buffers
-            address = outputs.allocate(buffer) if buffer.is_result else queue.allocate(buffer.bytes)
-            buffers.append(address)
-            stage = plan.resume(stage, address)
 
     def _convert(
         self, arguments: Sequence[object], described: Mapping[int, Array]

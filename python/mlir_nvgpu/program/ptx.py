@@ -7,16 +7,10 @@ import numpy as np
 
 from mlir_nvgpu.compiler.ptxas import assemble
 from mlir_nvgpu.compiler.source import as_text, read_file_or_text
+from mlir_nvgpu.devices.arguments import check_count, integers, named_error
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Argument, Device, Kernel
-from mlir_nvgpu.devices.launch import (
-    Dim3,
-    LaunchConfig,
-    check_count,
-    integers,
-    named_error,
-    parameter_from_bytes,
-)
+from mlir_nvgpu.devices.launch import Dim3, LaunchConfig, parameter_from_bytes
 from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, TensorMap

@@ -1,6 +1,5 @@
 """Makes a replay from a call that has just been made, by running its plan again on symbols."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from mlir_nvgpu.devices.fingerprints import names_its_gpu
 from mlir_nvgpu.devices.plan import Buffer, Launch, LaunchPlan
 from mlir_nvgpu.devices.results import Allocator, ResultArrays
 from mlir_nvgpu.devices.scripts import Action, Give, Locate, Replay, Scalar, Script, Start, Take
-from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS, Symbol
+from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS, Symbol, require_constant
 from mlir_nvgpu.devices.tensor_map import TensorMapSpec
 from mlir_nvgpu.devices.types import MemRef, MemRefType, ScalarType
 from mlir_nvgpu.program.interface import Signature
@@ -20,6 +19,7 @@ from mlir_nvgpu.program.kernels import Kernels
 # allocator whose array the caller returns, or None, as for any that are left out, for a constant.
 Origin = int | Allocator | None
 
+_TEMPORARY = "buffer"
 _NUMBER_CODES = {"f32": "f", "f64": "d", "index": "q"} | {
     f"{sign}i{8 * size}": code.upper() if sign == "u" else code
     for sign in ("", "s", "u")
@@ -54,13 +54,16 @@ class Trail(NamedTuple):
 
 
 class Recording:
-    """Addresses are called a0, a1, ... after the caller's arguments, r0, ... if they are of
-    results, and buffer0, ... if they are of temporaries.
+    """The plan's runner. A `TypeError` anywhere in it means that the call has no replay.
+
+    Addresses are called a0, a1, ... after the caller's arguments, r0, ... if they are of results,
+    and buffer0, ... if they are of temporaries.
     """
 
     def __init__(self, trail: Trail, origins: Sequence[Origin], arguments: Sequence[Any]) -> None:
         self._trail, self._origins, self._arguments = trail, origins, arguments
         self._script = Script()
+        self._buffers = iter(trail.buffers)
         self._guards: list[str] = []
         self._addresses: list[str] = []
         self._actions: list[Action] = []
@@ -75,18 +78,46 @@ class Recording:
         try:
             values = [self._argument(*each) for each in enumerate(trail.values)]
             trail.signature.contract.check(self._traced, trail.signature.name_of)
-            results = self._follow(values)
+            results = trail.plan.run(values, self)
             returned = self._returned or [*map(self._result, trail.signature.results, results)]
         except TypeError:
             return None
         # A temporary is taken only when it is needed, which is too late to give up.
-        if any("buffer" in guard for guard in self._guards):
+        if any(_TEMPORARY in guard for guard in self._guards):
             return None
         if self._guards:
             script.add(f"if not ({' and '.join(dict.fromkeys(self._guards))}): return MISSED")
         trail.kernels.device.write_replay(script, trail.stream, self._actions)
         script.add(f"return {', '.join(returned)}")
         return script.compile("arguments", *self._addresses)
+
+    def launch(self, launch: Launch) -> None:
+        require_constant(launch.config)
+        self._trail.kernels.check_alignments(launch)
+        for argument in launch.arguments:
+            if isinstance(argument, TensorMapSpec):
+                require_constant(argument.for_driver()._replace(address=0))
+        kernel = self._trail.kernels.loaded[launch.kernel]
+        self._actions.append(Start(kernel.handle, kernel.layout, launch.config, launch.arguments))
+
+    def allocate(self, buffer: Buffer) -> Any:
+        require_constant(buffer)
+        address = next(self._buffers)
+        symbol: Any
+        if buffer.is_result:
+            allocator = self._trail.outputs.allocator(buffer.sizes, buffer.dtype)
+            symbol, name = self._new_array(allocator, address)
+            self._arrays[_identity(buffer.at(symbol), buffer.dtype)] = name
+        else:
+            name = f"{_TEMPORARY}{len(self._actions)}"
+            symbol = Symbol(name, address, self._guards, is_allocated=True)
+            self._actions.append(Take(symbol, buffer.bytes))
+        return symbol
+
+    def free(self, address: Any) -> None:
+        if not str(address).startswith(_TEMPORARY):
+            raise TypeError("it is not a temporary as it was taken")
+        self._actions.append(Give(address))
 
     def _argument(self, position: int, value: Any) -> Any:
         origin = self._origins[position] if position < len(self._origins) else None
@@ -119,48 +150,9 @@ class Recording:
         self._guards.append(f"{name} & {ALIGNMENT_CLASS - 1} == {address % ALIGNMENT_CLASS}")
         return Symbol(name, address, self._guards), f"array_{name}"
 
-    def _follow(self, values: list[Any]) -> list[Any]:
-        plan, addresses = self._trail.plan, iter(self._trail.buffers)
-        stage = plan.start(values)
-        while True:
-            for work in stage.work:
-                if isinstance(work, Launch):
-                    self._launch(work)
-                else:
-                    self._give(work.address)
-            if stage.buffer is None:
-                return stage.results
-            address: Any = self._take(stage.buffer, next(addresses))
-            stage = plan.resume(stage, address)
-
-    def _take(self, buffer: Buffer, address: int) -> Symbol:
-        if buffer.is_result:
-            allocator = self._trail.outputs.allocator(buffer.sizes, buffer.dtype)
-            symbol: Any
-            symbol, name = self._new_array(allocator, address)
-            self._arrays[_identity(buffer.at(symbol), buffer.dtype)] = name
-            return symbol  # type: ignore[no-any-return]
-        symbol = Symbol(f"buffer{len(self._actions)}", address, self._guards, is_allocated=True)
-        self._actions.append(Take(symbol, operator.index(buffer.bytes)))
-        return symbol  # type: ignore[no-any-return]
-
-    def _give(self, address: Any) -> None:
-        if not str(address).startswith("buffer"):
-            raise TypeError("it is not a temporary as it was taken")
-        self._actions.append(Give(address))
-
-    def _launch(self, launch: Launch) -> None:
-        hash(launch.config)  # which no symbol allows
-        self._trail.kernels.check_alignments(launch)
-        for argument in launch.arguments:
-            if isinstance(argument, TensorMapSpec):
-                hash(argument.for_driver()._replace(address=0))
-        kernel = self._trail.kernels.loaded[launch.kernel]
-        self._actions.append(Start(kernel.handle, kernel.layout, launch.config, launch.arguments))
-
     def _result(self, kind: ScalarType | MemRefType, value: Any) -> str:
         if isinstance(kind, ScalarType):
-            hash(value)
+            require_constant(value)
             return self._script.name(kind.to_python(value))
         identity = _identity(value, dtype_of(kind.element))
         if identity not in self._arrays:
