@@ -178,7 +178,7 @@ A, B = random(8, 16), random(16, 8)
         (random(2, 8, 16), random(3, 16, 8), {}, ValueError, "do not broadcast"),
         (A, B.astype(bfloat16), {}, TypeError, "a is float16 and b is bfloat16"),
         (A, 2.0, {}, TypeError, "must be arrays"),
-        (A, B, {"bias": [1.0]}, TypeError, "bias: expected a NumPy array"),
+        (A, B, {"bias": [1.0]}, TypeError, "argument bias of matmul: expected a NumPy array"),
         (A, B, {"bias": random(7)}, ValueError, r"bias has the shape \(7,\)"),
         (A, B, {"bias": np.zeros(8, "c8")}, TypeError, "no complex64"),
         (A, B, {"scale_a": random(8)}, ValueError, r"shape \(M, 1\)"),
