@@ -1,16 +1,15 @@
 """PTX to cubin and SASS, and what ptxas says about each kernel."""
 
 import re
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from mlir_nvgpu.compiler import cache
-from mlir_nvgpu.compiler.toolkit import find_tool, run_tool
+from mlir_nvgpu.compiler.toolkit import OUTPUT_FILE, find_tool, run_tool
 from mlir_nvgpu.errors import CompileError
 
 # ptxas 13 has no back end for Volta, but assembles its PTX for Turing.
 _ASSEMBLED_FOR = {"sm_70": "sm_75"}
+_UNREADABLE = re.compile(rb'\\["\\]|[\x80-\xff]')
 
 
 @dataclass(frozen=True)
@@ -68,12 +67,10 @@ class Assembly:
         }
 
     def sass(self) -> str:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "kernel.cubin").write_bytes(self.cubin)
-            run = run_tool("nvdisasm", "--print-code", "kernel.cubin", folder=Path(folder))
-        if run.returncode:
-            raise CompileError(f"nvdisasm failed with status {run.returncode}:\n{run.stderr}")
-        return run.stdout
+        run = run_tool("nvdisasm", "input.cubin", self.cubin, "--print-code")
+        if run.status:
+            raise CompileError(f"nvdisasm failed with status {run.status}:\n{run.log}")
+        return run.output.decode(errors="replace")
 
 
 def _first_count(report: str, unit: str) -> int:
@@ -85,14 +82,12 @@ def assemble(ptx: str, arch: str) -> Assembly:
     flags = ("--verbose", "--generate-line-info", f"--gpu-name={_ASSEMBLED_FOR.get(arch, arch)}")
 
     def run_ptxas() -> tuple[bytes, str]:
-        # ptxas takes only ASCII, also in the name of a file.
-        text = re.sub(rb"[\x80-\xff]", lambda byte: b"\\%o" % ord(byte[0]), ptx.encode())
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "kernel.ptx").write_bytes(text)
-            run = run_tool("ptxas", *flags, "kernel.ptx", "-o", "kernel.cubin", folder=Path(folder))
-            if run.returncode:
-                raise CompileError(_explain_failure(ptx, arch, run.stderr, run.returncode))
-            return Path(folder, "kernel.cubin").read_bytes(), run.stderr
+        # In the name of a file, ptxas takes only ASCII and octal escapes.
+        text = _UNREADABLE.sub(lambda match: b"\\%03o" % match[0][-1], ptx.encode())
+        run = run_tool("ptxas", "kernel.ptx", text, *flags, "-o", OUTPUT_FILE)
+        if run.status:
+            raise CompileError(_explain_failure(ptx, arch, run.log, run.status))
+        return run.output, run.log
 
     return Assembly(*cache.cached((cache.identity(find_tool("ptxas")), *flags, ptx), run_ptxas))
 

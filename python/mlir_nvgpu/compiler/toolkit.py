@@ -1,12 +1,13 @@
 """Finds and runs NVIDIA's tools, from their wheels or from an installed toolkit."""
 
 import functools
-import subprocess
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from mlir_nvgpu.errors import CompileError
 
+OUTPUT_FILE = "kernel.cubin"
 _WHEELS = {"ptxas": "nvidia-cuda-nvcc", "nvdisasm": "nvidia-cuda-nvdisasm"}
 
 
@@ -43,12 +44,25 @@ def find_libdevice() -> str:
         ) from None
 
 
-def run_tool(name: str, *arguments: str, folder: Path) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [find_tool(name), *arguments],
-        cwd=folder,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
+class Run(NamedTuple):
+    status: int
+    output: bytes
+    log: str
+
+
+def run_tool(name: str, file_name: str, contents: bytes, *flags: str) -> Run:
+    """Runs in a folder of its own, so that no name of the user's reaches the command line.
+
+    The output is the file `OUTPUT_FILE` if `flags` name it, and else what the tool prints.
+    """
+    # Imported here because PTX, and a cubin from the cache, need neither.
+    import subprocess
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, file_name).write_bytes(contents)
+        command = [find_tool(name), *flags, file_name]
+        run = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+        file = Path(folder, OUTPUT_FILE)
+        output = file.read_bytes() if file.exists() else run.stdout
+    return Run(run.returncode, output, run.stderr.decode(errors="replace"))

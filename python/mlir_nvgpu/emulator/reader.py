@@ -57,6 +57,7 @@ _STATEMENT = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+_CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _MAX_NESTING = 256
 _SPACE = re.compile(r"\s*")
 _FUNCTION_DIRECTIVES = {
@@ -249,8 +250,10 @@ def _read_directives(text: str) -> dict[str, tuple[int, ...]]:
 
 
 def _unescape(string: str) -> str:
-    """LLVM writes the bytes of a path outside ASCII as octal escapes."""
-    escapes = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))")
+    """The escapes are C's. LLVM writes the bytes of a path outside ASCII in octal."""
+
+    def meaning(escape: re.Match[bytes]) -> bytes:
+        return _CONTROLS.get(escape[2], escape[2]) or bytes([int(escape[1], 8)])
+
     encoded = string.encode(errors="replace")
-    decoded = escapes.sub(lambda match: match[2] or bytes([int(match[1], 8)]), encoded)
-    return decoded.decode(errors="replace")
+    return re.sub(rb"\\(?:([0-3][0-7]{2})|(.))", meaning, encoded).decode(errors="replace")

@@ -158,7 +158,7 @@ def test_tensors_without_a_schedule():
 
 
 def test_names_stay_text_in_ptx_and_svg(tmp_path):
-    name, path = "--help; $(x) <b>&", tmp_path / "-o <i>&.mlir"
+    name, path = "--help; $(x) <b>&", tmp_path / '-o <i>& "q" \\\n\t.mlir'
     path.write_text(KERNEL.replace("@fill", f'@"{name}"'))
     program = nv.compile(path, profile=True)
     program[name](np.zeros(32, np.float32))
