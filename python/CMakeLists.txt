@@ -41,9 +41,13 @@ foreach(module _mlirGPUPasses _mlirLinalgPasses)
     DESTINATION ${NVGPU_LIBS_INSTALL_DIR} COMPONENT wheel)
 endforeach()
 
-set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs)
+set(stubs ${CMAKE_BINARY_DIR}/stubs)
 add_custom_target(NVGPUStubs ALL
-  ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/write_stubs.py
-    ${NVGPU_PACKAGE_DIR}/_mlir_libs ${stubs} VERBATIM)
+  COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/write_native_stubs.py
+    ${stubs}/_mlir_libs ${NVGPU_PACKAGE_DIR}/_mlir_libs
+  COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/write_dialect_stubs.py
+    ${stubs}/dialects ${NVGPU_PACKAGE_DIR}/dialects
+    ${CMAKE_CURRENT_SOURCE_DIR}/mlir_nvgpu/dialects ${CMAKE_CURRENT_BINARY_DIR}
+  VERBATIM)
 add_dependencies(NVGPUStubs wheel)
-install(DIRECTORY ${stubs}/ DESTINATION ${NVGPU_LIBS_INSTALL_DIR} COMPONENT wheel)
+install(DIRECTORY ${stubs}/ DESTINATION mlir_nvgpu COMPONENT wheel)

@@ -9,7 +9,7 @@ from typing import assert_type
 
 import mlir_nvgpu as nv
 from mlir_nvgpu import ir
-from mlir_nvgpu.dialects import nvgpu
+from mlir_nvgpu.dialects import arith, nvgpu
 from mlir_nvgpu.passmanager import PassManager
 
 program = nv.compile(Path("gemm.mlir"), arch="sm_90a", schedule=nv.schedules.matmul())
@@ -28,6 +28,9 @@ try:
         group = nvgpu.MBarrierGroupType.get(ir.Attribute.parse("3"), 4)
         assert_type(group.num_barriers, int)
         assert_type(nvgpu.ElectOp().operation, ir.Operation)
+        one = arith.constant(ir.IndexType.get(), 1)  # redefines a generated builder
+        nvgpu.warpgroup_generate_descriptor(one.type, one, one)
+        nvgpu.warpgroup_generate_descriptor(one.type)  # type: ignore[call-arg]
 except ir.MLIRError as error:
     assert_type(error.message, str)
 """

@@ -1,4 +1,4 @@
-"""Writes type stubs for the extension modules just built: `write_stubs.py LIBS STUBS`."""
+"""Writes type stubs for the extension modules just built: `write_native_stubs.py STUBS LIBS`."""
 
 import importlib
 import re
@@ -12,7 +12,7 @@ from nanobind.stubgen import StubGen
 _LIBS = "mlir_nvgpu._mlir_libs"
 _IR = f"{_LIBS}._mlir.ir"
 # Upstream writes some signatures by hand, and they name these without importing them.
-_IMPORTS = f"\nfrom {_IR} import Attribute, Context, Location, Type, TypeID\n"
+_IMPORTS = f"\nimport {_IR}\nfrom {_IR} import Attribute, Context, Location, Type, TypeID\n"
 # `_mlir_libs/__init__.py` adds the error to `ir` when it is imported.
 _REST_OF_IR = """
 from typing import Generic
@@ -32,7 +32,7 @@ def write_stub(name: str, file: Path) -> None:
     file.write_text(text + (_REST_OF_IR if module.__name__ == _IR else _IMPORTS), "utf-8")
 
 
-def main(libs: Path, stubs: Path) -> None:
+def main(stubs: Path, libs: Path) -> None:
     # Ahead of the finder of an editable install, which would give the last build's modules.
     sys.meta_path.insert(0, PathFinder)
     # Empty packages, as the real `_mlir_libs` hides the native `Context` behind a subclass.
