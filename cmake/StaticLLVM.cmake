@@ -5,8 +5,7 @@ llvm_map_components_to_libnames(llvm_archives
   NVPTX nativecodegen ${LLVM_NATIVE_ARCH}AsmParser Passes Linker IRReader BitWriter OrcJIT
   FrontendOpenMP Coroutines)
 add_library(StaticLLVM INTERFACE)
-target_link_libraries(StaticLLVM INTERFACE ${llvm_archives}
-  $<TARGET_NAME_IF_EXISTS:LLVMPerfJITEvents> $<TARGET_NAME_IF_EXISTS:LLVMIntelJITEvents>)
+target_link_libraries(StaticLLVM INTERFACE ${llvm_archives})
 
 foreach(target IN LISTS MLIR_EXPORTED_TARGETS)
   if(TARGET ${target})

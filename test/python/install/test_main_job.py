@@ -29,7 +29,8 @@ def test_nvgpu_compile_finds_nvidias_tools(run, examples):
 
 def test_nvgpu_run_runs_host_code_and_a_kernel(run, tmp_path):
     (tmp_path / "sum.mlir").write_text(SUM_OF_THREAD_IDS)
-    assert run("nvgpu-run", "sum.mlir").split() == [str(sum(range(64)))]
+    assert run("nvgpu-run", "sum.mlir", JITDUMPDIR=".").split() == [str(sum(range(64)))]
+    assert [file.name for file in tmp_path.iterdir()] == ["sum.mlir"]  # and no dump for perf
 
 
 def test_nvgpu_opt_finds_its_library_and_ptxas(run, tmp_path):
