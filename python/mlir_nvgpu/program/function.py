@@ -92,7 +92,9 @@ class Function:
             else:
                 from mlir_nvgpu.program.host.runtime import HostCall
 
-                results = body.run(self.signature, values, HostCall(kernels, queue))
+                # It owns the memory of the results, so it must live until they are collected.
+                host = HostCall(kernels, queue)
+                results = body.run(self.signature, values, host)
             returned = [
                 outputs.collect(value, dtype_of(result.element))
                 if isinstance(result, MemRefType)
