@@ -57,13 +57,23 @@ static std::string describeState(const Block &block, const Wait &wait) {
               " threads");
 }
 
+/// Whether `path` only waits for lanes that would come once an mbarrier opened.
+static bool followsMBarrier(const Warp &warp, const Path &path) {
+  Mask missing = path.wait.subject;
+  for (const Path &other : warp.paths)
+    if (other.wait.kind == Wait::MBarrier)
+      missing &= ~other.lanes;
+  return path.wait.kind == Wait::Lanes && path.wait.subject && !missing;
+}
+
 Finding emulator::describeDeadlock(const Cluster &cluster) {
   Finding finding{"deadlock", -1, {}, std::nullopt, "no warp can continue"};
   for (const Block &block : cluster.blocks) {
     std::map<std::pair<uint32_t, Wait>, Mask> waiters;
     for (const Warp &warp : block.warps)
       for (const Path &path : warp.paths)
-        waiters[{path.pc, path.wait}] |= laneBit(warp.index);
+        if (!followsMBarrier(warp, path))
+          waiters[{path.pc, path.wait}] |= laneBit(warp.index);
     for (auto &[key, warps] : waiters) {
       auto &[pc, wait] = key;
       // A warp that has split for good is the likelier cause.

@@ -66,7 +66,29 @@ static void decodeSpecials(const SourceCode &source, Frame &frame, Code &code) {
   }
 }
 
-std::shared_ptr<const Code> emulator::decode(const SourceCode &source) {
+/// Compilers widen a load over padding. What nothing then uses is not checked.
+static SourceCode withUnusedElementsAsSinks(SourceCode source) {
+  std::vector<int> mentions(source.registerBits.size());
+  auto isRegister = [&](Term term) {
+    return term.kind == Term::Register && term.value < mentions.size();
+  };
+  for (const SourceInstruction &instruction : source.instructions)
+    for (const SourceOperand &operand : instruction.operands)
+      for (Term term : operand)
+        if (isRegister(term))
+          ++mentions[term.value];
+  auto isUnused = [&](Term term) {
+    return isRegister(term) && mentions[term.value] == 1;
+  };
+  for (auto &[opcode, guard, operands] : source.instructions)
+    if (opcode.starts_with("ld.") && !operands.empty() &&
+        !std::ranges::all_of(operands[0], isUnused))
+      std::ranges::replace_if(operands[0], isUnused, Term{Term::Sink, 0});
+  return source;
+}
+
+std::shared_ptr<const Code> emulator::decode(const SourceCode &given) {
+  const SourceCode source = withUnusedElementsAsSinks(given);
   auto code = std::make_shared<Code>();
   code->localBytes = (source.localBytes + 15) & ~15u;
   Frame frame(source, *code);

@@ -19,6 +19,8 @@ namespace {
 constexpr uint64_t kPatientPolls = 4096;
 constexpr size_t kMaxResidentWarps = 132 * 64;
 constexpr auto kStopInterval = 20ms;
+/// Cores are left idle rather than hold more registers and local memory.
+constexpr uint64_t kMaxStateBytes = uint64_t(4) << 30;
 
 class Grid {
 public:
@@ -138,7 +140,14 @@ static size_t countCores() {
 }
 
 Outcome Grid::run() {
-  size_t count = workers = std::clamp<uint64_t>(end, 1, countCores());
+  uint64_t warps =
+      (launch.block[0] * launch.block[1] * launch.block[2] + kLanes - 1) /
+      kLanes * launch.cluster[0] * launch.cluster[1] * launch.cluster[2];
+  uint64_t bytes = warps * (code.registerRows * sizeof(Row) +
+                            uint64_t(kLanes) * code.localBytes);
+  size_t count = workers = std::clamp<uint64_t>(
+      std::min<uint64_t>(end, kMaxStateBytes / std::max<uint64_t>(bytes, 1)), 1,
+      countCores());
   {
     std::vector<std::jthread> helpers;
     for (size_t i = 1; i < count; ++i)

@@ -192,12 +192,17 @@ static void copySmall(uint8_t *to, const uint8_t *from, uint32_t bytes) {
 
 void MemoryAccess::locateLanes(Mask lanes, Space space,
                                const uint64_t *addresses, uint32_t bytes,
-                               uint8_t **data, const uint8_t *newBytes) {
+                               uint8_t **data, const uint8_t *newBytes,
+                               uint32_t unused) {
   Mask shared = 0, global = 0;
   for (int lane : Lanes{lanes}) {
     Place place = locate(lane, space, addresses[lane], bytes, bytes);
     const uint8_t *stored = newBytes ? newBytes + lane * bytes : nullptr;
-    record(lane, place, bytes, stored);
+    if (!unused)
+      record(lane, place, bytes, stored);
+    for (uint32_t byte = 0; unused && byte < bytes; ++byte)
+      if (!(unused >> byte & 1))
+        record(lane, {place.data + byte, place.block}, 1);
     if (stored)
       copySmall(place.data, stored, bytes);
     data[lane] = place.data;

@@ -42,9 +42,10 @@ public:
 
   /// Both of the above for an aligned access by each lane, which is also
   /// profiled. A store gives each lane's bytes in `newBytes`, and is done here.
+  /// A load gives a bit for each byte that it throws away in `unused`.
   void locateLanes(Mask lanes, Space space, const uint64_t *addresses,
                    uint32_t bytes, uint8_t **data,
-                   const uint8_t *newBytes = nullptr);
+                   const uint8_t *newBytes = nullptr, uint32_t unused = 0);
 
 private:
   void recordShared(int lane, Place place, uint32_t bytes,

@@ -82,12 +82,18 @@ static Action decodeLoad(Decoder &d) {
   Registers results(d.outputs(0, type, count, /*mayBeWider=*/true), type);
   Address address = d.address(1);
   d.skipOperandsFrom(2); // A cache policy.
+  uint32_t unused = 0, size = results.getElementBytes();
+  for (int i = 0; i < count; ++i)
+    if (Operand result = results.operands[i];
+        result == d.frame.getSink(result.bits))
+      unused |= ((1 << size) - 1) << i * size;
   return [=](Warp &warp, Mask lanes) {
     uint64_t addresses[kLanes];
     uint8_t *data[kLanes];
     evaluate(warp, address, addresses);
     MemoryAccess(warp, Access::Read, unit)
-        .locateLanes(lanes, space, addresses, results.getBytes(), data);
+        .locateLanes(lanes, space, addresses, results.getBytes(), data,
+                     /*newBytes=*/nullptr, unused);
     results.write(warp, lanes, data);
     if (unit == Access::Ordered) {
       acquireAt(warp, lanes, data);

@@ -114,6 +114,34 @@ def test_a_shuffle_whose_mask_leaves_out_the_thread():
     assert finding.location.line == line_of(ptx, "// here")
 
 
+def test_a_load_may_cover_padding_that_it_does_not_use():
+    body = """
+        st.shared.v2.b32 [tile], {5, 6};
+        st.shared.b32 [tile+8], 7;
+        ld.shared.v4.b32 {%r0, %r1, %r2, %r3}, [tile];
+        st.global.b32 [%own], USED;
+    """
+    ptx, array = kernel_text(body, outside=VARIABLES), data()
+    run(ptx.replace("USED", "%r2"), array)
+    assert (array == 7).all()
+    assert finding_of(ptx.replace("USED", "%r3"), array).kind == "uninitialized"
+
+
+def test_lanes_that_wait_for_a_lane_at_an_mbarrier_have_not_diverged():
+    body = """
+        setp.ne.u32 %p0, %thread, 0;
+        @%p0 bra meet;
+        mbarrier.init.shared.b64 [full], 1;
+        wait: mbarrier.try_wait.parity.shared.b64 %p1, [full], 0; // here
+        @!%p1 bra wait;
+        meet: bar.warp.sync 0xffffffff;
+    """
+    ptx = kernel_text(body, outside=".shared .b64 full;")
+    finding = finding_of(ptx, data())
+    assert (finding.kind, finding.location.line) == ("deadlock", line_of(ptx, "// here"))
+    assert "must run this too" not in str(finding)
+
+
 def test_a_deadlock_says_who_waits_for_what():
     ptx = kernel_text(
         """

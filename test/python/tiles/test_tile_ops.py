@@ -168,6 +168,24 @@ def test_each_warp_works_on_its_own_rows():
     np.testing.assert_array_equal(a, expected)
 
 
+def test_an_fma_product_whose_rows_are_padded():
+    """LLVM loads each row of B with the padding after it, which nothing has written."""
+    program = build(
+        kernel(
+            {"a": "memref<16x3xf32>", "b": "memref<3x3xf32>"},
+            """%x = nvgpu.tile.load %a[%c0, %c0] : memref<16x3xf32> -> tensor<16x3xf32>
+            %y = nvgpu.tile.load %b[%c0, %c0] : memref<3x3xf32> -> tensor<3x3xf32>
+            %z = nvgpu.tile.dot fma %x, %y, %x : tensor<16x3xf32>, tensor<3x3xf32>, tensor<16x3xf32>
+            nvgpu.tile.store %z, %a[%c0, %c0] : tensor<16x3xf32> to memref<16x3xf32>""",
+        ),
+        "sm_80",
+    )
+    a, b = small_integers((16, 3), "f32"), small_integers((3, 3), "f32")
+    expected = a @ b + a
+    program["main"](a, b)
+    np.testing.assert_array_equal(a, expected)
+
+
 @pytest.mark.parametrize(
     ("unit", "arch"),
     [("fma", "sm_75"), ("mma_sync", "sm_80"), ("wgmma", "sm_90a")],
