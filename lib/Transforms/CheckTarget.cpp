@@ -3,7 +3,7 @@
 
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/Symbols.h"
-#include "mlir-nvgpu/Conversion/WMMA.h"
+#include "mlir-nvgpu/Analysis/WmmaOps.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Transforms/RecordedTarget.h"

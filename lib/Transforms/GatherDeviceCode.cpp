@@ -2,8 +2,8 @@
 // kernel, with the functions and globals that it uses, and the contents of the
 // other gpu.modules. One module is one PTX file, compiled and loaded once.
 
+#include "HostSide.h"
 #include "mlir-nvgpu/Analysis/Symbols.h"
-#include "mlir-nvgpu/Conversion/WMMA.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Transforms/Inlining.h"
@@ -77,8 +77,6 @@ private:
   LogicalResult outline(gpu::LaunchOp launch);
   void copyUsedSymbols(Operation *user);
   LogicalResult dropDeviceOnlySymbols();
-  LogicalResult checkLaunch(gpu::LaunchFuncOp launch);
-  void recordLaunchSizes();
   void inlineHelpers();
 
   ModuleOp module;
@@ -227,70 +225,6 @@ LogicalResult Gatherer::dropDeviceOnlySymbols() {
   return success();
 }
 
-LogicalResult Gatherer::checkLaunch(gpu::LaunchFuncOp launch) {
-  if (launch.getKernelModuleName() != device.getName())
-    return launch.emitOpError("must launch a kernel of a top-level gpu.module");
-  for (Type type : launch.getKernelOperands().getTypes()) {
-    auto memref = dyn_cast<BaseMemRefType>(type);
-    if (memref ? !isGlobalSpace(memref.getMemorySpace())
-               : isa<MBarrierGroupType, WarpgroupMatrixDescriptorType,
-                     WarpgroupAccumulatorType>(type))
-      return emitError(launch.getLoc())
-             << "the host cannot pass " << type
-             << " to a kernel; make it inside the kernel";
-    if (type.isInteger() && !type.isInteger(1) &&
-        (getStorageBits(type) < 8 || getStorageBits(type) > 64))
-      return emitError(launch.getLoc())
-             << "the host cannot pass " << type
-             << " to a kernel; extend it to 8, 16, 32 or 64 bits";
-  }
-  return success();
-}
-
-static DenseI32ArrayAttr getConstantSize(gpu::KernelDim3 size) {
-  SmallVector<int32_t> dims;
-  for (Value dim : {size.x, size.y, size.z})
-    if (APInt value; matchPattern(dim, m_ConstantInt(&value)) &&
-                     value.isStrictlyPositive() && value.isIntN(31))
-      dims.push_back(value.getSExtValue());
-  return dims.size() == 3 ? DenseI32ArrayAttr::get(size.x.getContext(), dims)
-                          : nullptr;
-}
-
-/// A kernel that every launch gives the same constant block size has that size,
-/// and the driver holds later launches to it. Nothing holds them to the size of
-/// a grid or a cluster, so a claim about those counts only if it is seen to
-/// hold.
-void Gatherer::recordLaunchSizes() {
-  // Older IR spells the claims with the dialect's prefix.
-  for (auto kernel : device.getOps<gpu::GPUFuncOp>())
-    for (StringRef name : {"gpu.known_block_size", "gpu.known_grid_size",
-                           "gpu.known_cluster_size"})
-      if (Attribute claim = kernel->removeAttr(name))
-        kernel->setAttr(name.drop_front(strlen("gpu.")), claim);
-  llvm::MapVector<gpu::GPUFuncOp, DenseI32ArrayAttr> sizes;
-  module.walk([&](gpu::LaunchFuncOp launch) {
-    auto kernel = deviceSymbols->lookup<gpu::GPUFuncOp>(launch.getKernelName());
-    if (!kernel)
-      return;
-    DenseI32ArrayAttr size =
-        getConstantSize(launch.getBlockSizeOperandValues());
-    if (auto [entry, isFirst] = sizes.try_emplace(kernel, size);
-        entry->second != size)
-      entry->second = {};
-    if (kernel.getKnownGridSizeAttr() !=
-        getConstantSize(launch.getGridSizeOperandValues()))
-      kernel.removeKnownGridSizeAttr();
-    if (!launch.hasClusterSize() ||
-        kernel.getKnownClusterSizeAttr() !=
-            getConstantSize(launch.getClusterSizeOperandValues()))
-      kernel.removeKnownClusterSizeAttr();
-  });
-  for (auto [kernel, size] : sizes)
-    if (size && !kernel.getKnownBlockSize())
-      kernel.setKnownBlockSizeAttr(size);
-}
-
 void Gatherer::inlineHelpers() {
   DenseSet<Operation *> before, after;
   for (auto kernel : device.getOps<gpu::GPUFuncOp>()) {
@@ -328,12 +262,9 @@ LogicalResult Gatherer::run() {
     if (failed(outline(launch)))
       return failure();
 
-  WalkResult checked = module.walk([&](gpu::LaunchFuncOp launch) -> WalkResult {
-    return checkLaunch(launch);
-  });
-  if (checked.wasInterrupted())
+  if (failed(checkLaunches(module, device)))
     return failure();
-  recordLaunchSizes();
+  recordLaunchSizes(module, device);
   inlineHelpers();
   return dropDeviceOnlySymbols();
 }

@@ -17,15 +17,11 @@ constexpr llvm::StringLiteral kTf32Attribute = "nvgpu.tf32";
 /// once what it writes there. So all such buffers of a kernel can be one.
 constexpr llvm::StringLiteral kScratchAttribute = "nvgpu.scratch";
 constexpr int64_t kScratchBytes = 1024;
+/// The bytes of that buffer, for all warps that `kernel` may have.
+int64_t getScratchSize(Operation *kernel);
 
 /// On a gpu.module that has been lowered for one of AMD's chips: its name.
 constexpr llvm::StringLiteral kAmdChipAttribute = "nvgpu.amd_chip";
-
-/// Whether a whole warp must run `op` together.
-bool isWmmaCollective(Operation *op);
-
-/// Refuses the WMMA ops that are left in host code once kernels are outlined.
-LogicalResult checkNoWmmaOnHost(ModuleOp module);
 
 /// Refuses a chip that is not RDNA3, with the way out.
 LogicalResult checkRdna3(Location loc, StringRef chip);

@@ -38,6 +38,8 @@ void Converter::checkReached(Operation *op) {
 
 void Converter::checkTogether(Operation *op) {
   checkReached(op);
+  if (std::optional<Transfer> transfer = Transfer::get(op))
+    checkTransfer(*transfer);
   SmallVector<Value> operands(op->getOperands());
   if (Value mask = getEnclosingMask(op))
     operands.push_back(mask);
@@ -45,8 +47,9 @@ void Converter::checkTogether(Operation *op) {
     if ((!isa<VectorType>(operand.getType()) || getBox(operand)) &&
         uniformity.variesInWarp(operand))
       block(op) << "must get the same operands in all 32 lanes of a warp, but "
-                << "its " << operand.getType() << " depends on the thread's "
-                << "number; compute it from gpu.subgroup_id";
+                << "its " << operand.getType() << " may depend on the thread's "
+                << "number; compute it from gpu.subgroup_id, or pass it "
+                   "through gpu.shuffle idx";
 }
 
 void Converter::check(const Chain &chain) {
@@ -54,10 +57,9 @@ void Converter::check(const Chain &chain) {
   auto isLaunch = [](gpu::LaunchOp) { return WalkResult::interrupt(); };
   if (!isa<gpu::LaunchOp>(kernel) && kernel->walk(isLaunch).wasInterrupted())
     block(first) << "is in host code; move it into the gpu.launch";
-  if (auto size = getBlockSize(kernel);
-      size && llvm::product_of(*size) % kWarpSize)
+  if (int64_t threads = countThreads(kernel); threads % kWarpSize)
     block(first) << "would be run by whole warps of 32 threads, but the block "
-                 << "has " << llvm::product_of(*size);
+                 << "has " << threads;
   for (Operation *seed : chain.seeds) {
     auto op = dyn_cast<vector::ContractionOp>(seed);
     if (!op)
@@ -136,7 +138,8 @@ bool Converter::convert(const Chain &next, bool isQuiet) {
 void Converter::convertWrite(Operation *op) {
   Transfer transfer = *Transfer::get(op);
   checkTogether(op);
-  if (!checkTransfer(transfer))
+  checkSize(transfer.vector, op, /*padded=*/0);
+  if (isBlocked())
     return;
   b.setLoc(op->getLoc());
   b.setInsertionPoint(getEnclosingMask(op) ? op->getParentOp() : op);

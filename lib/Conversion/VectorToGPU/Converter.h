@@ -131,7 +131,6 @@ protected:
   /// Null if the chip has no instruction for it.
   const Arithmetic *getArithmetic(vector::ContractionOp op);
 
-  bool checkTransfer(const Transfer &transfer);
   Value read(const Transfer &transfer, const Piece &piece);
   Place locate(const Transfer &transfer, const Piece &piece);
   /// Which elements are within the limits; null if all are.
@@ -166,6 +165,8 @@ private:
   void check(const Chain &chain);
   void checkReached(Operation *op);
   void checkTogether(Operation *op);
+  void checkTransfer(const Transfer &transfer);
+  void checkSize(Value vector, Operation *op, int64_t padded);
   void convertWrite(Operation *op);
   void moveTo(Value vector);
   Value buildElementwise(Operation *op, const Piece &piece);
@@ -183,6 +184,8 @@ private:
   SetVector<Operation *> writes;
   SmallVector<Value> replaced;
   std::vector<Diagnostic> reasons;
+  /// How many requests wait for the present one.
+  int depth = 0;
 };
 
 std::unique_ptr<Converter> createTileConverter(Operation *kernel,

@@ -122,8 +122,6 @@ Value FragmentConverter::readFragment(const Transfer &transfer,
                                       const Piece &piece) {
   Type element = getElementTypeOrSelf(transfer.vector),
        type = getType(element, piece);
-  if (!checkTransfer(transfer))
-    return createStandIn(type);
   Place place = locate(transfer, piece);
   auto access = findDirectAccess(transfer, place, piece.form);
   auto loadDirectly = [&] {

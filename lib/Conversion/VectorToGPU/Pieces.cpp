@@ -3,12 +3,15 @@
 #include "Converter.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::nv;
 
 /// About four times what the registers of a warp hold.
 constexpr int64_t kMaxElements = 1 << 15;
+/// Each op of a chain takes some frames of the stack.
+constexpr int kMaxDepth = 1024;
 
 Piece Piece::along(ArrayRef<int> ownDims) const {
   Piece other{
@@ -83,6 +86,20 @@ void Converter::moveTo(Value vector) {
   b.setInsertionPoint(op);
 }
 
+void Converter::checkSize(Value vector, Operation *op, int64_t padded) {
+  auto type = cast<VectorType>(vector.getType());
+  Type element = type.getElementType();
+  StringRef verb =
+      isa<vector::TransferWriteOp, vector::StoreOp>(op) ? "writes " : "gives ";
+  if (type.isScalable() ||
+      !(element.isIndex() ||
+        (element.isIntOrFloat() && element.getIntOrFloatBitWidth() <= 64)))
+    block(op) << verb << type << ", which a warp cannot hold";
+  else if (std::max(type.getNumElements(), padded) > kMaxElements)
+    block(op) << verb << type << ", but with its padding a warp holds "
+              << "at most " << kMaxElements << " elements; tile it";
+}
+
 Value Converter::get(Value vector, Piece piece) {
   seeThroughViews(vector, piece);
   if (getSplat(vector)) {
@@ -96,26 +113,23 @@ Value Converter::get(Value vector, Piece piece) {
   OpBuilder::InsertionGuard guard(b);
   Location loc = b.getLoc();
   moveTo(vector);
-  auto type = cast<VectorType>(vector.getType());
   Operation *op = vector.getDefiningOp(),
             *owner = op ? op : vector.getParentBlock()->getParentOp();
-  Type element = type.getElementType();
-  if (type.isScalable() ||
-      !(element.isIndex() ||
-        (element.isIntOrFloat() && element.getIntOrFloatBitWidth() <= 64)))
-    block(owner) << "gives " << type << ", which a warp cannot hold";
-  else if (std::max(type.getNumElements(), piece.shape.getArea()) >
-           kMaxElements)
-    block(owner) << "gives " << type << ", but with its padding a warp holds "
-                 << "at most " << kMaxElements << " elements; tile it";
+  checkSize(vector, owner, piece.shape.getArea());
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  if (depth > kMaxDepth)
+    block(owner)
+        << "is followed by more than " << kMaxDepth
+        << " ops, each on the result of the last; put them in an scf.for";
   else if (!kernel->isAncestor(owner) &&
            (Slot::get(vector) || Transfer::get(op) ||
             isa<vector::ContractionOp>(owner)))
     block(owner) << "runs on the host; move it into the gpu.launch";
   else if (op && !op->hasTrait<OpTrait::ConstantLike>() && !Slot::get(vector))
     checkTogether(op);
-  Value result = isBlocked() ? createStandIn(getType(element, piece))
-                             : build(vector, piece);
+  Value result =
+      isBlocked() ? createStandIn(getType(getElementTypeOrSelf(vector), piece))
+                  : build(vector, piece);
   b.setLoc(loc);
   return pieces[request] = result;
 }

@@ -2,7 +2,6 @@
 // and fragments.
 
 #include "FragmentConverter.h"
-#include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Conversion/WMMA.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -103,15 +102,12 @@ Value FragmentConverter::getScratch() {
   if (created.contains(scratchOp) && isa<memref::AllocOp>(scratchOp) &&
       scratchOp->hasAttr(kScratchAttribute))
     return scratchOp->getResult(0);
-  int64_t threads = kMaxBlockThreads;
-  if (auto size = getBlockSize(kernel))
-    threads = llvm::product_of(*size);
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(&kernel->getRegion(0).front());
   scratchOp = memref::AllocOp::create(
       b,
       MemRefType::get(
-          threads / kWarpSize * kScratchBytes, b.getI8Type(), AffineMap(),
+          getScratchSize(kernel), b.getI8Type(), AffineMap(),
           b.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup)),
       b.getI64IntegerAttr(2 * kChunkBytes));
   scratchOp->setAttr(kScratchAttribute, b.getUnitAttr());

@@ -14,7 +14,7 @@ bool Converter::canMove(Type element, bool) {
   return element.isIntOrFloat() && getTensorMapDataType(element);
 }
 
-bool Converter::checkTransfer(const Transfer &transfer) {
+void Converter::checkTransfer(const Transfer &transfer) {
   Operation *op = transfer.op;
   auto type = dyn_cast<MemRefType>(transfer.base.getType());
   bool isRead = transfer.vector.getDefiningOp() == op;
@@ -32,12 +32,13 @@ bool Converter::checkTransfer(const Transfer &transfer) {
            !canMove(type.getElementType(), isRead))
     block(op) << "works on " << type
               << ", but a warp moves scalars of 1, 2, 4 or 8 bytes";
+  else if (transfer.mask && transfer.getMaskedDim(0) == kNoDim)
+    block(op) << "has a mask on a single element; put the op in an scf.if";
   else if (transfer.mask && !getBox(transfer.mask) && !isRead)
     block(op)
         << "has a mask that is not a box; make it with vector.create_mask "
            "or vector.constant_mask, or select the old values and write "
            "all";
-  return !isBlocked();
 }
 
 Place Converter::locate(const Transfer &transfer, const Piece &piece) {
@@ -75,8 +76,6 @@ Place Converter::locate(const Transfer &transfer, const Piece &piece) {
 }
 
 Value Converter::read(const Transfer &transfer, const Piece &piece) {
-  if (!checkTransfer(transfer))
-    return createStandIn(getType(getElementTypeOrSelf(transfer.vector), piece));
   Place place = locate(transfer, piece);
   Value loaded = load(place), padding = transfer.padding;
   if (!padding || padding.getDefiningOp<ub::PoisonOp>())

@@ -4,6 +4,7 @@
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -27,7 +28,32 @@ bool Uniformity::isLaneNumber(Value value) const {
     return varies(id.getDimension());
   if (auto id = dyn_cast_or_null<gpu::GlobalIdOp>(op))
     return varies(id.getDimension());
-  return isa_and_nonnull<gpu::LaneIdOp, ElectOp>(op);
+  return isa_and_nonnull<gpu::LaneIdOp>(op);
+}
+
+/// Whether each thread may get a `value` of its own from the same operands.
+static bool isOwnToThread(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!op) {
+    Operation *owner = value.getParentBlock()->getParentOp();
+    if (auto launch = dyn_cast<gpu::LaunchOp>(owner))
+      return llvm::is_contained(launch.getPrivateAttributions(), value);
+    auto function = dyn_cast<gpu::GPUFuncOp>(owner);
+    return function &&
+           llvm::is_contained(function.getPrivateAttributions(), value);
+  }
+  if (auto buffer = dyn_cast<memref::AllocaOp>(op))
+    return !isSharedSpace(buffer.getType().getMemorySpace());
+  // A callee is not read, as another thread may be rewriting it.
+  if (isa<CallOpInterface, ElectOp, LdMatrixOp, WarpgroupAccumulatorToVectorOp,
+          gpu::SubgroupMmaExtractThreadLocalOp>(op))
+    return true;
+  StringRef name = op->getName().getStringRef();
+  if (name.consume_front("nvvm.read.ptx.sreg."))
+    return name.starts_with("tid") || name.starts_with("lane");
+  // An atomic, or an instruction written by hand.
+  return hasEffect<MemoryEffects::Write>(op) || name == "llvm.inline_asm" ||
+         name.starts_with("nvvm.") || name.starts_with("rocdl.");
 }
 
 /// Whether `op` gives all lanes one result, whatever they give it.
@@ -40,19 +66,26 @@ static bool isUnanimous(Operation *op) {
           getConstantIntValue(shuffle.getOffset()));
 }
 
+/// Adds the operands of `apply` whose low five bits reach `expr`.
+static void addLaneSources(affine::AffineApplyOp apply, AffineExpr expr,
+                           SetVector<Value> &sources) {
+  if (auto binary = dyn_cast<AffineBinaryOpExpr>(expr)) {
+    if (expr.getKind() == AffineExprKind::FloorDiv &&
+        binary.getRHS().isMultipleOf(kWarpSize))
+      return;
+    addLaneSources(apply, binary.getLHS(), sources);
+    addLaneSources(apply, binary.getRHS(), sources);
+  } else if (auto dim = dyn_cast<AffineDimExpr>(expr)) {
+    sources.insert(apply.getDimOperands()[dim.getPosition()]);
+  } else if (auto symbol = dyn_cast<AffineSymbolExpr>(expr)) {
+    sources.insert(apply.getSymbolOperands()[symbol.getPosition()]);
+  }
+}
+
 /// Whether `op` may be how a thread finds its warp's number: it drops the low
 /// five bits of its operand.
 static bool findsWarp(Operation *op) {
   using namespace arith;
-  if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
-    return apply.getMap()
-        .getResult(0)
-        .walk([](AffineExpr part) {
-          return part.getKind() == AffineExprKind::FloorDiv
-                     ? WalkResult::interrupt()
-                     : WalkResult::advance();
-        })
-        .wasInterrupted();
   if (!isa<DivUIOp, DivSIOp, FloorDivSIOp, AndIOp, ShRUIOp, ShRSIOp, CmpIOp>(
           op))
     return false;
@@ -82,7 +115,7 @@ bool Uniformity::variesInWarp(Value value) {
     Value source = behind[next];
     if (uniform.contains(source) || lanes.get(source).constancy >= kWarpSize)
       continue;
-    if (isLaneNumber(source))
+    if (isLaneNumber(source) || isOwnToThread(source))
       return true;
     Operation *op = source.getDefiningOp();
     if (op && (isUnanimous(op) || (!knowsBlockSize && findsWarp(op))))
@@ -100,6 +133,9 @@ bool Uniformity::variesInWarp(Value value) {
       for (OpOperand *operand : mapping.lookup(source))
         behind.insert(operand->get());
       behind.insert_range(getControl(op));
+    } else if (auto apply = dyn_cast<affine::AffineApplyOp>(op);
+               apply && !knowsBlockSize) {
+      addLaneSources(apply, apply.getMap().getResult(0), behind);
     } else if (source.getDefiningOp()) {
       behind.insert_range(op->getOperands());
     } else {

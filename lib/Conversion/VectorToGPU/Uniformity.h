@@ -12,8 +12,8 @@ class Uniformity {
 public:
   explicit Uniformity(Operation *kernel);
 
-  /// Whether `value` comes from the number of a lane. A function's arguments
-  /// are its callers' concern.
+  /// Whether `value` may differ between lanes. A function's arguments are its
+  /// callers' concern.
   bool variesInWarp(Value value);
 
   /// A branch or loop around `op` that may split the warp, or null.

@@ -139,28 +139,6 @@ LogicalResult nv::checkWmmaOp(Operation *op, StringRef chip) {
   return success();
 }
 
-LogicalResult nv::checkNoWmmaOnHost(ModuleOp module) {
-  for (Operation &function : *module.getBody()) {
-    Operation *first = nullptr;
-    function.walk([&](Operation *op) {
-      if (!first && isWmmaOp(op) && !op->getParentOfType<gpu::GPUModuleOp>())
-        first = op;
-    });
-    auto symbol = dyn_cast<SymbolOpInterface>(function);
-    // A helper that nothing uses is neither host code nor device code.
-    if (!first ||
-        (symbol && symbol.isPrivate() && symbol.symbolKnownUseEmpty(module)))
-      continue;
-    InFlightDiagnostic error = first->emitOpError();
-    error << "is run by a warp of the GPU, but here it is in host code";
-    error.attachNote(function.getLoc())
-        << "put it in a gpu.launch or a gpu.func, with a block of 32 threads "
-           "or a multiple, or call this function only from one of those";
-    return error;
-  }
-  return success();
-}
-
 LogicalResult nv::checkRdna3(Location loc, StringRef chip) {
   if (isRdna3(chip))
     return success();

@@ -23,14 +23,6 @@ Scalar nv::getFragmentScalar(FragmentType type, bool isBf16) {
   return *getScalar(element);
 }
 
-bool nv::isWmmaOp(Operation *op) {
-  return op->getName().getStringRef().starts_with("gpu.subgroup_mma_");
-}
-
-bool nv::isWmmaCollective(Operation *op) {
-  return isa<ComputeOp>(op) || FragmentAccess::get(op);
-}
-
 std::optional<FragmentAccess> FragmentAccess::get(Operation *op) {
   auto describe = [](auto op, Value fragment, Value memref) {
     return FragmentAccess{op,
@@ -156,6 +148,13 @@ Value FragmentLowering::lower(ImplicitLocOpBuilder &b, Operation *op,
   return vector::ExtractOp::create(b, held[0], slot);
 }
 
+int64_t nv::getScratchSize(Operation *kernel) {
+  int64_t threads = countThreads(kernel);
+  return llvm::divideCeilSigned(threads ? threads : kMaxBlockThreads,
+                                kWarpSize) *
+         kScratchBytes;
+}
+
 /// Gives a kernel one scratch buffer, as large as its block needs.
 static void mergeScratch(gpu::GPUFuncOp kernel) {
   SmallVector<memref::AllocOp> buffers;
@@ -166,14 +165,10 @@ static void mergeScratch(gpu::GPUFuncOp kernel) {
   });
   if (buffers.empty())
     return;
-  int64_t threads = kMaxBlockThreads;
-  if (auto size = getBlockSize(kernel))
-    threads = (*size)[0] * (*size)[1] * (*size)[2];
   auto builder = OpBuilder::atBlockBegin(&kernel.front());
   auto merged = memref::AllocOp::create(
       builder, buffers[0].getLoc(),
-      cast<MemRefType>(buffers[0].getType().clone(
-          llvm::divideCeilSigned(threads, kWarpSize) * kScratchBytes)),
+      cast<MemRefType>(buffers[0].getType().clone(getScratchSize(kernel))),
       buffers[0].getAlignmentAttr());
   merged->setAttr(kScratchAttribute, builder.getUnitAttr());
   for (memref::AllocOp buffer : buffers) {

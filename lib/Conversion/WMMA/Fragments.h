@@ -4,8 +4,8 @@
 #ifndef MLIR_NVGPU_LIB_CONVERSION_WMMA_FRAGMENTS_H
 #define MLIR_NVGPU_LIB_CONVERSION_WMMA_FRAGMENTS_H
 
+#include "mlir-nvgpu/Analysis/WmmaOps.h"
 #include "mlir-nvgpu/Conversion/WMMA.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace mlir::nv {
 
@@ -24,8 +24,6 @@ inline int64_t getElementBytes(FragmentType type) {
 }
 /// What the hardware takes the elements for.
 Scalar getFragmentScalar(FragmentType type, bool isBf16);
-
-bool isWmmaOp(Operation *op);
 
 /// A load or a store. The matrix lies in memory as lines of adjacent elements,
 /// `lead` apart: its rows, or its columns if `isTransposed`.

@@ -110,10 +110,10 @@ LaneElements::LaneElements(ImplicitLocOpBuilder &b,
 
 LogicalResult AMDGPULowering::prepare(ModuleOp, ArrayRef<Operation *> ops) {
   for (Operation *op : ops) {
-    if (auto size = getBlockSize(getEnclosingKernel(op));
-        size && llvm::product_of(*size) % kWarpSize && isWmmaCollective(op))
+    if (int64_t threads = countThreads(getEnclosingKernel(op));
+        threads % kWarpSize && isWmmaCollective(op))
       return op->emitOpError() << "is run by whole waves of 32 threads, but "
-                               << "the block has " << llvm::product_of(*size);
+                               << "the block has " << threads;
     if (auto product = dyn_cast<ComputeOp>(op);
         product && (product.getATransposeAttr() || product.getBTransposeAttr()))
       return op->emitOpError()

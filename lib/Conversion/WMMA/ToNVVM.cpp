@@ -125,6 +125,13 @@ LogicalResult NVVMLowering::prepare(ModuleOp module,
       return error;
     }
   }
+  for (Operation *op : ops)
+    if (auto extension = dyn_cast<gpu::SubgroupMmaElementwiseOp>(op);
+        extension && extension.getOpType() == gpu::MMAElementwiseOp::EXTF &&
+        describe(extension).row->takes(MmaOperand::A, Scalar::TF32))
+      return op->emitOpError(
+          "extf gives the accumulator of a product of f32, whose registers may "
+          "differ; store the matrix and load it again between them");
   return success();
 }
 

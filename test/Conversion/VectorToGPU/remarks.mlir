@@ -49,7 +49,7 @@ func.func @mask_of_a_thread(%m: !m, %i: index) {
   %mask = vector.transpose %box, [1, 0] : vector<16x16xi1> to vector<16x16xi1>
   %a = vector.load %m[%i, %i] : !m, !v
   %d = vector.contract #product %a, %a, %a : !v, !v into !v
-  // expected-remark @below {{its 'vector<16x16xi1>' depends on the thread's number}}
+  // expected-remark @below {{its 'vector<16x16xi1>' may depend on the thread's number}}
   vector.transfer_write %d, %m[%i, %i], %mask : !v, !m
   return
 }
@@ -120,7 +120,7 @@ func.func @scattered_write(%m: !m, %i: index) {
 func.func @index_of_a_thread(%m: !m, %i: index) {
   %thread = gpu.thread_id x
   %row = arith.addi %i, %thread : index
-  // expected-remark @below {{must get the same operands in all 32 lanes of a warp, but its 'index' depends on the thread's number}}
+  // expected-remark @below {{must get the same operands in all 32 lanes of a warp, but its 'index' may depend on the thread's number}}
   %a = vector.load %m[%row, %i] : !m, !v
   %d = vector.contract #product %a, %a, %a : !v, !v into !v
   vector.store %d, %m[%i, %i] : !m, !v
@@ -172,8 +172,49 @@ func.func @read_on_the_host(%m: !m, %i: index) {
 
 func.func @too_large(%m: memref<?x?xf16>, %i: index) {
   %a = vector.load %m[%i, %i] : memref<?x?xf16>, vector<256x256xf16>
-  // expected-remark @below {{a warp holds at most 32768 elements; tile it}}
   %d = vector.contract #product %a, %a, %a : vector<256x256xf16>, vector<256x256xf16> into vector<256x256xf16>
+  // expected-remark @below {{a warp holds at most 32768 elements; tile it}}
   vector.store %d, %m[%i, %i] : memref<?x?xf16>, vector<256x256xf16>
+  return
+}
+
+func.func @a_few_lanes_share_a_row(%m: !m, %i: index) {
+  %thread = gpu.thread_id x
+  %row = affine.apply affine_map<(t) -> (t floordiv 32 * 16 + t floordiv 8)>(%thread)
+  // expected-remark @below {{its 'index' may depend on the thread's number}}
+  %a = vector.load %m[%row, %i] : !m, !v
+  %d = vector.contract #product %a, %a, %a : !v, !v into !v
+  vector.store %d, %m[%i, %i] : !m, !v
+  return
+}
+
+func.func @one_of_two_own_buffers(%m: !m, %i: index, %which: i1) {
+  %first = memref.alloca() : !m
+  %second = memref.alloca() : !m
+  %own = arith.select %which, %first, %second : !m
+  %a = vector.load %m[%i, %i] : !m, !v
+  %d = vector.contract #product %a, %a, %a : !v, !v into !v
+  // expected-remark @below {{its 'memref<64x64xf16>' may depend on the thread's number}}
+  vector.store %d, %own[%i, %i] : !m, !v
+  return
+}
+
+func.func @mask_on_one_element(%m: !m, %i: index, %padding: f16) {
+  %mask = vector.create_mask %i : vector<1xi1>
+  %a = vector.load %m[%i, %i] : !m, !v
+  // expected-remark @below {{has a mask on a single element}}
+  %c = vector.transfer_read %m[%i, %i], %padding, %mask
+      {in_bounds = [true, true], permutation_map = affine_map<(i, j) -> (0, 0)>} : !m, !v
+  %d = vector.contract #product %a, %a, %c : !v, !v into !v
+  vector.store %d, %m[%i, %i] : !m, !v
+  return
+}
+
+func.func @a_million_copies(%m: !m, %all: memref<?x16x16xf16>, %i: index) {
+  %a = vector.load %m[%i, %i] : !m, !v
+  %d = vector.contract #product %a, %a, %a : !v, !v into !v
+  %copies = vector.broadcast %d : !v to vector<1000000x16x16xf16>
+  // expected-remark @below {{a warp holds at most 32768 elements}}
+  vector.store %copies, %all[%i, %i, %i] : memref<?x16x16xf16>, vector<1000000x16x16xf16>
   return
 }

@@ -217,3 +217,17 @@ func.func @ninth_element(%c: !gpu.mma_matrix<16x16xf16, "COp">) {
   %0 = gpu.subgroup_mma_extract_thread_local %c[%i] : !gpu.mma_matrix<16x16xf16, "COp"> -> f16
   return
 }
+
+// -----
+
+!half = !gpu.mma_matrix<16x16xf16, "COp">
+!full = !gpu.mma_matrix<16x16xf32, "COp">
+!a = !gpu.mma_matrix<16x8xf32, "AOp">
+!b = !gpu.mma_matrix<8x16xf32, "BOp">
+
+func.func @extended_into_a_product_of_f32(%a: !a, %b: !b, %half: !half) -> !full {
+  // expected-error @below {{extf gives the accumulator of a product of f32}}
+  %c = gpu.subgroup_mma_elementwise extf %half : (!half) -> !full
+  %d = gpu.subgroup_mma_compute %a, %b, %c : !a, !b -> !full
+  return %d : !full
+}

@@ -240,6 +240,36 @@ def test_a_chain_that_stays_still_runs_beside_one_that_converts(route, inputs):
     assert (out[31] == (a[:2, :2] @ a[:2, :2] + a[:2, :2])[1, 0]).all()
 
 
+# Each gives one lane 3, from operands that are the same in all lanes.
+OWN_NUMBERS = {
+    "stack": """%slot = memref.alloca() : memref<index>
+      memref.store %thread, %slot[] : memref<index>
+      %own = memref.load %slot[] : memref<index>""",
+    "atomic": """%one = arith.constant 1.0 : f32
+      %ticket = memref.atomic_rmw addf %one, %out[%c31, %c31] : (f32, !out) -> f32
+      %whole = arith.fptosi %ticket : f32 to i32
+      %own = arith.index_cast %whole : i32 to index""",
+    "call": "%own = func.call @get_thread() : () -> index",
+    "register": """%id = nvvm.read.ptx.sreg.tid.x : i32
+      %own = arith.index_cast %id : i32 to index""",
+}
+
+
+@pytest.mark.parametrize("name", OWN_NUMBERS)
+def test_a_product_that_one_lane_writes_stays_whole(name, inputs):
+    source = source_of(f"""{OWN_NUMBERS[name]}
+      %is_chosen = arith.cmpi eq, %own, %c3 : index
+      scf.if %is_chosen {{ vector.store %xy, %out[%c0, %c0] : !out, !full }}""")
+    if name == "call":
+        source += "func.func @get_thread() -> index { %id = gpu.thread_id x\n return %id : index }"
+    result = try_opt(source, NVGPU.flag)
+    assert "must be reached by all 32 lanes" in result.stderr
+    out = np.ones((32, 32), np.float32)
+    NVGPU.compile_converted(result.stdout)["main"](*inputs, out)
+    a, b = inputs.astype(np.float32)[:, :16, :16]
+    np.testing.assert_array_equal(out[:16, :16], a @ b)
+
+
 def test_a_helper_serves_every_warp_of_a_block_of_unknown_size(route):
     """It is inlined three times, and takes ragged tiles of a matrix whose pitch is odd."""
     half, full = "memref<?x?xf16>", "memref<?x?xf32>"
