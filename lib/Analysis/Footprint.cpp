@@ -4,11 +4,14 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::nv;
 
 constexpr int64_t kMaxTurns = 256, kMaxCells = 1 << 19;
+/// Past these, an index or a whole footprint is unknown.
+constexpr int64_t kMaxDepth = 256, kMaxTurnsInAll = 1 << 20;
 
 namespace {
 /// Computes one thread's integers by folding copies of their ops.
@@ -26,7 +29,7 @@ private:
 
   Operation *kernel;
   std::array<int64_t, 3> size, id;
-  int thread = 0;
+  int thread = 0, depth = 0;
   DenseMap<Value, std::optional<int64_t>> counters, known;
 };
 } // namespace
@@ -54,7 +57,9 @@ std::optional<int64_t> Evaluator::get(OpFoldResult value) {
     return getConstantIntValue(value);
   if (auto entry = known.find(cast<Value>(value)); entry != known.end())
     return entry->second;
-  std::optional<int64_t> result = compute(cast<Value>(value));
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  std::optional<int64_t> result =
+      depth > kMaxDepth ? std::nullopt : compute(cast<Value>(value));
   return known[cast<Value>(value)] = result;
 }
 
@@ -117,7 +122,7 @@ Footprint::Footprint(const MemoryAccess &access, Block *scope)
     }
 
   Evaluator evaluator(kernel, *size);
-  int thread = 0;
+  int thread = 0, turns = 0;
   auto record = [&] {
     Visit &visit = visits.emplace_back(Visit{thread, {}});
     for (auto [dim, index] : llvm::enumerate(access.indices)) {
@@ -161,7 +166,7 @@ Footprint::Footprint(const MemoryAccess &access, Block *scope)
     }
     for (int64_t value = *first; value < *end; value += *step) {
       evaluator.setCounter(*counter, value);
-      if (!self(self, rest.drop_back()))
+      if (++turns > kMaxTurnsInAll || !self(self, rest.drop_back()))
         return false;
     }
     return true;

@@ -14,6 +14,8 @@ struct LinearForm {
 
   llvm::SmallDenseMap<Value, int64_t> coefficients;
   int64_t constant = 0, modulus = 0;
+  /// How many more ops are looked through. Those past it are variables.
+  int budget = 1024;
 };
 } // namespace
 
@@ -44,7 +46,7 @@ void LinearForm::add(OpFoldResult term, int64_t scale) {
     return;
   }
   Value value = cast<Value>(term);
-  Operation *op = value.getDefiningOp();
+  Operation *op = budget-- > 0 ? value.getDefiningOp() : nullptr;
   if (isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op)) {
     add(op->getOperand(0), scale);
     return add(op->getOperand(1), isa<arith::AddIOp>(op) ? scale : -scale);

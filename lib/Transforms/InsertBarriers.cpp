@@ -77,6 +77,9 @@ private:
 
   /// The ops that get a barrier, or a proxy fence, before them.
   SetVector<Operation *> barriers, fences;
+  /// What reaches the top of each loop. A turn of an outer loop goes on from
+  /// there, or the time would be exponential in the depth.
+  std::map<Operation *, State> entries;
   Operation *hazard = nullptr;
   llvm::MapVector<Operation *, Operation *> unorderable;
 };
@@ -233,7 +236,10 @@ void BarrierPlacer::walkRegions(Operation *op, State &state) {
   }
   auto trips = cast<LoopLikeOpInterface>(op).getStaticTripCount();
   bool runsBody = isa<scf::WhileOp>(op) || (trips && !trips->isZero());
-  State entry = std::exchange(state, runsBody ? State() : state);
+  State &entry = entries[op];
+  entry.insert(state.begin(), state.end());
+  if (runsBody)
+    state.clear();
   for (size_t size = -1; std::exchange(size, entry.size()) != entry.size();) {
     State turn = entry;
     for (Region &region : op->getRegions()) {
@@ -257,6 +263,7 @@ void BarrierPlacer::walk(Block &block, State &state) {
 
 Operation *BarrierPlacer::findHazard() {
   hazard = nullptr;
+  entries.clear();
   fences.clear();
   unorderable.clear();
   State state;
