@@ -36,6 +36,8 @@ endif()
 
 target_link_options(NVGPUCompiler PRIVATE
   LINKER:--build-id,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  # See Analysis/UpstreamAffineRanges.cpp.
+  LINKER:--wrap=_ZN4mlir8intrange15inferAffineExprENS_10AffineExprEN4llvm8ArrayRefINS_17ConstantIntRangesEEES5_
   # See Conversion/WMMA/UpstreamElementwise.cpp.
   LINKER:--wrap=_ZN4mlir39populateGpuWMMAToNVVMConversionPatternsERKNS_17LLVMTypeConverterERNS_17RewritePatternSetENS_14PatternBenefitE
   # See Transforms/FoldMemRefAliasOps.cpp.

@@ -1,10 +1,10 @@
 #include "mlir-nvgpu-c/Compiler.h"
 
 #include "mlir-nvgpu/Dialect/Types.h"
+#include "mlir-nvgpu/Pipelines/Opt.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
-#include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 #include <mutex>
 
@@ -21,10 +21,7 @@ void nvgpuRegisterPasses() {
 
 int nvgpuOptMain(int argc, char **argv) {
   nvgpuRegisterPasses();
-  DialectRegistry registry;
-  nv::registerDialects(registry);
-  return asMainReturnCode(MlirOptMain(
-      argc, argv, "Runs passes on MLIR with the nvgpu dialect\n", registry));
+  return nv::runOpt(argc, argv);
 }
 
 MlirLogicalResult nvgpuTranslateKernels(MlirOperation module, bool toPtx,

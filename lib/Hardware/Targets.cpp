@@ -19,7 +19,8 @@ const Target &mlir::nv::getTarget(Sm sm) { return kTargets[int(sm)]; }
 
 const Target *mlir::nv::findTarget(llvm::StringRef name) {
   for (const Target &target : kTargets)
-    if (target.name == name)
+    if (name.equals_insensitive(target.name) ||
+        name.equals_insensitive(target.name.substr(strlen("sm_"))))
       return &target;
   return nullptr;
 }

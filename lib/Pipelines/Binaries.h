@@ -1,5 +1,4 @@
-// The passes with which `gpu-lower-to-nvvm-pipeline` ends as upstream's does:
-// in a gpu.binary, and in host code that calls upstream's CUDA runtime.
+// `gpu-lower-to-nvvm-pipeline` ends as upstream's does, in a gpu.binary.
 
 #ifndef MLIR_NVGPU_LIB_PIPELINES_BINARIES_H
 #define MLIR_NVGPU_LIB_PIPELINES_BINARIES_H
@@ -17,12 +16,6 @@ struct BinaryOptions {
 
 /// Replaces each lowered gpu.module with a gpu.binary.
 std::unique_ptr<Pass> createEmbedBinaries(BinaryOptions options);
-
-/// Has kernels take a memref as one pointer.
-std::unique_ptr<Pass> createUseBarePointers();
-
-std::unique_ptr<Pass> createConvertHostForRunner(bool isHostBare,
-                                                 bool areKernelsBare);
 
 } // namespace mlir::nv
 

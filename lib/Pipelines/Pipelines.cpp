@@ -3,7 +3,10 @@
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 
 #include "Binaries.h"
+#include "Guards.h"
+#include "Limits.h"
 #include "mlir-nvgpu/Conversion/Passes.h"
+#include "mlir-nvgpu/Hardware/Targets.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -48,6 +51,7 @@ struct BinaryPipelineOptions : PassPipelineOptions<BinaryPipelineOptions> {
 } // namespace
 
 static void addOutlining(OpPassManager &passes) {
+  passes.addPass(createGuard(checkKernelSizes));
   // Folding first lets computed constants sink into the kernels too.
   passes.addPass(createCanonicalizerPass());
   passes.addPass(createLowerTiles());
@@ -115,7 +119,7 @@ addBinaryPipeline(OpPassManager &passes, StringRef text,
   if (options.indexBits != 64 || options.triple != "nvptx64-nvidia-cuda")
     return refuse(
         "addresses have 64 bits; drop index-bitwidth and cubin-triple");
-  if (!StringRef(options.chip).starts_with("sm_"))
+  if (!findTarget(options.chip) && !StringRef(options.chip).starts_with("sm_"))
     return refuse("cubin-chip is '" + options.chip +
                   "', but must be one of NVIDIA's, such as sm_90a");
 

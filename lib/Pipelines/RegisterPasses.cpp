@@ -1,6 +1,8 @@
 // Groups of upstream's passes are registered one by one where a member would
-// load upstream's nvgpu dialect, or link a back end that we do not ship.
+// load upstream's nvgpu dialect, link a back end that we do not ship, or abort
+// on ordinary kernels (affine-loop-fusion, flatten-memref).
 
+#include "Guards.h"
 #include "mlir-nvgpu/Conversion/Passes.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
@@ -27,7 +29,6 @@ static void registerDialectPasses() {
   registerTransformsPasses();
   registerLinalgPasses();
   registerSCFPasses();
-  affine::registerAffinePasses();
   amdgpu::registerAMDGPUPasses();
   arith::registerArithPasses();
   bufferization::registerBufferizationPasses();
@@ -35,13 +36,33 @@ static void registerDialectPasses() {
   LLVM::registerLLVMPasses();
   math::registerMathPasses();
   tensor::registerTensorPasses();
-  transform::registerTransformPasses();
   vector::registerVectorPasses();
+
+  affine::registerAffineDataCopyGeneration();
+  affine::registerAffineExpandIndexOps();
+  affine::registerAffineExpandIndexOpsAsAffine();
+  affine::registerAffineFoldMemRefAliasOps();
+  affine::registerAffineLoopInvariantCodeMotion();
+  affine::registerAffineLoopNormalize();
+  affine::registerAffineLoopTiling();
+  affine::registerAffineLoopUnroll();
+  affine::registerAffineLoopUnrollAndJam();
+  affine::registerAffineParallelize();
+  affine::registerAffinePipelineDataTransfer();
+  affine::registerAffineScalarReplacement();
+  affine::registerAffineVectorize();
+  affine::registerLoopCoalescing();
+  affine::registerRaiseMemrefDialect();
+  affine::registerSimplifyAffineMinMaxPass();
+  affine::registerSimplifyAffineStructures();
+
+  transform::registerCheckUsesPass();
+  transform::registerInferEffectsPass();
+  transform::registerPreloadLibraryPass();
 
   memref::registerExpandOpsPass();
   memref::registerExpandReallocPass();
   memref::registerExpandStridedMetadataPass();
-  memref::registerFlattenMemrefsPass();
   memref::registerMemRefEmulateWideInt();
   memref::registerNormalizeMemRefsPass();
   memref::registerReifyResultShapesPass();
@@ -65,19 +86,13 @@ static void registerConversions() {
   registerConvertBufferizationToMemRefPass();
   registerConvertControlFlowToLLVMPass();
   registerConvertFuncToLLVMPass();
-  registerConvertGpuOpsToNVVMOps();
-  registerConvertGpuOpsToROCDLOps();
   registerConvertIndexToLLVMPass();
   registerConvertMathToLLVMPass();
   registerConvertMathToLibmPass();
   registerConvertNVVMToLLVMPass();
   registerConvertParallelLoopToGpuPass();
   registerConvertTensorToLinalgPass();
-  registerConvertToLLVMPass();
-  registerConvertVectorToLLVMPass();
   registerConvertVectorToSCF();
-  registerFinalizeMemRefToLLVMConversionPass();
-  registerGpuToLLVMConversionPass();
   registerLiftControlFlowToSCFPass();
   registerLowerAffinePass();
   registerReconcileUnrealizedCastsPass();
@@ -88,6 +103,7 @@ static void registerConversions() {
 void nv::registerPasses() {
   registerDialectPasses();
   registerConversions();
+  registerGuardedPasses();
   registerNVGPUPasses();
   registerTensorCorePasses();
   registerPipelines();

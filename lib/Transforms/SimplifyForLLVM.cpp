@@ -2,6 +2,7 @@
 // all, into ones that do.
 
 #include "Expansions.h"
+#include "VectorSizes.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Transforms/Loops.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -172,7 +173,6 @@ static LogicalResult forbidUnrolling(scf::ForOp loop,
 static void addVectorPatterns(RewritePatternSet &patterns) {
   using namespace vector;
   populateVectorToVectorCanonicalizationPatterns(patterns);
-  populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
   populateVectorMultiReductionLoweringPatterns(
       patterns, VectorMultiReductionLowering::InnerReduction);
   populateVectorContractLoweringPatterns(patterns,
@@ -198,6 +198,21 @@ static void addVectorPatterns(RewritePatternSet &patterns) {
   populateVectorStepLoweringPatterns(patterns);
   populateVectorToElementsUnrollPatterns(patterns);
   patterns.add(splitLoad).add(splitStore).add(splitSlice, /*benefit=*/2);
+}
+
+/// Moves the mask of each `vector.mask` into the access that it holds. This
+/// comes first, as the patterns for an access would rewrite it in there and
+/// lose the mask.
+static void unwrapMaskedAccesses(Operation *root) {
+  SmallVector<Operation *> masks;
+  root->walk([&](vector::MaskOp mask) { masks.push_back(mask); });
+  if (masks.empty())
+    return;
+  RewritePatternSet patterns(root->getContext());
+  vector::populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
+  (void)applyOpPatternsGreedily(masks, std::move(patterns),
+                                GreedyRewriteConfig().setStrictness(
+                                    GreedyRewriteStrictness::ExistingOps));
 }
 
 namespace {
@@ -235,6 +250,9 @@ struct SimplifyForLLVM : nv::impl::SimplifyForLLVMBase<SimplifyForLLVM> {
   }
 
   void runOnOperation() override {
+    if (failed(nv::checkVectorSizes(getOperation())))
+      return signalPassFailure();
+    unwrapMaskedAccesses(getOperation());
     // Whatever is left is reported by the conversion, at its own line.
     (void)applyPatternsGreedily(
         getOperation(), patterns,

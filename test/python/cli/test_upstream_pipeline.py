@@ -71,6 +71,10 @@ def run(text, name, *arrays):
             shared_bytes=shared_bytes & 0xFFFFFFFF,
         )
 
+    def allocate(size):
+        memory.append(np.empty(size, np.uint8))
+        return memory[-1].ctypes.data
+
     nothing = CFUNCTYPE(c_void_p)(lambda: 0)
     runtime = {
         "ModuleLoadJIT": CFUNCTYPE(None, c_char_p)(load),
@@ -78,7 +82,9 @@ def run(text, name, *arrays):
         "TensorMapEncodeTiledMemref": CFUNCTYPE(c_int64, *[c_int64] * 8)(encode),
         "LaunchKernel": CFUNCTYPE(None, *[c_int64] * 10)(launch),
         **dict.fromkeys(("StreamCreate", "StreamSynchronize", "StreamDestroy"), nothing),
-        "ModuleUnload": nothing,
+        "MemAlloc": CFUNCTYPE(c_int64, c_int64)(allocate),
+        "Memcpy": CFUNCTYPE(c_void_p, *[c_int64] * 3)(ctypes.memmove),
+        **dict.fromkeys(("MemFree", "ModuleUnload"), nothing),
     }
     with ir.Context():
         engine = ExecutionEngine(ir.Module.parse(text))
@@ -97,6 +103,22 @@ def test_libdevice_and_calling_conventions(lower, bare, parameters):
     x = np.random.default_rng(0).random(32, np.float32)
     expected = np.exp(x)
     assert run(done.stdout, "exp", x) == [8] * parameters
+    np.testing.assert_allclose(x, expected, rtol=1e-6)
+
+
+def test_synchronous_memory_ops(lower):
+    buffer = "memref<32xf32>"
+    source = EXP.replace("%x[", "%copy[").replace(
+        "  gpu.launch",
+        f"%copy = gpu.alloc() : {buffer}\ngpu.memcpy %copy, %x : {buffer}, {buffer}\ngpu.launch",
+    )
+    source = source.replace(
+        "  return",
+        f"gpu.memcpy %x, %copy : {buffer}, {buffer}\ngpu.dealloc %copy : {buffer}\nreturn",
+    )
+    x = np.random.default_rng(0).random(32, np.float32)
+    expected = np.exp(x)
+    run(lower(source, "cubin-format=isa").stdout, "exp", x)
     np.testing.assert_allclose(x, expected, rtol=1e-6)
 
 
@@ -134,12 +156,6 @@ def test_formats(lower, options, start):
         (EXP, "cubin-chip=sm_50", "unknown architecture 'sm_50'"),
         (EXP, "ptxas-cmd-options=--no-such-flag", "ptxas failed"),
         (EXP.replace("32xf32", "?xf32"), "kernel-bare-ptr-calling-convention", "no sizes"),
-        (
-            "func.func @f() -> memref<4xf32> {\n%0 = gpu.alloc() : memref<4xf32>\n"
-            "return %0 : memref<4xf32>\n}",
-            "",
-            "must be async",
-        ),
     ],
 )
 def test_refusals(lower, source, options, message):

@@ -1,0 +1,114 @@
+#include "Guards.h"
+
+#include "Limits.h"
+#include "mlir/Conversion/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Transform/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+namespace {
+struct Guard : PassWrapper<Guard, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Guard)
+  explicit Guard(Check check) : check(check) {}
+  StringRef getName() const override { return "Guard"; }
+  StringRef getArgument() const override { return "nvgpu-guard"; }
+
+  void runOnOperation() override {
+    if (failed(check(getOperation())))
+      signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+
+  Check check;
+};
+} // namespace
+
+std::unique_ptr<Pass> nv::createGuard(Check check) {
+  return std::make_unique<Guard>(check);
+}
+
+/// The conversion would erase the op that it runs on.
+static LogicalResult checkNotOnFunction(Operation *root) {
+  if (!isa<func::FuncOp>(root))
+    return success();
+  return emitError(root->getLoc(), "convert-to-llvm cannot run on a func.func; "
+                                   "run it on the module around it");
+}
+
+static LogicalResult refuseFirst(Operation *root,
+                                 Type (*getRefused)(Operation *)) {
+  WalkResult walk = root->walk([&](Operation *op) -> WalkResult {
+    if (Type type = getRefused(op))
+      return op->emitOpError()
+             << "works on " << type
+             << ", which this pass cannot convert in a build of MLIR that has "
+                "assertions; use nvgpu-compile or gpu-lower-to-nvvm-pipeline";
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+static LogicalResult checkWholeBytes(Operation *root) {
+  return refuseFirst(root, [](Operation *op) {
+    if (!isa<memref::LoadOp, memref::StoreOp>(op))
+      return Type();
+    Type type = isa<memref::LoadOp>(op) ? op->getResultTypes()[0]
+                                        : op->getOperandTypes()[0];
+    return type.isInteger() && type.getIntOrFloatBitWidth() < 8 ? type : Type();
+  });
+}
+
+static LogicalResult checkSignlessSlices(Operation *root) {
+  return refuseFirst(root, [](Operation *op) {
+    auto slice = dyn_cast<vector::ExtractStridedSliceOp>(op);
+    return slice && !slice.getType()
+                         .getElementType()
+                         .isSignlessIntOrIndexOrFloat()
+               ? slice.getType()
+               : Type();
+  });
+}
+
+/// Registers a pass, under its own name, to run after `checks`.
+static void registerAfter(SmallVector<Check> checks,
+                          std::unique_ptr<Pass> (*create)()) {
+  // Only a pass that is registered alone has its options in `--help`.
+  if (checks.empty())
+    return registerPass(create);
+  std::unique_ptr<Pass> sample = create();
+  registerPassPipeline(
+      sample->getArgument(), sample->getDescription(),
+      [=](OpPassManager &passes, StringRef options,
+          function_ref<LogicalResult(const Twine &)> refuse) {
+        std::unique_ptr<Pass> pass = create();
+        if (failed(pass->initializeOptions(options, refuse)))
+          return failure();
+        for (Check check : checks)
+          passes.addPass(createGuard(check));
+        passes.addPass(std::move(pass));
+        return success();
+      },
+      [](auto) {});
+}
+
+void nv::registerGuardedPasses() {
+  SmallVector<Check> memrefs, vectors;
+  // That flag is set where MLIR was built with assertions.
+  if (LLVM_ENABLE_ABI_BREAKING_CHECKS) {
+    memrefs = {checkWholeBytes};
+    vectors = {checkSignlessSlices};
+  }
+  registerAfter(vectors, createConvertVectorToLLVMPass);
+  registerAfter(memrefs, createConvertGpuOpsToNVVMOps);
+  registerAfter(memrefs, createConvertGpuOpsToROCDLOps);
+  registerAfter(memrefs, createFinalizeMemRefToLLVMConversionPass);
+  registerAfter(memrefs, createGpuToLLVMConversionPass);
+  memrefs.push_back(checkNotOnFunction);
+  registerAfter(memrefs, createConvertToLLVMPass);
+  registerAfter({checkUnrollFactors}, transform::createInterpreterPass);
+}
