@@ -15,7 +15,15 @@ from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.arrays import LEGACY_STREAM, Array
 from mlir_nvgpu.devices.cuda_scripts import ReplayWriter
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
-from mlir_nvgpu.devices.driver import Gpu, call, check_location, driver_config, failure, memory_pool
+from mlir_nvgpu.devices.driver import (
+    Gpu,
+    call,
+    check_location,
+    driver_config,
+    failure,
+    memory_pool,
+    tensor_map_operands,
+)
 from mlir_nvgpu.devices.launch import LaunchConfig, ParameterBuffer, ParameterLayout, invalid_launch
 from mlir_nvgpu.devices.scripts import Action, Script
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, DriverArguments
@@ -55,7 +63,10 @@ class CudaDevice(Device):
             return GpuArray(self, shape, dtype, stream or LEGACY_STREAM)
 
     def write_replay(self, script: Script, stream: int, actions: Sequence[Action]) -> None:
-        ReplayWriter(script, self.gpu, stream, self.tensor_map).write(self.context, actions)
+        with self.current():
+            ReplayWriter(script, self.gpu, stream, self._encode_tensor_map).write(
+                self.context, actions
+            )
 
     def current(self) -> ExitStack:
         """Makes the device's context this thread's current one, until the result is closed."""
@@ -65,22 +76,8 @@ class CudaDevice(Device):
         return stack
 
     def _encode_tensor_map(self, arguments: DriverArguments) -> bytes:
-        tensor_map = call(
-            driver.cuTensorMapEncodeTiled,
-            driver.CUtensorMapDataType(arguments.data_type),
-            len(arguments.dims),
-            arguments.address,
-            [driver.cuuint64_t(size) for size in arguments.dims],
-            # The driver wants an array even at rank 1, where it reads nothing from it.
-            [driver.cuuint64_t(stride) for stride in arguments.strides or (0,)],
-            [driver.cuuint32_t(size) for size in arguments.box],
-            [driver.cuuint32_t(step) for step in arguments.element_strides],
-            driver.CUtensorMapInterleave(arguments.interleave),
-            driver.CUtensorMapSwizzle(arguments.swizzle),
-            driver.CUtensorMapL2promotion(arguments.l2_promotion),
-            driver.CUtensorMapFloatOOBfill(arguments.oob_fill),
-            kind="invalid-tensor-map",
-        )
+        operands = tensor_map_operands(arguments)
+        tensor_map = call(driver.cuTensorMapEncodeTiled, *operands, kind="invalid-tensor-map")
         return ctypes.string_at(tensor_map.getPtr(), TENSOR_MAP_BYTES)
 
 

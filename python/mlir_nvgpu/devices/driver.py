@@ -8,6 +8,7 @@ from cuda.bindings import driver
 from cuda.pathfinder import DynamicLibNotFoundError
 
 from mlir_nvgpu.devices.launch import LaunchConfig, capability
+from mlir_nvgpu.devices.tensor_map import DriverArguments
 from mlir_nvgpu.errors import DeviceError, KernelError
 
 # What the pool keeps between calls, so that a repeated call does not wait for new memory.
@@ -134,6 +135,34 @@ def driver_config(config: LaunchConfig, stream: int) -> Any:
         settings.attrs = [attribute]
         settings.numAttrs = 1
     return settings
+
+
+def tensor_map_operands(arguments: DriverArguments) -> tuple[Any, ...]:
+    """Those of `cuTensorMapEncodeTiled`."""
+    data_type, address, dims, strides, *rest = arguments
+    return (
+        driver.CUtensorMapDataType(data_type),
+        len(dims),
+        address,
+        [*map(driver.cuuint64_t, dims)],
+        # The driver wants an array even at rank 1, where it reads nothing from it.
+        [*map(driver.cuuint64_t, strides or (0,))],
+        *_tiling_operands(*rest),
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _tiling_operands(
+    box: tuple[int, ...], steps: tuple[int, ...], interleave: int, swizzle: int, l2: int, fill: int
+) -> tuple[Any, ...]:
+    return (
+        [*map(driver.cuuint32_t, box)],
+        [*map(driver.cuuint32_t, steps)],
+        driver.CUtensorMapInterleave(interleave),
+        driver.CUtensorMapSwizzle(swizzle),
+        driver.CUtensorMapL2promotion(l2),
+        driver.CUtensorMapFloatOOBfill(fill),
+    )
 
 
 def check_location(gpu: Gpu, name: str, address: int) -> None:

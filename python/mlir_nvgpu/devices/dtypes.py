@@ -39,6 +39,12 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(getattr(np if hasattr(np, name) else import_module("ml_dtypes"), name))
 
 
+@functools.lru_cache(maxsize=256)
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """NumPy takes microseconds over `dtype.name`."""
+    return dtype.name
+
+
 @functools.cache
 def dtypes_of(element: str) -> tuple[np.dtype[Any], ...]:
     return tuple(map(dtype_named, ELEMENTS[element]))

@@ -6,33 +6,56 @@ of their types.
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.devices.arrays import is_cupy_array, is_torch_tensor
+from mlir_nvgpu.devices.arrays import is_cupy_array, is_torch_tensor, row_major_strides
 from mlir_nvgpu.devices.scripts import Replay, Script, indent
 from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS
 
-# For an array `x#`: when it has no key, its address, and the rest of its key.
-_TORCH = (
+
+class _Form(NamedTuple):
+    """Expressions for an array `x#`."""
+
+    has_no_key: str
+    address: str
+    shape: str
+    strides: str
+    rest: tuple[str, ...]
+
+
+_TORCH = _Form(
     "not x#.is_cuda or x#.is_neg()",
     "x#.data_ptr()",
-    "x#.dtype, x#.shape, x#.stride(), (gpu := x#.get_device())",
+    "x#.shape",
+    "x#.stride()",
+    ("x#.dtype", "(gpu := x#.get_device())"),
 )
-_CUPY = "False", "x#.data.ptr", "x#.dtype, x#.shape, x#.strides, x#.data.device_id"
-_DLPACK = "True", "0", "None"
-_INTERFACE = "not (found# := {read}(x#))", "found#[0]", "found#[1]"
+_CUPY = _Form("False", "x#.data.ptr", "x#.shape", "x#.strides", ("x#.dtype", "x#.data.device_id"))
+_DLPACK = _Form("True", "0", "()", "()", ())
+_INTERFACE = _Form("not (i# := {read}(x#))", "i#[0]", "i#[1]", "i#[2]", ("i#[3]",))
+
+
+class Place(NamedTuple):
+    """Where a key holds an array's layout."""
+
+    shape: int
+    strides: int
+    counts_bytes: bool  # in its strides, and not elements
+    names_gpu: bool  # whether the key says which GPU holds the array
 
 
 class Reader:
-    """For arguments of certain types. Both of its functions take them, and any other settings.
+    """For arguments of certain types. `key` and `run` take them, and any other settings.
 
     `key` gives MISSED for a call that has no key, such as one on an array of the host. Of a number
-    a key has the value only if its position is in `by_value`. No two readers share a key.
+    a key has the value only if its position is in `by_value`. No two readers share a key. `family`
+    gives the part of a key that is not a layout.
 
-    `run` gives the result of the key's entry in `replays`, or MISSED. It leaves arguments of other
-    types to `otherwise`.
+    `run` gives the result of the key's entry in `replays`. If there is none, `resize` gets the
+    family, the key and what the entry would have got. Arguments of other types go to `otherwise`.
     """
 
     def __init__(
@@ -40,63 +63,69 @@ class Reader:
         kinds: Sequence[type],
         by_value: set[int],
         replays: Mapping[object, Replay],
+        resize: Callable[..., Any],
         otherwise: Callable[..., Any],
     ) -> None:
         self.by_value = by_value
-        script = Script()
+        self.places: dict[int, Place] = {}  # by the position of each array
+        self._script = script = Script()
+        self._reads: list[str] = []
+        self._parts = [script.name(object()), "settings"]
+        self._streams: dict[_Form, str] = {}
+        for position, kind in enumerate(kinds):
+            self._add(position, kind)
+        parts = [*self._parts, *self._streams.values()]
+        layouts = {index for place in self.places.values() for index in place[:2]}
+        self.family = itemgetter(*(index for index in range(len(parts)) if index not in layouts))
+
         unpack = f"[{', '.join(f'x{position}' for position in range(len(kinds)))}] = arguments"
-        reads, key, addresses = _write_key(script, kinds, by_value)
-        script.add(unpack, *reads, f"return {key}")
+        reads = [*self._reads, f"key = ({', '.join(parts)})"]
+        script.add(unpack, *reads, "return key")
         self.key = script.compile("arguments", "settings")
+
         tests = [f"type(x{position}) is {script.name(kind)}" for position, kind in enumerate(kinds)]
-        # The call in full says what is wrong with arguments that cannot be read.
+        call = ", ".join(["arguments", *(f"a{position}" for position in self.places)])
         script.add(f"if len(arguments) != {len(kinds)}: return MISSED", unpack)
         script.add(f"if not ({' and '.join(tests) or True}):")
         script.add(f" return {script.name(otherwise)}(arguments, settings)")
-        script.add("try:", *indent([*reads, f"replay = {script.name(replays)}[{key}]"]))
-        script.add("except Exception: return MISSED", f"return replay(arguments, {addresses})")
+        script.add("try:", *indent([*reads, f"replay = {script.name(replays.get)}(key)"]))
+        # The call in full says what is wrong with arguments that cannot be read.
+        script.add("except Exception: return MISSED", f"if replay: return replay({call})")
+        script.add(f"return {script.name(resize)}({script.name(self.family)}(key), key, {call})")
         self.run = script.compile("arguments", "settings")
 
-
-def _write_key(
-    script: Script, kinds: Sequence[type], by_value: set[int]
-) -> tuple[list[str], str, str]:
-    """The statements that read the arguments, the key, and the addresses of the arrays."""
-    reads, parts, addresses, streams = [], [script.name(object()), "settings"], [], {}
-    for position, kind in enumerate(kinds):
+    def _add(self, position: int, kind: type) -> None:
         if kind is type(None) or issubclass(kind, int | float | np.generic):
-            if position in by_value:
+            if position in self.by_value:
                 # Floats go by their bits, which tell 0.0 from -0.0.
                 bits = ".tobytes()" if issubclass(kind, np.generic) else ".hex()"
-                parts.append(f"x{position}{bits * issubclass(kind, float | np.generic)}")
-            continue
+                self._parts.append(f"x{position}{bits * issubclass(kind, float | np.generic)}")
+            return
+        name = self._script.name
         if is_torch_tensor(kind):
             # Asked only once, since a call on tensors of two GPUs is never replayed.
             stream = getattr(sys.modules["torch"]._C, "_cuda_getCurrentRawStream", None)
-            forms, streams["torch"] = _TORCH, f"{script.name(stream)}(gpu)"
+            form, self._streams[_TORCH] = _TORCH, f"{name(stream)}(gpu)"
         elif is_cupy_array(kind):
             stream = sys.modules["cupy"].cuda.get_current_stream
-            forms, streams["cupy"] = _CUPY, f"{script.name(stream)}().ptr"
+            form, self._streams[_CUPY] = _CUPY, f"{name(stream)}().ptr"
         else:
-            forms = _DLPACK if hasattr(kind, "__dlpack__") else _INTERFACE
-        has_none, address, rest = (form.replace("#", str(position)) for form in forms)
-        reads += [f"if {has_none.format(read=script.name(_read_interface))}: return MISSED"]
-        reads += [f"a{position} = {address}"]
-        parts.append(f"a{position} & {ALIGNMENT_CLASS - 1}, {rest}")
-        addresses.append(f"a{position}")
-    return reads, f"({', '.join([*parts, *streams.values()])})", ", ".join(addresses)
+            form = _DLPACK if hasattr(kind, "__dlpack__") else _INTERFACE
+        index = len(self._parts)
+        self.places[position] = Place(index, index + 1, form is not _TORCH, form is not _INTERFACE)
+        test = form.has_no_key.format(read=name(_read_interface))
+        reads = f"if {test}: return MISSED", f"a# = {form.address}"
+        parts = form.shape, form.strides, f"a# & {ALIGNMENT_CLASS - 1}", *form.rest
+        self._reads += [each.replace("#", str(position)) for each in reads]
+        self._parts += [each.replace("#", str(position)) for each in parts]
 
 
-def names_its_gpu(array: object) -> bool:
-    """Whether the key says which GPU holds the array."""
-    return is_torch_tensor(type(array)) or is_cupy_array(type(array))
-
-
-def _read_interface(array: Any) -> tuple[int, object] | None:
+def _read_interface(array: Any) -> tuple[object, ...] | None:
     interface = getattr(array, "__cuda_array_interface__", None)
     if interface is None or interface.get("mask") is not None:
         return None
     address, read_only = interface["data"]
-    layout = tuple(interface["shape"]), tuple(interface.get("strides") or ())
-    dtype = interface["typestr"], getattr(array, "dtype", None)
-    return address, (read_only, dtype, layout, interface.get("stream"))
+    shape, typestr = tuple(interface["shape"]), interface["typestr"]
+    strides = interface.get("strides") or row_major_strides(shape, int(typestr[2:]))
+    rest = read_only, typestr, getattr(array, "dtype", None), interface.get("stream")
+    return address, shape, tuple(strides), rest

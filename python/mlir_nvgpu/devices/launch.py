@@ -40,7 +40,7 @@ class LaunchConfig(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        return min(self.grid) == 0
+        return 0 in self.grid and min(self.grid) == 0
 
 
 def invalid_launch(kernel: str, problem: str, where: str = "") -> KernelError:
@@ -101,8 +101,8 @@ class ParameterBuffer:
         self.address = ctypes.addressof(memory) + start
         self.bytes: Any = memoryview(memory).cast("B")[start : start + size]
         addresses = [self.address + each.offset for each in layout.parameters]
-        self._pointers = (ctypes.c_void_p * len(addresses))(*addresses)
-        self.pointers = ctypes.addressof(self._pointers) if addresses else 0
+        self.pointer_array = (ctypes.c_void_p * len(addresses))(*addresses)
+        self.pointers = ctypes.addressof(self.pointer_array) if addresses else 0
 
     def write(self, parameters: bytes) -> None:
         self.bytes[: len(parameters)] = parameters

@@ -9,7 +9,7 @@ import math
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -188,11 +188,9 @@ def _size(where: str) -> Callable[[MemRef, int], int]:
 
 
 def _cast(where: str, target: MemRefType) -> Callable[[MemRef], MemRef]:
-    fit = lru_cache(maxsize=256)(target.fit)
-
     def cast(memref: MemRef) -> MemRef:
         try:
-            strides = fit(memref.sizes, memref.strides)
+            strides = target.fit(memref.sizes, memref.strides)
         except ValueError as error:
             raise ValueError(f"{where}memref.cast: {error}") from None
         offset = memref.offset if target.offset is None else target.offset

@@ -16,33 +16,37 @@ from mlir_nvgpu.devices.arrays import (
     row_major_strides,
 )
 from mlir_nvgpu.devices.device import Device, Queue
+from mlir_nvgpu.devices.dtypes import dtype_name
 from mlir_nvgpu.devices.plan import Buffer
 from mlir_nvgpu.devices.staging import download
 from mlir_nvgpu.devices.types import MemRef
 
 
 class Allocator(NamedTuple):
-    """Makes row-major arrays of one shape and kind. It keeps no other array alive."""
+    """Makes row-major arrays of one dtype and kind. It keeps no other array alive."""
 
-    new: Callable[[], Any]
+    new: Callable[[tuple[int, ...]], Any]
     locate: Callable[[Any], int] = lambda array: as_array(array).address
 
 
 def allocator_for(
-    given: Sequence[tuple[Any, Array]], device: Device, shape: tuple[int, ...], dtype: np.dtype[Any]
+    given: Sequence[tuple[Any, Array]], device: Device, dtype: np.dtype[Any]
 ) -> Allocator:
     """For arrays of the kind of the first of `given` that is on a GPU, or else of the first."""
     model: Any
     model, array = max(given, key=lambda pair: pair[1].on_gpu, default=(None, None))
     if is_torch_tensor(type(model)):
         torch = sys.modules["torch"]
-        new = partial(torch.empty, shape, dtype=getattr(torch, dtype.name), device=model.device)
-        return Allocator(new, torch.Tensor.data_ptr)
+        new = torch.empty
+        element, place = getattr(torch, dtype_name(dtype)), model.device
+        return Allocator(
+            lambda shape: new(shape, dtype=element, device=place), torch.Tensor.data_ptr
+        )
     if is_cupy_array(type(model)):
-        return Allocator(partial(_cupy_array, model.device, shape, dtype), attrgetter("data.ptr"))
+        return Allocator(partial(_cupy_array, model.device, dtype), attrgetter("data.ptr"))
     if array is not None and array.on_gpu:
-        return Allocator(partial(device.new_array, shape, dtype, array.stream))
-    return Allocator(partial(np.empty, shape, dtype))
+        return Allocator(partial(device.new_array, dtype=dtype, stream=array.stream))
+    return Allocator(partial(np.empty, dtype=dtype))
 
 
 class ResultArrays:
@@ -59,16 +63,16 @@ class ResultArrays:
         self._arrays = arrays
         self._memrefs = memrefs
 
-    def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Allocator:
+    def allocator(self, dtype: np.dtype[Any]) -> Allocator:
         given = [(self._arguments[position], array) for position, array in self._arrays.items()]
-        return allocator_for(given, self._queue.device, shape, dtype)
+        return allocator_for(given, self._queue.device, dtype)
 
     def allocate(self, buffer: Buffer) -> int:
         """Memory for a result. On a GPU, kernels write straight into the array."""
         if not any(array.on_gpu for array in self._arrays.values()):
             return self._queue.allocate(buffer.bytes)
-        new, locate = self.allocator(buffer.sizes, buffer.dtype)
-        address = locate(array := new())
+        new, locate = self.allocator(buffer.dtype)
+        address = locate(array := new(buffer.sizes))
         self._known[_identity(buffer.at(address), buffer.dtype)] = array
         return address
 
@@ -76,7 +80,7 @@ class ResultArrays:
         """The argument or the allocated result that `memref` is, or else a copy of it."""
         identity = _identity(memref, dtype)
         if identity not in self._known:
-            self._known[identity] = array = self.allocator(memref.sizes, dtype).new()
+            self._known[identity] = array = self.allocator(dtype).new(memref.sizes)
             self._copy(as_array(array).address, memref, dtype)
         return self._known[identity]
 
@@ -97,7 +101,7 @@ class ResultArrays:
             self._queue.copy(destination, elements.ctypes.data, elements.nbytes)
 
 
-def _cupy_array(device: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> object:
+def _cupy_array(device: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> object:
     with device:
         return sys.modules["cupy"].empty(shape, dtype)
 

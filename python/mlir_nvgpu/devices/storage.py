@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.dtypes import FLOATS
+from mlir_nvgpu.devices.dtypes import FLOATS, dtype_name
 from mlir_nvgpu.devices.types import has_aligned_rows
 
 _FLOAT_ELEMENTS = {name: element for element, name in FLOATS.items()}
@@ -15,10 +15,10 @@ def stored_element(dtype: np.dtype[Any]) -> str:
     """The element type of a memref that holds `dtype`. Integers lose their sign."""
     if dtype.isnative and dtype.kind in "biu":
         return f"i{8 * dtype.itemsize}"
-    if not dtype.isnative or dtype.name not in _FLOAT_ELEMENTS:
+    if not dtype.isnative or dtype_name(dtype) not in _FLOAT_ELEMENTS:
         known = ", ".join(_FLOAT_ELEMENTS)
         raise TypeError(f"kernels have no {dtype} values; they have bool, the integers and {known}")
-    return _FLOAT_ELEMENTS[dtype.name]
+    return _FLOAT_ELEMENTS[dtype_name(dtype)]
 
 
 class Storage(NamedTuple):
@@ -31,7 +31,7 @@ class Storage(NamedTuple):
     def of(array: Array) -> "Storage":
         strides = array.element_strides()
         units = [axis for axis, stride in enumerate(strides) if stride == 1]
-        unit = max(units, key=lambda axis: (array.shape[axis] > 1, axis), default=None)
+        unit = max(units, key=lambda axis: (bool(array.shape[axis] > 1), axis), default=None)
         is_aligned = unit is not None and has_aligned_rows(array, unit)
         return Storage(array.dtype, len(strides), unit, is_aligned)
 

@@ -1,108 +1,231 @@
-"""Addresses that note what is done with them, so that checks run once and are repeated as text.
+"""Integers that write down what is done with them, so that code runs once and is repeated as text.
 
-Code that was written for integers runs on a `Symbol`. Each branch that it takes on one leaves a
-guard, a Python expression that holds for all addresses on which it would go the same way. What a
-symbol cannot follow raises `TypeError`.
+Code that was written for integers runs on a `Symbol`. Its arithmetic becomes lines of a script, and
+each branch that it takes leaves a guard, which gives the script up on numbers that would go the
+other way. What follows from a symbol's range and alignment leaves nothing. What a symbol cannot
+follow, such as hashing it or making it a float, raises `TypeError`.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
-from mlir_nvgpu.devices.arrays import DEVICE_ALIGNMENT
+from mlir_nvgpu.devices.scripts import Script
+
+_T = TypeVar("_T")
 
 # Code is specialised for an address modulo this, so a symbol takes that much of it as known.
 ALIGNMENT_CLASS = 16
 
-_WORD = 2**64 - 1
-_ADDRESS_LIMIT = 2**62
-_LONGEST_TEXT = 500  # Python's parser limits nesting
+_LONGEST_TEXT = 100  # Python's parser limits nesting
 
 
-def _operator(sign: str, function: Callable[[int, int], int]) -> Callable[..., Any]:
-    def apply(self: "Symbol", other: "Symbol | int") -> "Symbol":
-        return self._derived(f"({self} {sign} {other})", function(self.value, value_of(other)))
+class Tape:
+    """Adds each computation and each guard to `script`, once."""
+
+    def __init__(self, script: Script) -> None:
+        self.script = script
+        self._names: dict[str, str] = {}
+        self._guards: set[str] = set()
+
+    def define(self, expression: str) -> str:
+        if expression not in self._names:
+            self._names[expression] = self.script.define(expression)
+        return self._names[expression]
+
+    def require(self, condition: str) -> None:
+        if condition not in self._guards:
+            self._guards.add(condition)
+            self.script.add(f"if not ({condition}): return MISSED")
+
+
+def _binary(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Hands `method` two symbols, of which the second may be a constant."""
+
+    def apply(self: "Symbol", other: Any) -> Any:
+        return method(self, self.like(other))
 
     return apply
 
 
-@dataclass(frozen=True, eq=False)
-class Symbol:
-    """`text` plus `offset`, which is `value` in the call that is being followed."""
+def _reflected(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda self, other: method(self.like(other), self)
 
-    text: str
+
+@dataclass(eq=False)
+class Symbol:
+    """`name * scale + offset`, which is `value` in the call that is being followed.
+
+    In every call it is from `low` to `high`, and differs from `value` by a multiple of `step`.
+    """
+
+    tape: Tape
+    name: str
     value: int
-    guards: list[str]
+    low: int
+    high: int
+    step: int = 1
+    scale: int = 1
     offset: int = 0
-    is_allocated: bool = False  # by the device, so it is aligned and not null
 
     def __str__(self) -> str:
-        return f"({self.text} + {self.offset})" if self.offset else self.text
+        if self._is_constant:
+            return f"({self.value})"
+        text = self.name + f" * {self.scale}" * (self.scale != 1)
+        text += f" + {self.offset}" * (self.offset != 0)
+        return text if text == self.name else f"({text})"
+
+    __repr__ = __str__
+
+    def like(self, number: Any) -> "Symbol":
+        if type(number) is Symbol:
+            return number
+        value = int(operator.index(number))
+        return Symbol(self.tape, "", value, value, value)
 
     def __bool__(self) -> bool:
-        if not (self.is_allocated and self.offset >= 0):
-            self.guards.append(str(self) if self.value else f"not {self}")
+        if self.low <= 0 <= self.high and not self._is_constant:
+            self.tape.require(str(self) if self.value else f"not {self}")
         return bool(self.value)
 
-    def __add__(self, other: "Symbol | int") -> "Symbol":
-        if isinstance(other, Symbol):
-            return self._plus(other)  # type: ignore[no-any-return]
-        return replace(self, value=self.value + other, offset=self.offset + other)
+    @_binary
+    def __add__(self, other: "Symbol") -> Any:
+        if other._is_constant:
+            return self._linear(1, other.value)
+        if self._is_constant:
+            return other._linear(1, self.value)
+        if (self.name, self.scale) == (other.name, -other.scale):
+            return self.value + other.value
+        return self._derived("+", other, operator.add)
 
-    def __sub__(self, other: "Symbol | int") -> "Symbol | int":
-        if isinstance(other, Symbol) and other.text == self.text:
-            return self.offset - other.offset
+    @_binary
+    def __mul__(self, other: "Symbol") -> Any:
+        if other._is_constant:
+            return self._linear(other.value, 0)
+        return self._derived("*", other, operator.mul)
+
+    @_binary
+    def __floordiv__(self, other: "Symbol") -> Any:
+        other = other._as_divisor()
+        if other._is_constant and self.scale % other.value == 0 and not self._is_constant:
+            by = other.value
+            numbers = self.value // by, self.low // by, self.high // by, self.step // by
+            return Symbol(self.tape, self.name, *numbers, self.scale // by, self.offset // by)
+        return self._derived("//", other, operator.floordiv)
+
+    @_binary
+    def __mod__(self, other: "Symbol") -> Any:
+        other = other._as_divisor()
+        if other._is_constant and self.step % other.value == 0:
+            return self.value % other.value
+        if self.low >= 0 and self.high < other.low:
+            return self
+        return self._derived("%", other, operator.mod, (0, other.high - 1))
+
+    @_binary
+    def __and__(self, other: "Symbol") -> Any:
+        if other._is_constant and (mask := other.value) & (mask + 1) == 0:
+            if mask < 0 or (self.low >= 0 and self.high <= mask):
+                return self
+            if self.step % (mask + 1) == 0:
+                return self.value & mask
+        highs = [each.high for each in (self, other) if each.low >= 0]
+        return self._derived(
+            "&", other, operator.and_, (0, min(highs)) if highs else self._bits(other)
+        )
+
+    @_binary
+    def __or__(self, other: "Symbol") -> Any:
+        if other._is_constant and other.value in (0, -1):
+            return other.value or self
+        return self._derived("|", other, operator.or_, self._bits(other))
+
+    @_binary
+    def __xor__(self, other: "Symbol") -> Any:
+        return self._derived("^", other, operator.xor, self._bits(other))
+
+    @_binary
+    def __lt__(self, other: "Symbol") -> Any:
+        return self._comparison("<", other, operator.lt)
+
+    @_binary
+    def __le__(self, other: "Symbol") -> Any:
+        return self._comparison("<=", other, operator.le)
+
+    @_binary
+    def __eq__(self, other: "Symbol") -> Any:
+        return self._comparison("==", other, operator.eq)
+
+    @_binary
+    def __ne__(self, other: "Symbol") -> Any:
+        return self._comparison("!=", other, operator.ne)
+
+    def __neg__(self) -> Any:
+        return self._linear(-1, 0)
+
+    def __abs__(self) -> Any:
+        return -self if self < 0 else self
+
+    def __sub__(self, other: Any) -> Any:
         return self + -other
 
-    def __rsub__(self, other: int) -> "Symbol":
-        return -self + other
+    def __lshift__(self, bits: int) -> Any:
+        return self * (1 << bits)
 
-    def __neg__(self) -> "Symbol":
-        return self._derived(f"(-{self})", -self.value)
+    def __rshift__(self, bits: int) -> Any:
+        return self // (1 << bits)
 
-    def __mod__(self, unit: int) -> "Symbol | int":
-        if self._is_address and self._known_modulo % operator.index(unit) == 0:
-            return self.value % unit
-        return self._derived(f"({self} % {operator.index(unit)})", self.value % unit)
-
-    def __and__(self, other: "Symbol | int") -> "Symbol | int":
-        if isinstance(other, int) and self._is_address:
-            if 0 <= other < self._known_modulo:
-                return self.value & other
-            if other == _WORD and 0 <= self.offset <= _WORD - _ADDRESS_LIMIT:
-                return self
-        if isinstance(other, int) and other in (0, -1):
-            return self if other else 0
-        return self._and(other)  # type: ignore[no-any-return]
-
-    def __or__(self, other: "Symbol | int") -> "Symbol | int":
-        if isinstance(other, int) and other in (0, -1):
-            return other or self
-        return self._or(other)  # type: ignore[no-any-return]
-
-    __radd__, __rand__, __ror__ = __add__, __and__, __or__
-    _plus, _and, _or = (
-        _operator("+", operator.add),
-        _operator("&", operator.and_),
-        _operator("|", operator.or_),
-    )
-    __lt__, __le__ = _operator("<", operator.lt), _operator("<=", operator.le)
-    __gt__, __ge__ = _operator(">", operator.gt), _operator(">=", operator.ge)
-    __eq__, __ne__ = _operator("==", operator.eq), _operator("!=", operator.ne)
+    __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
+    __rsub__, __rfloordiv__, __rmod__ = map(_reflected, (__sub__, __floordiv__, __mod__))
+    __gt__, __ge__ = _reflected(__lt__), _reflected(__le__)
 
     @property
-    def _is_address(self) -> bool:
-        return self.text.isidentifier()
+    def _is_constant(self) -> bool:
+        return self.low == self.high
 
-    @property
-    def _known_modulo(self) -> int:
-        return DEVICE_ALIGNMENT if self.is_allocated else ALIGNMENT_CLASS
+    def _linear(self, factor: int, term: int) -> Any:
+        low, high = sorted([self.low * factor + term, self.high * factor + term])
+        numbers = self.value * factor + term, low, high, self.step * abs(factor)
+        form = self.scale * factor, self.offset * factor + term
+        return low if low == high else Symbol(self.tape, self.name, *numbers, *form)
 
-    def _derived(self, text: str, value: int) -> "Symbol":
-        if len(text) > _LONGEST_TEXT:
-            raise TypeError("the expression is too long to follow")
-        return Symbol(text, int(value), self.guards)
+    def _derived(
+        self,
+        sign: str,
+        other: "Symbol",
+        function: Callable[[int, int], int],
+        limits: Sequence[int] = (),
+    ) -> Any:
+        """With no `limits`, the function must have its extremes at those of its operands."""
+        limits = limits or [
+            function(a, b) for a in (self.low, self.high) for b in (other.low, other.high)
+        ]
+        value, low, high = function(self.value, other.value), min(limits), max(limits)
+        if low == high:
+            return value
+        return Symbol(self.tape, self.tape.define(f"{self} {sign} {other}"), value, low, high)
+
+    def _comparison(self, sign: str, other: "Symbol", function: Callable[[int, int], bool]) -> Any:
+        value = function(self.value, other.value)
+        least, most = self.low - other.high, self.high - other.low
+        outcomes = {function(gap, 0) for gap in (least, most, min(max(0, least), most))}
+        if len(outcomes) == 1 or (self.name, self.scale) == (other.name, other.scale):
+            return value
+        text = f"({self} {sign} {other})"
+        name = text if len(text) <= _LONGEST_TEXT else self.tape.define(text)
+        return Symbol(self.tape, name, int(value), 0, 1)
+
+    def _bits(self, other: "Symbol") -> tuple[int, int]:
+        """The limits of all numbers that are no wider than these two."""
+        limits = self.low, self.high, other.low, other.high
+        bound = 1 << max(max(each, ~each).bit_length() for each in limits)
+        return -bound * (min(limits) < 0), bound - 1
+
+    def _as_divisor(self) -> "Symbol":
+        if not self > 0:
+            raise TypeError("only a positive divisor is followed")
+        return replace(self, low=max(self.low, 1))
 
 
 def value_of(number: Any) -> int:
@@ -114,6 +237,15 @@ def pinned(number: Any) -> int:
     value = value_of(number)
     bool(number == value)
     return value
+
+
+def pinned_result(function: Callable[[tuple[int, ...]], _T], numbers: Sequence[Any]) -> _T:
+    """What `function`, which is not followed, makes of `numbers`. That too must stay what it is."""
+    result = function(tuple(map(value_of, numbers)))
+    if tape := next((each.tape for each in numbers if type(each) is Symbol), None):
+        name = tape.script.name
+        tape.require(f"{name(function)}({tuple(numbers)}) == {name(result)}")
+    return result
 
 
 def require_constant(value: object) -> None:

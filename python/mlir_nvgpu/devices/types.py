@@ -1,6 +1,5 @@
 """MLIR's scalar and memref types as plain data, and the Python values that fit them."""
 
-import math
 import numbers
 import operator
 from collections.abc import Sequence
@@ -141,6 +140,14 @@ class MemRefType:
             )
         return MemRef(array.address - offset * itemsize, offset, array.shape, strides, itemsize)
 
+    def covers(self, other: "MemRefType") -> bool:
+        """Whether every memref of the other type is, as it stands, one of this type."""
+        if self.shape is None or other.shape is None or self.strides is None:
+            return self.shape is None
+        strides = other.strides or (*[None] * (len(other.shape) - 1), 1)[: len(other.shape)]
+        statics = (*self.shape, *self.strides, self.offset)
+        return _agree(statics, (*other.shape, *strides, other.offset))
+
     def fit(self, sizes: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
         """Checks a layout against this type, and returns its strides as the type spells them."""
         if self.shape is None:
@@ -169,8 +176,10 @@ class MemRefType:
 def has_aligned_rows(array: Array, unit_axis: int) -> bool:
     spans = list(array.byte_strides)
     spans[unit_axis] = array.shape[unit_axis] * array.dtype.itemsize
-    return 0 not in array.shape and min(spans) > 0 and math.gcd(array.address, *spans) % 16 == 0
+    if 0 in array.shape or array.address % 16:
+        return False
+    return all(span > 0 and span % 16 == 0 for span in spans)
 
 
-def _agree(static: Sequence[int | None], given: Sequence[int]) -> bool:
+def _agree(static: Sequence[int | None], given: Sequence[int | None]) -> bool:
     return all(a is None or a == b for a, b in zip(static, given, strict=True))

@@ -12,6 +12,7 @@ from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.overlap import are_same
 from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import gpu_of
+from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError, KernelError
@@ -21,6 +22,7 @@ from mlir_nvgpu.lang.definitions import remember_source
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
 from mlir_nvgpu.lang.tracing import SameAs, Spec, refusal, start_of, trace
 from mlir_nvgpu.program.options import Options
+from mlir_nvgpu.program.recording import Caller, Recording
 from mlir_nvgpu.program.replays import Replays
 
 _KEPT_VARIANTS = 256
@@ -78,9 +80,10 @@ class Kernel:
                 shapes = ", ".join(str(array.shape) for array in arrays.values())
                 error.message += f"\nnote: the arrays' shapes are {shapes}"
             raise
-        if len(arguments) == len(self._parameters):
+        if trail is not None and len(arguments) == len(self._parameters):
             origins = [position for position, each in enumerate(arguments) if each is not None]
-            self._replays.learn(trail, origins, arguments, settings, compiled.is_current)
+            caller = Caller(origins, _follow, compiled.is_current)
+            self._replays.learn(trail, caller, arguments, settings)
         return results
 
     def profile(self, *arguments: Any, **constants: Any) -> list[Profile]:
@@ -152,6 +155,12 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<kernel {self._name}{self._signature}>"
+
+
+def _follow(recording: Recording) -> None:
+    """Leaves the guards under which the arrays get the same variant."""
+    for array in recording.arrays.values():
+        Storage.of(array)
 
 
 def _in_place(specs: dict[str, Spec], arrays: Mapping[int, Array]) -> dict[str, Spec]:

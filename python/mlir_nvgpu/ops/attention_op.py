@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlir_nvgpu.devices.arrays import Array
+from mlir_nvgpu.devices.dtypes import dtype_name
 from mlir_nvgpu.devices.storage import Storage
+from mlir_nvgpu.devices.symbols import pinned
 from mlir_nvgpu.ops.broadcasting import tidy_view
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, View, epsilon, fresh, viewed
@@ -26,6 +28,7 @@ _MMA_SYNC_TILES = {
     128: [(128, 32, 4), (128, 64, 8), (64, 64, 4), (64, 32, 4)],
     256: [(128, 32, 8), (64, 32, 4), (64, 16, 4), (32, 16, 2)],
 }
+_LEAST_QUERIES = 32  # all tiles have a multiple of it
 
 
 class AttentionConfig(NamedTuple):
@@ -105,7 +108,7 @@ class _AttentionTask(Task):
         q, k, v = arrays = [_checked(*each) for each in operands.items()]
         _check_together(q, k, v)
         batch, heads, queries, size = self.shape = q.shape
-        scale = 1 / math.sqrt(size) if scale is None else scale
+        scale = 1 / math.sqrt(pinned(size)) if scale is None else scale
         if causal not in (False, True):
             raise TypeError(f"causal is {causal!r}, but must be True or False")
         if not (isinstance(scale, numbers.Real) and 1e-30 < scale < 1e30):
@@ -126,43 +129,51 @@ class _AttentionTask(Task):
         )
         self.variant = AttentionVariant(first, second, third, last, width, bool(causal))
 
-    def candidates(self, target: Target, multiprocessors: int) -> list[AttentionConfig]:
-        batch, heads, _, queries, *_ = self.sizes
+    @staticmethod
+    def class_of(sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return sizes[0] * sizes[1], 1, 1, -(-sizes[3] // _LEAST_QUERIES) * _LEAST_QUERIES
+
+    @staticmethod
+    def rank(
+        variant: AttentionVariant, sizes: tuple[int, ...], target: Target, multiprocessors: int
+    ) -> list[AttentionConfig]:
+        batch, heads, _, queries, *_ = sizes
 
         def cost(config: AttentionConfig) -> int:
             """Loading the keys and values costs a block about as much as 48 more queries."""
             tiles = batch * heads * math.ceil(queries / config.queries)
             return math.ceil(tiles / multiprocessors) * (config.queries + 48)
 
-        return sorted(self._configs(target, multiprocessors), key=cost)
+        return sorted(_configs(variant, target, multiprocessors), key=cost)
 
-    def _configs(self, target: Target, multiprocessors: int) -> Iterator[AttentionConfig]:
-        width, causal = self.variant.width, self.variant.causal
-        if not target.supports("sm_75" if self.dtype == np.float16 else "sm_80"):
-            raise ValueError(f"{target.arch} has no tensor cores for attention on {self.dtype}")
-        is_hopper = target.supports("sm_90a")
-        for stages in (2, 3):
-            for queries, keys, warps in (_WGMMA_TILES if is_hopper else _MMA_SYNC_TILES)[width]:
-                spare = (
-                    target.shared_bytes - BARRIER_BYTES - 2 * width * (queries + 2 * stages * keys)
-                )
-                config = AttentionConfig(queries, keys, warps, stages)
-                # The widest tiles leave no registers for a causal mask, a cluster or a loop.
-                if spare < 0 or (causal and keys in (80, 176)):
-                    continue
-                config = config._replace(tma_store=is_hopper and spare >= TMA_STORE_BYTES)
-                # Causal tiles differ in their work, which the GPU's own order of blocks evens out.
-                if is_hopper and not causal and width < 256:
-                    yield config._replace(persistent_blocks=multiprocessors)
-                    if multiprocessors > 1 and keys != 176:
-                        yield config._replace(persistent_blocks=multiprocessors // 2 * 2, cluster=2)
-                yield config
+
+def _configs(
+    variant: AttentionVariant, target: Target, multiprocessors: int
+) -> Iterator[AttentionConfig]:
+    width, causal, dtype = variant.width, variant.causal, variant.q.dtype
+    if not target.supports("sm_75" if dtype == np.float16 else "sm_80"):
+        raise ValueError(f"{target.arch} has no tensor cores for attention on {dtype}")
+    is_hopper = target.supports("sm_90a")
+    for stages in (2, 3):
+        for queries, keys, warps in (_WGMMA_TILES if is_hopper else _MMA_SYNC_TILES)[width]:
+            spare = target.shared_bytes - BARRIER_BYTES - 2 * width * (queries + 2 * stages * keys)
+            config = AttentionConfig(queries, keys, warps, stages)
+            # The widest tiles leave no registers for a causal mask, a cluster or a loop.
+            if spare < 0 or (causal and keys in (80, 176)):
+                continue
+            config = config._replace(tma_store=is_hopper and spare >= TMA_STORE_BYTES)
+            # Causal tiles differ in their work, which the GPU's own order of blocks evens out.
+            if is_hopper and not causal and width < 256:
+                yield config._replace(persistent_blocks=multiprocessors)
+                if multiprocessors > 1 and keys != 176:
+                    yield config._replace(persistent_blocks=multiprocessors // 2 * 2, cluster=2)
+            yield config
 
 
 def _checked(name: str, array: Operand) -> Array:
     if not isinstance(array, Array):
         raise TypeError(f"{name} must be an array")
-    if array.dtype.name not in ("float16", "bfloat16"):
+    if dtype_name(array.dtype) not in ("float16", "bfloat16"):
         raise TypeError(f"{name} is {array.dtype}, but must be float16 or bfloat16")
     if len(array.shape) != 4:
         raise ValueError(

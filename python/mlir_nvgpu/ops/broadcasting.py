@@ -52,10 +52,10 @@ def tidy_view(array: Array, sizes: Sequence[int], strides: Sequence[int]) -> Vie
     """An axis of one element may have any stride, so it gets one that hinders no wide access."""
     itemsize, steps = array.dtype.itemsize, list(strides)
     has_unit = any(size > 1 and step == itemsize for size, step in zip(sizes, steps, strict=True))
-    span = max((size * abs(step) for size, step in zip(sizes, steps, strict=True)), default=0)
+    spans = [size * abs(step) for size, step in zip(sizes, steps, strict=True)]
     for axis in reversed(range(len(sizes))):
         if sizes[axis] == 1:
-            steps[axis] = max(-(-span // 16) * 16, 16) if has_unit else itemsize
+            steps[axis] = max(-(-max(spans) // 16) * 16, 16) if has_unit else itemsize
             has_unit = True
     view = tuple(sizes), tuple(steps)
     return None if view == (array.shape, array.byte_strides) else view

@@ -1,19 +1,20 @@
 """`ops.matmul`: checks a call, and finds the payload and the recipes for it."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from mlir_nvgpu import schedules
 from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.dtypes import dtype_named
+from mlir_nvgpu.devices.dtypes import dtype_name, dtype_named
 from mlir_nvgpu.devices.storage import Storage, stored_element
 from mlir_nvgpu.ops.activations import ACTIVATIONS
 from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread, tidy_view
 from mlir_nvgpu.ops.matmul_payload import NUMBER_DTYPES, Input, MatmulVariant
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, as_dtype, epsilon, fresh, viewed
-from mlir_nvgpu.schedules.recipes import Recipe, Wishes, rank_recipes
+from mlir_nvgpu.schedules.recipes import Recipe, Wishes, rank_recipes, size_class
 
 # The dtypes that can be multiplied with each other.
 _FAMILIES = (
@@ -70,10 +71,11 @@ def _result_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
         )
     if a[-1] != b[-2]:
         raise ValueError(f"a of shape {a} has {a[-1]} columns, but b of shape {b} has {b[-2]} rows")
-    try:
-        return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
-    except ValueError:
-        raise ValueError(f"the batch axes of a {a} and of b {b} do not broadcast") from None
+    # NumPy's `broadcast_shapes` takes no symbols.
+    pairs = [*itertools.zip_longest(a[-3::-1], b[-3::-1], fillvalue=1)][::-1]
+    if any(m != 1 and n != 1 and m != n for m, n in pairs):
+        raise ValueError(f"the batch axes of a {a} and of b {b} do not broadcast")
+    return (*(n if m == 1 else m for m, n in pairs), a[-2], b[-1])
 
 
 def default_dtype(dtypes: list[np.dtype[Any]], activation: str | None) -> np.dtype[Any]:
@@ -99,7 +101,7 @@ class _MatmulTask(Task):
         a, b = operands["a"], operands["b"]
         if not isinstance(a, Array) or not isinstance(b, Array):
             raise TypeError("a and b must be arrays")
-        if not any({a.dtype.name, b.dtype.name} <= family for family in _FAMILIES):
+        if not any({dtype_name(a.dtype), dtype_name(b.dtype)} <= family for family in _FAMILIES):
             known = "; ".join(" or ".join(sorted(family)) for family in _FAMILIES)
             raise TypeError(f"a is {a.dtype} and b is {b.dtype}, but both must be one of: {known}")
         shape = _result_shape(a.shape, b.shape)
@@ -130,14 +132,23 @@ class _MatmulTask(Task):
             views.append(view)
         self.sizes = tuple(loop.size for loop in loops)
         tf32 = bool(tf32) and a.dtype == np.float32
-        is_fp8 = a.dtype.name.startswith("float8")
+        is_fp8 = dtype_name(a.dtype).startswith("float8")
         self.variant = MatmulVariant(tuple(inputs), activation, tf32, bool(fast_sums) and is_fp8)
         noise = 2**-7 if self.variant.fast_sums else 2**-10 if is_fp8 else 1e-4
         self.tolerance = max(2 * epsilon(self.dtype), noise * (self.dtype.kind != "i"))
 
-    def candidates(self, target: schedules.Target, multiprocessors: int) -> list[Recipe]:
-        *batch, m, n, k = self.sizes
-        variant = self.variant
+    @staticmethod
+    def class_of(sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return (*sizes[:-3], size_class(sizes[-3]), size_class(sizes[-2]), sizes[-1])
+
+    @staticmethod
+    def rank(
+        variant: MatmulVariant,
+        sizes: tuple[int, ...],
+        target: schedules.Target,
+        multiprocessors: int,
+    ) -> list[Recipe]:
+        *batch, m, n, k = sizes
         a, b = (
             schedules.Operand(stored_element(each.dtype), 8 * each.dtype.itemsize, None)
             for each in variant.inputs[:2]

@@ -19,18 +19,20 @@ from mlir_nvgpu.devices.results import allocator_for
 from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import gpu_of
 from mlir_nvgpu.devices.storage import stored_element
-from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS
+from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS, pinned_result
 from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.ops import winners
-from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task
+from mlir_nvgpu.ops.choices import Chooser, make_chooser
+from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task, fresh
 from mlir_nvgpu.ops.tuning import Trial, run_trials
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Program
-from mlir_nvgpu.program.recording import Origin
+from mlir_nvgpu.program.recording import Caller, Recording
 from mlir_nvgpu.program.replays import Replays
 
 _KEPT_CALLS = 4096
+_KEPT_VARIANTS = 512
 
 
 class Op(ABC):
@@ -44,7 +46,8 @@ class Op(ABC):
     def __init__(self, options: Options | None = None) -> None:
         self._options = options or Options()
         self._siblings: dict[Options, Any] = {self._options: self}
-        self._known: Table[object, tuple[Task, Program]] = Table(_KEPT_CALLS)  # by layouts
+        self._known: Table[object, tuple[Task, Chooser | None, Program]] = Table(_KEPT_CALLS)
+        self._choosers: Table[object, Chooser] = Table(_KEPT_VARIANTS)
         self._replays = Replays()
 
     @abstractmethod
@@ -66,7 +69,7 @@ class Op(ABC):
     def compile(self, *arguments: Any, **keywords: Any) -> Program:
         """What the call would run."""
         job, config = self._bind(arguments, keywords)
-        return self._program(job, config)
+        return self._program(job, config)[1]
 
     def profile(self, *arguments: Any, **keywords: Any) -> list[Profile]:
         """Runs the call on the emulator, and gives the profile of each launch."""
@@ -107,6 +110,7 @@ class Op(ABC):
         trials = run_trials(job, list(dict.fromkeys(configs)), executor, progress)
         winners.remember(job, trials[0].config)
         for op in self._siblings.values():
+            op._choosers.clear()
             op._known.clear()
             op._replays.clear()
         return trials
@@ -120,7 +124,9 @@ class Op(ABC):
             from mlir_nvgpu.ops import pytorch
 
             return pytorch.call(self.name, self._options, values, settings, config)
-        return self.run(values, settings, config)
+        # As `run`, which is a call too many here.
+        result = self._replays.run(values, (settings, config))
+        return self._run_in_full(values, settings, config) if result is MISSED else result
 
     def run(self, values: tuple[Any, ...], settings: tuple[Any, ...], config: Config) -> Any:
         """A call whose arguments are sorted, and which PyTorch does not record."""
@@ -137,18 +143,30 @@ class Op(ABC):
         known = self._known.get(layouts := (*layouts, settings, config))
         if known is None:
             job = self._job(values, operands, settings)
-            known = self._known.keep(layouts, (job.task, self._program(job, config)))
-        task, program = known
+            known = self._known.keep(layouts, (job.task, *self._program(job, config)))
+        task, chooser, program = known
         for name, each in zip(self.operand_names, operands, strict=True):
             if task.dtype == np.int32 and type(each) is int and not -(2**31) <= each < 2**31:
                 raise ValueError(f"argument {name} of {self.name}: {each} does not fit in int32")
         pairs = zip(values, operands, strict=True)
         given = [(value, each) for value, each in pairs if isinstance(each, Array)]
-        allocator = allocator_for(given, program.device, task.shape, task.dtype)
-        trail = task.launch(program, operands, result := allocator.new())
-        origins: list[Origin] = [index for index, each in enumerate(values) if each is not None]
-        origins += *[None] * len(task.numbers), allocator
-        self._replays.learn(trail, origins, values, (settings, config))
+        allocator = allocator_for(given, program.device, task.dtype)
+        trail = task.launch(program, operands, result := allocator.new(task.shape))
+        if trail is None:
+            return result
+        origins = [index for index, each in enumerate(values) if each is not None]
+
+        def follow(recording: Recording) -> None:
+            traced = list(operands)
+            for position, array in recording.arrays.items():
+                traced[origins[position]] = array
+            task = self._task(dict(zip(self.operand_names, traced, strict=True)), *settings)
+            if chooser is not None:
+                pinned_result(chooser, task.sizes)
+            out = recording.new_result(allocator, fresh(task.shape, task.dtype))
+            recording.arrays = task.arrays(traced, out)
+
+        self._replays.learn(trail, Caller(origins, follow), values, (settings, config))
         return result
 
     def _read(self, values: tuple[Any, ...]) -> tuple[list[Operand], Any]:
@@ -181,11 +199,15 @@ class Op(ABC):
             options = replace(options, device=gpus[-1])
         return Job(task, operands, *_place(options))
 
-    def _program(self, job: Job, config: Config) -> Program:
-        if config is None:
-            config = winners.recall(job, self.config_type) or job.candidates()[0]
+    def _program(self, job: Job, config: Config) -> tuple[Chooser | None, Program]:
+        """With what chose the configuration, unless the call did."""
         variant: Any = job.task.variant
-        return _load(job.device, variant, self._checked(config), job.arch)
+        chooser = None
+        if config is None:
+            chooser = self._choosers.get(key := (variant, job.arch, job.device))
+            chooser = chooser or self._choosers.keep(key, make_chooser(job, self.config_type))
+            config = chooser(job.task.sizes)
+        return chooser, _load(job.device, variant, self._checked(config), job.arch)
 
     def _checked(self, config: Config) -> Config:
         if not isinstance(config, self.config_type):
@@ -222,6 +244,6 @@ def _place(options: Options) -> tuple[str, Device]:
     return arch, options.choose_device(arch)
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=_KEPT_VARIANTS)
 def _load(device: Device, *build: Any) -> Program:
     return Build(*build).program(device)

@@ -1,9 +1,9 @@
 """What an op makes of a call's arguments, as plain data that another process can compile."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -50,23 +50,34 @@ class Task(ABC):
     # How far two configurations may differ, as a share of the largest element of the result.
     tolerance: float
 
+    @staticmethod
     @abstractmethod
-    def candidates(self, target: Target, multiprocessors: int) -> list[Config]:
+    def rank(
+        variant: Any, sizes: tuple[int, ...], target: Target, multiprocessors: int
+    ) -> list[Config]:
         """The most promising first."""
+
+    @staticmethod
+    @abstractmethod
+    def class_of(sizes: tuple[int, ...]) -> tuple[int, ...]:
+        """Sizes that `rank` treats as it does these, and that many others share."""
+
+    def arrays(self, operands: Sequence[Operand], result: Array) -> dict[int, Array]:
+        """As the host function is to see them, by their positions in it."""
+        given = [pair for pair in zip(operands, self.views, strict=False) if pair[0] is not None]
+        arrays = {
+            position: viewed(operand, view)
+            for position, (operand, view) in enumerate(given)
+            if type(operand) is Array
+        }
+        arrays[len(given) + len(self.numbers)] = viewed(result, self.views[-1])
+        return arrays
 
     def launch(self, program: Program, operands: Sequence[Operand], result: object) -> Trail | None:
         """Fills `result`."""
-        arguments: list[object] = []
-        arrays = {}
-        for operand, view in zip(operands, self.views, strict=False):
-            if type(operand) is Array:
-                arrays[len(arguments)] = viewed(operand, view)
-            if operand is not None:
-                arguments.append(operand)
-        arguments += *self.numbers, result
-        arrays[len(arguments) - 1] = viewed(as_array(result), self.views[-1])
+        arguments = [*(each for each in operands if each is not None), *self.numbers, result]
         [name] = program
-        return program[name].call(arguments, arrays)[1]
+        return program[name].call(arguments, self.arrays(operands, as_array(result)))[1]
 
 
 class Job(NamedTuple):
@@ -79,7 +90,7 @@ class Job(NamedTuple):
 
     def candidates(self, multiprocessors: int | None = None) -> list[Config]:
         count = multiprocessors or self.device.multiprocessors
-        return self.task.candidates(Target(self.arch), count)
+        return self.task.rank(self.task.variant, self.task.sizes, Target(self.arch), count)
 
 
 class Compiled(NamedTuple):
@@ -108,7 +119,7 @@ class Build(NamedTuple):
     def _describe(self) -> Description:
         def compile_it() -> Description:
             text, script = self.variant.source(self.config, self.arch)
-            scheduler = script and partial(build_sequence, script)
+            scheduler = script and functools.partial(build_sequence, script)
             description = Description.of(
                 Compilation(Source(text.encode(), "<op>"), self.arch, scheduler)
             )
@@ -135,6 +146,7 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
     return dtype_named(name) if name in FLOATS.values() or name != str(dtype) else np.dtype(dtype)
 
 
+@functools.cache
 def epsilon(dtype: np.dtype[Any]) -> float:
     """The distance from 1 to the next float, or 0 for an integer."""
     if dtype.kind in "iu":

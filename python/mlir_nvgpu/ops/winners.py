@@ -7,6 +7,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -21,10 +22,11 @@ _in_this_process: dict[str, Config] = {}
 
 
 def remember(job: Job, config: Config) -> None:
-    call = _describe(job)
+    call = str(job.task.sizes).join(_around_sizes(job))
     _in_this_process[call] = config
-    if (path := _path(call)) is None:
+    if (folder := _folder()) is None:
         return
+    path = folder / f"{hashlib.sha256(call.encode()).hexdigest()}.json"
     record = {"version": FORMAT_VERSION, "call": call, "config": config._asdict()}
     try:
         path.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -36,24 +38,32 @@ def remember(job: Job, config: Config) -> None:
         logging.getLogger("mlir_nvgpu").warning("mlir-nvgpu: the winner is not saved: %s", error)
 
 
-def recall(job: Job, config_type: Any) -> Config | None:
-    call = _describe(job)
-    if call in _in_this_process or (path := _path(call)) is None:
-        return _in_this_process.get(call)
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        record = json.loads(path.read_bytes())
-        if (record["version"], record["call"]) == (FORMAT_VERSION, call):
-            return config_type(**record["config"])
-    return None
+def recall(job: Job, config_type: Any) -> dict[tuple[int, ...], Config]:
+    """Those of the job's variant and device, by their sizes."""
+    before, after = map(re.escape, _around_sizes(job))
+    pattern = re.compile(rf"{before}\(([\d, ]*)\){after}")
+    found = {}
+    folder = _folder()
+    with suppress(OSError):
+        for path in folder.glob("*.json") if folder else ():
+            with suppress(OSError, ValueError, TypeError, KeyError):
+                record = json.loads(path.read_bytes())
+                if record["version"] == FORMAT_VERSION and pattern.fullmatch(record["call"]):
+                    found[record["call"]] = config_type(**record["config"])
+    return {
+        tuple(map(int, re.findall(r"\d+", match[1]))): config
+        for call, config in (found | _in_this_process).items()
+        if (match := pattern.fullmatch(call))
+    }
 
 
-def _describe(job: Job) -> str:
-    """GPUs of one model share their winners."""
+def _around_sizes(job: Job) -> tuple[str, str]:
+    """The description of a call. GPUs of one model share their winners."""
     device = job.device
     model = f"{getattr(device, 'gpu', device)}, {device.multiprocessors} multiprocessors"
-    return f"{job.task.variant} at {job.task.sizes} for {job.arch} on {model}"
+    return f"{job.task.variant} at ", f" for {job.arch} on {model}"
 
 
-def _path(call: str) -> Path | None:
+def _folder() -> Path | None:
     root = cache.directory()
-    return root and root / "tuned" / f"{hashlib.sha256(call.encode()).hexdigest()}.json"
+    return root and root / "tuned"

@@ -14,7 +14,7 @@ from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.types import MemRef, MemRefType
 from mlir_nvgpu.program.interface import Signature
 from mlir_nvgpu.program.kernels import Kernels
-from mlir_nvgpu.program.recording import Trail
+from mlir_nvgpu.program.recording import Caller, Trail
 from mlir_nvgpu.program.replays import Replays
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ class Function:
         returned = self._replays.run(arguments, None)
         if returned is MISSED:
             returned, trail = self.call(arguments, {})
-            self._replays.learn(trail, range(len(arguments)), arguments, None)
+            if trail is not None:
+                self._replays.learn(trail, Caller(range(len(arguments))), arguments, None)
         return returned
 
     def call(

@@ -168,8 +168,8 @@ class _Planner:
         return [self._step(op, "allocate", sizes, _memref(memref).element, _is_returned(memref))]
 
     def _cast(self, op: ir.Operation) -> list[int]:
-        target = _memref(op.result)
-        return self._of(op.operands) if target.shape is None else self._like(op, "cast", target)
+        source, target = _memref(op.operands[0]), _memref(op.result)
+        return self._of(op.operands) if target.covers(source) else self._like(op, "cast", target)
 
     def _transpose(self, op: ir.Operation) -> list[int]:
         permutation = op.attributes["permutation"].value

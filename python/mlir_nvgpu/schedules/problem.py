@@ -1,5 +1,6 @@
 """What a script can learn before it picks its steps: the target, and what is multiplied."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -27,13 +28,18 @@ class Target:
 
     def supports(self, arch: str) -> bool:
         """Whether it has the instructions that came with `arch`."""
-        arch = usual_spelling(arch)
-        return self.arch == arch if arch.endswith("a") else self.capability >= capability(arch)
+        return _supports(self.arch, arch)
 
-    @property
+    @functools.cached_property
     def shared_bytes(self) -> int:
         """The most that a block can have."""
         return int(_nvgpu.targets()[self.arch])
+
+
+@functools.lru_cache(maxsize=256)
+def _supports(own: str, arch: str) -> bool:
+    arch = usual_spelling(arch)
+    return own == arch if arch.endswith("a") else capability(own) >= capability(arch)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ The model counts cycles of one multiprocessor from the data sheets' rates. It on
 recipes; `ops.matmul.tune` measures the first few.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ Tile = tuple[int, int, int]
 BARRIER_BYTES = 2 << 10  # with the alignment of swizzled tiles
 _CONVERSION_BYTES = 16 << 10  # for the epilogue's changes of layout
 TMA_STORE_BYTES = 32 << 10  # for each team
+_TILE_UNIT, _LARGEST_TILE = 32, 256  # along M and N
 _TYPICAL_SIZE = 4096  # stands in for a dynamic size
 _LEAST_STEPS = 4  # of a part of K, as `split_reduction` has it
 
@@ -77,39 +79,27 @@ def rank_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recip
     return sorted(dict.fromkeys(chooser.recipes()), key=chooser.cycles)
 
 
+def size_class(size: int) -> int:
+    """An M or an N that fills and counts all default tiles as `size` does, so it ranks alike."""
+    return size if size <= _LARGEST_TILE else -(-size // _TILE_UNIT) * _TILE_UNIT
+
+
 class _Chooser:
     def __init__(self, target: Target, problem: Problem, wishes: Wishes) -> None:
         self.target, self.problem, self.wishes = target, problem, wishes
+        self.batch = math.prod(size or 1 for size in problem.batch)
         self.bits = max(problem.a.bits, problem.b.bits, 4)
         self.is_tf32x3 = problem.a.element == problem.b.element == "f32" and not wishes.tf32
 
     def recipes(self) -> Iterator[Recipe]:
-        wishes = self.wishes
-        for unit in self._units():
-            for m, n, k in [wishes.tile] if wishes.tile else self._tiles(unit):
+        wishes, problem = self.wishes, self.problem
+        elements = problem.a.element, problem.b.element, problem.c.element
+        for unit in _units(self.target, *elements, self.is_tf32x3):
+            for m, n, k in [wishes.tile] if wishes.tile else dict.fromkeys(self._tiles(unit)):
                 warps = self._warps(unit, m, n) if wishes.warps is None else wishes.warps
                 for recipe in self._grids(Recipe(unit, m, n, k, warps, 1, wishes.band)):
                     stages = self._stages(recipe) if wishes.stages is None else wishes.stages
                     yield recipe._replace(stages=stages)
-
-    def _units(self) -> list[Unit]:
-        a, b, c = (each.element for each in (self.problem.a, self.problem.b, self.problem.c))
-        inputs = {"tf32" if each == "f32" else PTX_NAMES.get(each) for each in (a, b)}
-        sums = "f32" if c in ("f16", "bf16") else PTX_NAMES.get(c)
-        if self.target.supports("sm_90a") and any(
-            inputs <= {*row.inputs} and sums in row.accumulators for row in wgmma_instructions()
-        ):
-            # For tf32x3, wgmma needs B's two parts back in shared memory, and `mma.sync` does not.
-            return ["wgmma", "mma_sync"] if self.is_tf32x3 else ["wgmma"]
-        rows = (row for row in mma_instructions() if not row.selectors and row.products == 1)
-        if any(
-            self.target.supports(row.target)
-            and inputs <= {*row.inputs}
-            and sums in row.accumulators
-            for row in rows
-        ):
-            return ["mma_sync"]
-        return ["fma"]
 
     def _sums_per_thread(self) -> int:
         """The most of wgmma that fit the registers, where a step's product may need as many."""
@@ -187,9 +177,11 @@ class _Chooser:
     def _count_tiles(self, recipe: Recipe) -> int:
         problem = self.problem
         rows = _pieces(problem.m, recipe.m * recipe.cluster) * recipe.cluster
-        return math.prod(size or 1 for size in problem.batch) * rows * _pieces(problem.n, recipe.n)
+        return self.batch * rows * _pieces(problem.n, recipe.n)
 
     def _count_parts(self, recipe: Recipe) -> int:
+        if not recipe.split_blocks:
+            return 1
         most = _pieces(self.problem.k, recipe.k) // _LEAST_STEPS
         return max(1, min(recipe.split_blocks // max(self._count_tiles(recipe), 1), most))
 
@@ -214,6 +206,24 @@ class _Chooser:
         return fills * _LOAD_CYCLES + waves * (summing + storing) + adding
 
 
+@functools.lru_cache(maxsize=256)
+def _units(target: Target, a: str, b: str, c: str, is_tf32x3: bool) -> list[Unit]:
+    inputs = {"tf32" if each == "f32" else PTX_NAMES.get(each) for each in (a, b)}
+    sums = "f32" if c in ("f16", "bf16") else PTX_NAMES.get(c)
+    if target.supports("sm_90a") and any(
+        inputs <= {*row.inputs} and sums in row.accumulators for row in wgmma_instructions()
+    ):
+        # For tf32x3, wgmma needs B's two parts back in shared memory, and `mma.sync` does not.
+        return ["wgmma", "mma_sync"] if is_tf32x3 else ["wgmma"]
+    rows = (row for row in mma_instructions() if not row.selectors and row.products == 1)
+    if any(
+        target.supports(row.target) and inputs <= {*row.inputs} and sums in row.accumulators
+        for row in rows
+    ):
+        return ["mma_sync"]
+    return ["fma"]
+
+
 def _shrink(tile: int, least: int, size: int | None) -> int:
     """Halves a tile that a static size would leave half empty."""
     while size is not None and tile > least and tile >= 2 * size:
@@ -222,4 +232,4 @@ def _shrink(tile: int, least: int, size: int | None) -> int:
 
 
 def _pieces(size: int | None, piece: int) -> int:
-    return -(-(_TYPICAL_SIZE if size is None else size) // max(piece, 1))
+    return -(-(_TYPICAL_SIZE if size is None else size) // (piece if piece > 0 else 1))

@@ -12,7 +12,7 @@ B = np.ascontiguousarray(A[0].T)
 @pytest.fixture
 def matmul(gpu, monkeypatch, tmp_path):
     monkeypatch.setattr(winners, "_in_this_process", {})
-    monkeypatch.setattr(winners, "_path", lambda call: tmp_path / "tuned" / "winner")
+    monkeypatch.setattr(winners, "_folder", lambda: tmp_path / "tuned")
     op._place.cache_clear()
     yield type(nv.ops.matmul)()
     op._place.cache_clear()

@@ -98,7 +98,9 @@ def test_a_number_that_does_not_fit_is_refused_after_any_number_of_calls(gpu, to
         ("arith.addi %gap, %c0", lambda gap: gap, True),
         ("arith.andi %gap, %c64", lambda gap: gap & 64, True),
         ("arith.maxsi %gap, %c0", lambda gap: max(gap, 0), True),
-        ("arith.muli %gap, %c64", lambda gap: gap * 64, False),
+        ("arith.muli %gap, %c64", lambda gap: gap * 64, True),
+        ("arith.shrui %gap, %c1", lambda gap: gap // 2, True),
+        ("arith.shli %gap, %gap", lambda gap: gap << gap % 64, False),
     ],
 )
 def test_what_a_plan_makes_of_addresses_holds_for_new_ones(

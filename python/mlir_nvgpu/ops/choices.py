@@ -1,0 +1,25 @@
+"""The configuration that a call gets if it names none."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from mlir_nvgpu.ops import winners
+from mlir_nvgpu.ops.tasks import Config, Job
+from mlir_nvgpu.schedules import Target
+
+# From a task's sizes.
+Chooser = Callable[[tuple[int, ...]], Config]
+
+
+def make_chooser(job: Job, config_type: type) -> Chooser:
+    """For the variant and the device of `job`, at any sizes."""
+    rank, class_of, variant = job.task.rank, job.task.class_of, job.task.variant
+    target, multiprocessors = Target(job.arch), job.device.multiprocessors
+    tuned = winners.recall(job, config_type)
+
+    @lru_cache(maxsize=4096)
+    def best(sizes: tuple[int, ...]) -> Config:
+        return rank(variant, sizes, target, multiprocessors)[0]
+
+    # Each replay that is tried for a call asks again.
+    return lru_cache(maxsize=16)(lambda sizes: tuned.get(sizes) or best(class_of(sizes)))
