@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -26,6 +27,24 @@ static void freeIfLocal(memref::AllocOp buffer) {
   memref::DeallocOp::create(builder, buffer.getLoc(), buffer);
 }
 
+static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op,
+                                      PatternRewriter &rewriter) {
+  if (!op.hasPureTensorSemantics())
+    return failure();
+  FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
+  if (succeeded(results))
+    rewriter.replaceOp(op, *results);
+  return results;
+}
+
+static void rewrite(RewriterBase &rewriter, func::FuncOp function,
+                    RewritePatternSet patterns) {
+  (void)applyPatternsGreedily(
+      function, std::move(patterns),
+      GreedyRewriteConfig().setListener(
+          dyn_cast_or_null<RewriterBase::Listener>(rewriter.getListener())));
+}
+
 Verdict nv::bufferizePayload(RewriterBase &rewriter, Operation *root) {
   if (!isa<ModuleOp>(root))
     return refuse(root, "it is not a module");
@@ -43,6 +62,10 @@ Verdict nv::bufferizePayload(RewriterBase &rewriter, Operation *root) {
     return std::nullopt;
   DenseSet<Operation *> older;
   for (func::FuncOp function : functions) {
+    RewritePatternSet toGenerics(root->getContext());
+    linalg::populateElementwiseToLinalgConversionPatterns(toGenerics);
+    toGenerics.add(decomposeSoftmax);
+    rewrite(rewriter, function, std::move(toGenerics));
     for (BlockArgument argument : function.getArguments())
       if (isTensor(argument.getType()))
         function.setArgAttr(
@@ -71,10 +94,7 @@ Verdict nv::bufferizePayload(RewriterBase &rewriter, Operation *root) {
       if (!older.contains(buffer))
         freeIfLocal(buffer);
     });
-    (void)applyPatternsGreedily(
-        function, {},
-        GreedyRewriteConfig().setListener(
-            dyn_cast_or_null<RewriterBase::Listener>(rewriter.getListener())));
+    rewrite(rewriter, function, RewritePatternSet(root->getContext()));
   }
   return std::nullopt;
 }

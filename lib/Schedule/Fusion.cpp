@@ -117,10 +117,60 @@ static Group findGroup(Operation *container, ArrayRef<Access> own) {
     }
 }
 
+/// Whether what is read from `read` reaches a buffer other than `written` that
+/// outlives the group.
+static bool feedsOtherResult(const Group &group, Operation *container,
+                             Value read, Value written) {
+  auto isInner = [&](Operation *user) {
+    return container->isAncestor(user) ||
+           isa<memref::DimOp, memref::DeallocOp, ViewLikeOpInterface>(user) ||
+           llvm::any_of(group.members, [&](const Member &member) {
+             return member.op == user;
+           });
+  };
+  DenseSet<Value> fed{read};
+  for (Member member : group.members)
+    if (llvm::any_of(member.op->getOperands(),
+                     [&](Value operand) { return fed.contains(operand); }))
+      fed.insert_range(member.op.getDpsInits());
+  return llvm::any_of(fed, [&](Value buffer) {
+    Value root = getRoot(buffer);
+    return buffer != read && buffer != written &&
+           !(root.getDefiningOp<memref::AllocOp>() &&
+             llvm::all_of(getAllUsers(root), isInner));
+  });
+}
+
+/// Whether `read` is loaded once, and all that goes to `written` is computed
+/// from it.
+static bool isComputedFrom(const Group &group, Value read, Value written) {
+  DenseSet<Value> computed{read};
+  for (Member member : group.members) {
+    bool depends =
+        member.op.getNumDpsInits() == 1 &&
+        llvm::any_of(member.op->getOpOperands(), [&](OpOperand &operand) {
+          return computed.contains(operand.get()) &&
+                 member.op.payloadUsesValueFromOperand(&operand);
+        });
+    for (Value output : member.op.getDpsInits())
+      if (depends)
+        computed.insert(output);
+      else if (output == written)
+        return false;
+      else
+        computed.erase(output);
+  }
+  return computed.contains(written) &&
+         llvm::count_if(group.accesses, [&](const Access &access) {
+           return access.buffer == read;
+         }) == 1;
+}
+
 static void assertNoOverlap(OpBuilder &builder, Location loc,
-                            ArrayRef<Access> accesses) {
+                            const Group &group, Operation *container) {
   // Two buffers may be one if all reads of the one come before the other's
-  // writes.
+  // writes. Between threads, only the flow of values keeps that order.
+  ArrayRef<Access> accesses = group.accesses;
   llvm::MapVector<std::pair<Value, Value>, bool> pairs;
   for (const Access &write : accesses)
     for (const Access &other : accesses)
@@ -131,11 +181,14 @@ static void assertNoOverlap(OpBuilder &builder, Location loc,
             !other.isWrite && other.map == write.map &&
             other.time <= write.time;
   for (auto [pair, mayBeSame] : pairs)
-    assertDisjoint(builder, loc, pair.first, pair.second,
-                   mayBeSame &&
-                       llvm::none_of(accesses, [&](const Access &access) {
-                         return access.isWrite && access.buffer == pair.second;
-                       }));
+    assertDisjoint(
+        builder, loc, pair.first, pair.second,
+        mayBeSame &&
+            (isComputedFrom(group, pair.second, pair.first) ||
+             !feedsOtherResult(group, container, pair.second, pair.first)) &&
+            llvm::none_of(accesses, [&](const Access &access) {
+              return access.isWrite && access.buffer == pair.second;
+            }));
 }
 
 Verdict nv::fuseElementwise(RewriterBase &rewriter, Operation *target) {
@@ -177,7 +230,7 @@ Verdict nv::fuseElementwise(RewriterBase &rewriter, Operation *target) {
   rewriter.setInsertionPoint(container);
   for (const Member &member : group.members)
     assertSizesAgree(rewriter, member.op);
-  assertNoOverlap(rewriter, target->getLoc(), group.accesses);
+  assertNoOverlap(rewriter, target->getLoc(), group, container);
   for (const Member &member : group.members) {
     rewriter.setInsertionPoint(member.time < 0 ? top : body.getTerminator());
     restrictLoops(

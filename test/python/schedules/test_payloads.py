@@ -206,3 +206,34 @@ def test_slices_and_reshapes_of_tensors(arch):
     expected = around.copy()
     expected[1:31, 1:41] = times(x.reshape(30, 24), w[1:25])
     np.testing.assert_array_equal(program["f"](x, w, around), expected)
+
+
+def test_arith_and_softmax_on_whole_tensors(arch):
+    body = f"""{product("c", "%a", "%b")}
+      %bent = math.tanh %c : !f
+      %sum = arith.addf %bent, %c : !f
+      %y = linalg.softmax dimension(1) ins(%sum : !f) outs(%c_empty : !f) -> !f
+      return %y : !f"""
+    a, b = whole(70, 24) / 4, whole(24, 40)
+    weights = np.exp(np.tanh(times(a, b)) + times(a, b))
+    y = compiled(arch, "(%a: !h, %b: !h) -> !f", body)["f"](a, b)
+    np.testing.assert_allclose(y, weights / weights.sum(1, keepdims=True), rtol=1e-5)
+
+
+def test_a_result_may_not_replace_what_another_result_reads(arch):
+    body = """
+      linalg.matmul ins(%a, %b : !H, !H) outs(%c : !F)
+      linalg.generic {indexing_maps = [#each, #each, #each, #each],
+                      iterator_types = ["parallel", "parallel"]}
+          ins(%c, %old : !F, !F) outs(%new, %kept : !F, !F) {
+        ^body(%sum: f32, %x: f32, %y: f32, %z: f32):
+          linalg.yield %sum, %x : f32, f32
+      }
+      return"""
+    f = compiled(arch, "(%a: !H, %b: !H, %c: !F, %old: !F, %new: !F, %kept: !F)", body)["f"]
+    a, b, old = whole(70, 24), whole(24, 40), whole(70, 40, dtype=np.float32)
+    c, new, kept = np.zeros((3, 70, 40), np.float32)
+    f(a, b, c, old, new, kept)
+    np.testing.assert_array_equal([new, kept], [times(a, b), old])
+    with pytest.raises((nv.KernelError, ValueError), match="overlap"):
+        f(a, b, c, old, old, kept)
