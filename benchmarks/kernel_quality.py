@@ -48,7 +48,9 @@ def _matmul(arch: str, dtype: str, form: str = "", m: int = _LARGE, k: int = _LA
         ", ".join(filter(None, [f"{arch} matmul", dtype, form])),
         nv.ops.matmul.options(arch=arch, device="emulator"),
         arguments,
-        lambda triton, recipe: triton.matmul_listings(arch, dtype, result, recipe),
+        lambda triton, recipe: triton.matmul_listings(
+            arch, dtype, result, "row-major" in form, recipe
+        ),
         "bias" in form,
     )
 

@@ -144,7 +144,7 @@ def warm_launch() -> Record:
 
     def triton() -> None:
         c = torch.empty((size, size), dtype=a.dtype, device=a.device)
-        matmul[(1, 1)](a, b, c, size, size, size, size, 64, False)
+        matmul[(1, 1)](a, b, c, size, size, size, size, 64, False, False)
 
     def seconds(run: Callable[[], object], calls: int = 200) -> float:
         torch.cuda.synchronize()

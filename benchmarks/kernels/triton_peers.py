@@ -1,5 +1,5 @@
 # mypy: disable-error-code="no-untyped-def"
-"""The ready ops in Triton, which compiles without a GPU. B is stored as N rows of K."""
+"""The ready ops in Triton, which compiles without a GPU."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,14 +30,32 @@ def _load(matrix, row, column, width, R: tl.constexpr, C: tl.constexpr, TMA: tl.
 
 
 @triton.jit
-def matmul(a, b, c, n, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, TMA: tl.constexpr):
+def matmul(
+    a,
+    b,
+    c,
+    n,
+    k,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    ROW_MAJOR: tl.constexpr,
+    TMA: tl.constexpr,
+):
     """For a C of whole tiles."""
     row, column = tl.program_id(0) * M, tl.program_id(1) * N
     sums = tl.zeros((M, N), tl.int32 if c.dtype.element_ty == tl.int32 else tl.float32)
     for step in range(0, k, K):
-        left, right = _load(a, row, step, k, M, K, TMA), _load(b, column, step, k, N, K, TMA)
+        left = _load(a, row, step, k, M, K, TMA)
+        if not ROW_MAJOR:
+            right = _load(b, column, step, k, N, K, TMA).T
+        elif TMA:
+            right = b.load([step, column])
+        else:
+            rows = step + tl.arange(0, K)[:, None]
+            right = tl.load(b + rows * n + column + tl.arange(0, N)[None, :], rows < k, 0.0)
         # The same accuracy as ours: tf32x3, and fp8 products added in f32 at each step.
-        sums = tl.dot(left, right.T, sums, "tf32x3", max_num_imprecise_acc=K, out_dtype=sums.dtype)
+        sums = tl.dot(left, right, sums, "tf32x3", max_num_imprecise_acc=K, out_dtype=sums.dtype)
     places = (row + tl.arange(0, M)[:, None]) * n + column + tl.arange(0, N)[None, :]
     tl.store(c + places, sums.to(c.dtype.element_ty))
 
@@ -86,7 +104,7 @@ def _listings(
     for tma in (False, True)[: 1 + (capability >= 90)]:
         kinds = [f"tensordesc<{element}{box}>" if tma else f"*{element}" for box in boxes] + rest
         names = kernel.arg_names
-        signature = dict(zip(names, kinds + ["constexpr"] * 4, strict=True))
+        signature = dict(zip(names, kinds + ["constexpr"] * (len(tile) + 1), strict=True))
         constants = dict(zip(names[len(kinds) :], (*tile, tma), strict=True))
         # What Triton's launcher promises of aligned arrays.
         aligned = [n for n, kind in enumerate(kinds) if kind[0] in "*i"]
@@ -99,10 +117,13 @@ def _listings(
         yield Assembly(compiled.asm["cubin"], "").sass()
 
 
-def matmul_listings(arch: str, dtype: str, result: str, recipe: Any) -> Iterator[str]:
-    m, n, k = tile = recipe.m, recipe.n, recipe.k
+def matmul_listings(
+    arch: str, dtype: str, result: str, row_major: bool, recipe: Any
+) -> Iterator[str]:
+    m, n, k, _ = tile = recipe.m, recipe.n, recipe.k, row_major
     rest = [f"*{_TYPES[result]}", "i32", "i32"]
-    return _listings(matmul, arch, [[m, k], [n, k]], dtype, rest, tile, recipe)
+    boxes = [[m, k], [k, n] if row_major else [n, k]]
+    return _listings(matmul, arch, boxes, dtype, rest, tile, recipe)
 
 
 def attention_listings(arch: str, dtype: str, size: int, config: Any) -> Iterator[str]:

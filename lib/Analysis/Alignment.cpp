@@ -1,12 +1,11 @@
 #include "mlir-nvgpu/Analysis/Alignment.h"
 
+#include "mlir-nvgpu/Analysis/Assertions.h"
 #include "mlir-nvgpu/Analysis/Callers.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Dialect/Types.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/Dominance.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -26,40 +25,33 @@ static int64_t getElementBytes(Value memref) {
       1);
 }
 
-/// The `n` of an `assert(size % n == 0)` that has passed by the time of `user`.
-static int64_t getAssertedDivisor(Value size, Operation *user) {
-  int64_t divisor = 1;
-  for (Operation *rest : size.getUsers()) {
-    if (!isa<arith::RemUIOp, arith::RemSIOp>(rest) ||
-        rest->getOperand(0) != size)
-      continue;
-    for (Operation *test : rest->getUsers()) {
-      auto compare = dyn_cast<arith::CmpIOp>(test);
-      if (compare && compare.getPredicate() == arith::CmpIPredicate::eq &&
-          isZeroInteger(compare.getRhs()) &&
-          llvm::any_of(test->getUsers(), [&](Operation *check) {
-            return isa<cf::AssertOp>(check) &&
-                   DominanceInfo().properlyDominates(check, user);
-          }))
-        divisor = std::max(
-            divisor,
-            getDivisor(getConstantIntValue(rest->getOperand(1)).value_or(1)));
-    }
-  }
-  return divisor;
+static bool keepsWholeRows(memref::SubViewOp corner) {
+  SmallVector<int64_t> strides =
+      corner.getSourceType().getStridesAndOffset().first;
+  int64_t dim = llvm::find(strides, 1) - strides.begin();
+  OpFoldResult size = corner.getMixedSizes()[dim];
+  if (std::optional<int64_t> known = getConstantIntValue(size))
+    return *known > 0 &&
+           *known * getStorageBits(corner.getType().getElementType()) %
+                   (kArgumentAlignment * 8) ==
+               0;
+  return isAssertedEqual(cast<Value>(size), {corner.getSource(), dim}, corner);
 }
 
 bool nv::hasAlignedRows(Value memref) {
   if (auto corner = memref.getDefiningOp<memref::SubViewOp>())
     return corner.hasZeroOffset() && corner.hasUnitStride() &&
-           corner.getDroppedDims().none() && hasAlignedRows(corner.getSource());
+           corner.getDroppedDims().none() &&
+           hasAlignedRows(corner.getSource()) && keepsWholeRows(corner);
+  if (auto view = memref.getDefiningOp<memref::ReinterpretCastOp>())
+    return view->hasAttr(kAlignedRowsAttr);
   auto argument = dyn_cast<BlockArgument>(memref);
   auto type = dyn_cast<MemRefType>(memref.getType());
   auto function =
       dyn_cast<FunctionOpInterface>(memref.getParentBlock()->getParentOp());
   return argument && argument.getOwner()->isEntryBlock() && function && type &&
          argument.getArgNumber() < function.getNumArguments() &&
-         function.getArgAttr(argument.getArgNumber(), "nvgpu.aligned_rows") &&
+         function.getArgAttr(argument.getArgNumber(), kAlignedRowsAttr) &&
          type.isStrided() &&
          llvm::count(type.getStridesAndOffset().first, 1) == 1;
 }
@@ -79,10 +71,8 @@ int64_t AlignmentAnalysis::getSizeDivisor(Value memref, int64_t dim) {
   if (!type.isDynamicDim(dim))
     return getDivisor(type.getDimSize(dim));
   int64_t divisor = 1;
-  for (Operation *use : memref.getUsers())
-    if (auto size = dyn_cast<memref::DimOp>(use);
-        size && size.getConstantIndex() == dim)
-      divisor = std::max(divisor, getAssertedDivisor(size, user));
+  for (Value size : Dimension{memref, dim}.getReads())
+    divisor = std::max(divisor, getAssertedDivisor(size, user));
   Value restated = getRestated(memref);
   return restated ? std::max(divisor, getSizeDivisor(restated, dim)) : divisor;
 }

@@ -46,6 +46,28 @@ static int64_t getSpan(LayoutAttr layout, Position shape, int axis) {
   return span;
 }
 
+/// Gives each thread `run` neighbours by trading bits of the lane for bits in
+/// its registers, which takes only shuffles. Null if it has too few.
+static LayoutAttr widenRuns(LayoutAttr layout, Position shape, int axis,
+                            int64_t run) {
+  if (shape[axis] % run)
+    return {};
+  SmallVector<Position> spare, steps(layout.getSteps());
+  for (auto [along, step] : {std::pair(axis, run), {!axis, 1}})
+    for (; shape[along] % (2 * step) == 0; step *= 2)
+      if (!(layout.getMask()[along] & step))
+        spare.push_back(Position::along(along, step));
+  auto next = spare.begin();
+  for (auto [bit, step] : llvm::enumerate(steps)) {
+    if (!step[axis] || step[axis] >= run)
+      continue;
+    if (bit >= kLaneBits || next == spare.end())
+      return {};
+    step = *next++;
+  }
+  return LayoutAttr::getShortest(layout.getContext(), steps);
+}
+
 LayoutAttr nv::getStoreLayout(LayoutAttr layout, Type tile, int axis,
                               const Team &team) {
   Position shape = getTileShape(tile);
@@ -56,28 +78,16 @@ LayoutAttr nv::getStoreLayout(LayoutAttr layout, Type tile, int axis,
            std::min(kSectorBits / getRegisterBits(element),
                     getSpan(coalesced, shape, axis));
   };
-  if (isGood(layout))
+
+  // Warps on their own stand for vector code, whose fragments stay as they are.
+  if (team.isEachWarp && isGood(layout))
     return layout;
-  // Spreading the lanes out takes only shuffles.
-  for (int64_t factor =
-           getChunkElements(element) / getRun(layout, shape, element, axis);
-       factor > 1; factor /= 2) {
-    SmallVector<Position> steps(layout.getSteps());
-    Position used;
-    bool collides = false;
-    for (auto [bit, step] : llvm::enumerate(steps)) {
-      step[axis] *= bit < kLaneBits ? factor : 1;
-      collides |= !(used & step).isZero() ||
-                  (step[axis] && shape[axis] % (2 * step[axis]));
-      used = used + step;
-    }
-    if (collides)
-      continue;
-    if (auto spread = LayoutAttr::getShortest(tile.getContext(), steps);
-        isGood(spread))
-      return spread;
-  }
-  return coalesced;
+  for (int64_t run = getChunkElements(element);
+       run > getRun(layout, shape, element, axis); run /= 2)
+    if (LayoutAttr wide = widenRuns(layout, shape, axis, run);
+        wide && isGood(wide))
+      return wide;
+  return isGood(layout) ? layout : coalesced;
 }
 
 Fragment::Fragment(TileDotOp dot, MmaOperand operand) {

@@ -8,6 +8,8 @@
 namespace mlir::nv {
 
 constexpr int64_t kWidestSwizzle = 128;
+/// Of one bank of shared memory, and of all.
+constexpr int64_t kBankWidth = 4, kBankBytes = 128;
 
 /// The largest power of two that divides `extent`.
 inline int64_t getEvenPart(int64_t extent) { return extent & -extent; }
@@ -23,7 +25,8 @@ int64_t getRun(LayoutAttr layout, Position shape, Type element, int axis);
 LayoutAttr getCoalescedLayout(Type tile, int axis, const Team &team,
                               int64_t shortestRun = 1);
 
-/// `layout`, or one near it in which a warp writes whole sectors along `axis`.
+/// `layout`, or one near it in which a warp writes whole sectors along `axis`,
+/// at 16 bytes a lane if shuffles can bring that about.
 LayoutAttr getStoreLayout(LayoutAttr layout, Type tile, int axis,
                           const Team &team);
 

@@ -9,7 +9,7 @@ using namespace mlir::nv;
 
 /// In accesses to shared memory, which cost as much as a shuffle.
 constexpr int64_t kBarriersCost = 16;
-constexpr int64_t kBankBytes = 128, kScratchBytes = 16384;
+constexpr int64_t kScratchBytes = 16384;
 
 using Steps = SmallVector<Position>;
 
@@ -214,7 +214,7 @@ Staging::Staging(LayoutAttr from, LayoutAttr to, Position shape,
           !llvm::is_contained(readers, bit))
         place(bit);
   };
-  fillTo(4);
+  fillTo(kBankWidth);
   SmallVector<int64_t> sharedBanks;
   for (Position bit : llvm::make_filter_range(writers, isFree)) {
     if (!llvm::is_contained(readers, bit))
@@ -244,10 +244,11 @@ static Registers passThroughShared(TeamBuilder &builder, const Registers &tile,
   size_t perRound =
       std::clamp<size_t>(kScratchBytes / staging.bytes, 1, read.size());
   Value start = builder.i32(builder.getScratch(perRound * staging.bytes));
-  Value view = builder.arena.getView(element);
+
   auto access = [&](LayoutAttr side, ArrayRef<SmallVector<Position>> parts,
-                    function_ref<void(Position, Value)> move) {
-    LinearAddress address(builder, start, staging.bytes, element);
+                    function_ref<void(Position, const Address &)> move) {
+    LinearAddress address(builder, start, perRound * staging.bytes,
+                          staging.bytes, element);
     address.add(builder.getThread(),
                 llvm::map_to_vector(side.getSteps(), [&](Position step) {
                   return staging.getOffset(step);
@@ -261,18 +262,14 @@ static Registers passThroughShared(TeamBuilder &builder, const Registers &tile,
     builder.sync();
     builder.when(builder.isOwner(tile.layout), [&] {
       access(tile.layout, ArrayRef(written).drop_front(first),
-             [&](Position place, Value index) {
-               StoreOp::create(builder, builder.pack(tile.gather(place, run)),
-                               view, index, Value());
+             [&](Position place, const Address &address) {
+               builder.store(builder.pack(tile.gather(place, run)), address);
              });
     });
     builder.sync();
     access(layout, ArrayRef(read).drop_front(first),
-           [&](Position place, Value index) {
-             result.scatter(place, run,
-                            builder.unpack(LoadOp::create(
-                                builder, VectorType::get(run.size(), element),
-                                view, index, Value())));
+           [&](Position place, const Address &address) {
+             result.scatter(place, run, builder.load(address, run.size()));
            });
   }
   return result;

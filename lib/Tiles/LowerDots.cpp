@@ -11,6 +11,10 @@
 using namespace mlir;
 using namespace mlir::nv;
 
+/// How much of K goes into each addition of tf32x3. More would save
+/// instructions, but its fragments would not fit the registers.
+constexpr int64_t kTf32x3Depth = 16;
+
 static Value getTile(TileDotOp op, MmaOperand operand) {
   return op->getOperand(unsigned(operand));
 }
@@ -43,10 +47,7 @@ static Value readLine(TeamBuilder &builder, TileDotOp op, MmaOperand operand,
   shape[axis] = 1;
   auto line =
       llvm::map_to_vector(layout.getHeldPositions(shape), [&](Position place) {
-        return builder.unpack(
-            LoadOp::create(builder, VectorType::get(1, element),
-                           builder.arena.getView(element),
-                           address.at(tile.type.getOffset(place)), Value()))[0];
+        return builder.load(address.at(tile.type.getOffset(place)), 1)[0];
       });
   VectorType sums = getThreadVectorType(op.getType());
   Position held = layout.getHeldShape(shape);
@@ -125,28 +126,39 @@ static void lowerToMmaSync(TeamBuilder &builder, TileDotOp op) {
   Registers c = builder.read(op.getC());
   SmallVector<Position> elements = Fragment(op, MmaOperand::C).elements;
   std::map<Position, Value> sums;
-  DenseMap<Value, Tf32Parts> parts;
-  auto split = [&](Value fragment) {
-    auto [entry, isNew] = parts.try_emplace(fragment);
-    return isNew ? entry->second = splitForTf32(builder, fragment)
-                 : entry->second;
+  auto getSum = [&](Position corner) -> Value & {
+    Value &sum = sums[corner];
+    if (!sum)
+      sum = builder.pack(c.gather(corner, elements),
+                         {int64_t(elements.size()) / 2, 2});
+    return sum;
   };
-  for (int64_t k = 0; k < op.getK(); k += instruction.k) {
+  std::map<int64_t, SmallVector<Tf32Parts>> partsOfA, partsOfB;
+  for (int64_t k = 0, end; k < op.getK(); k = end) {
+    end = k + instruction.k;
     auto rows = getFragments(builder, op, MmaOperand::A, a, k);
     auto columns = getFragments(builder, op, MmaOperand::B, b, k);
-    for (auto [row, left] : rows)
-      for (auto [column, right] : columns) {
-        Value &sum = sums[{row, column}];
-        if (!sum)
-          sum = builder.pack(c.gather({row, column}, elements),
-                             {int64_t(elements.size()) / 2, 2});
-        if (!isF32 || op.getTf32Enabled()) {
+    if (!isF32 || op.getTf32Enabled()) {
+      for (auto [row, left] : rows)
+        for (auto [column, right] : columns) {
+          Value &sum = getSum({row, column});
           sum = multiply(left, right, sum);
-          continue;
         }
-        Tf32Parts partsOfA = split(left);
-        sum = multiplyInThree(builder, partsOfA, split(right), sum, multiply);
+      continue;
+    }
+    for (auto [row, left] : rows)
+      partsOfA[row].push_back(splitForTf32(builder, left));
+    for (auto [column, right] : columns)
+      partsOfB[column].push_back(splitForTf32(builder, right));
+    if (end % kTf32x3Depth && end < op.getK())
+      continue;
+    for (auto &[row, left] : partsOfA)
+      for (auto &[column, right] : partsOfB) {
+        Value &sum = getSum({row, column});
+        sum = multiplyInThree(builder, left, right, sum, multiply);
       }
+    partsOfA.clear();
+    partsOfB.clear();
   }
   for (auto [corner, sum] : sums)
     c.scatter(corner, elements, builder.unpack(sum));

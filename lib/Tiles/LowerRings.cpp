@@ -7,7 +7,7 @@
 
 #include "Lowerings.h"
 #include "Stages.h"
-#include "mlir-nvgpu/Analysis/Alignment.h"
+#include "Trips.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -17,6 +17,15 @@ using namespace mlir;
 using namespace mlir::nv;
 
 constexpr int64_t kWaitTicks = 10000000;
+
+/// The emulator's findings call them by the name of their location.
+static Value createBarriers(TeamBuilder &builder, Type type, std::string name) {
+  Location loc = builder.getLoc();
+  if (auto position = loc->findInstanceOf<FileLineColLoc>())
+    name += "_line" + std::to_string(position.getLine());
+  return MBarrierCreateOp::create(
+      builder, NameLoc::get(builder.getStringAttr(name), loc), type);
+}
 
 RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
     : ring(op), type(op.getType()) {
@@ -61,8 +70,8 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
   auto barriers = builder.getType<MBarrierGroupType>(
       cast<MemRefType>(builder.arena.getBytes().getType()).getMemorySpace(),
       type.getStages());
-  full = MBarrierCreateOp::create(builder, barriers);
-  empty = MBarrierCreateOp::create(builder, barriers);
+  full = createBarriers(builder, barriers, "full");
+  empty = createBarriers(builder, barriers, "empty");
   builder.when(builder.isLeader(), [&] {
     for (Value map : maps)
       TmaPrefetchOp::create(builder, map, Value());
@@ -89,15 +98,25 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
   }
 }
 
+Value RingLowering::getSlot(TeamBuilder &builder, Value count) {
+  int64_t stages = type.getStages();
+  return llvm::isPowerOf2_64(stages)
+             ? builder.apply<arith::AndIOp>(count, stages - 1)
+             : count;
+}
+
 /// Returns the slot and the parity from before.
 std::pair<Value, Value> RingLowering::advance(TeamBuilder &builder,
                                               const Counter &counter) {
-  Value slot = memref::LoadOp::create(builder, counter.slot);
+  Value count = memref::LoadOp::create(builder, counter.slot),
+        slot = getSlot(builder, count);
   Value isOdd = memref::LoadOp::create(builder, counter.isOdd);
   Value wraps = builder.equals(slot, type.getStages() - 1);
-  Value zero = builder.i32(0);
-  memref::StoreOp::create(
-      builder, builder.select(wraps, zero, builder.add(slot, 1)), counter.slot);
+  // A count that needs no wrapping can be the loop's own.
+  Value next = builder.add(count, 1);
+  if (slot == count)
+    next = builder.select(wraps, builder.i32(0), next);
+  memref::StoreOp::create(builder, next, counter.slot);
   memref::StoreOp::create(
       builder,
       builder.select(wraps, builder.apply<arith::XOrIOp>(isOdd, 1), isOdd),
@@ -110,8 +129,9 @@ void RingLowering::skip(TeamBuilder &builder, Value count) {
   Value distance = builder.createOrFold<arith::IndexCastUIOp>(
       builder.getI32Type(), builder.apply<arith::RemUIOp>(count, 2 * stages));
   for (const Counter &counter : {awaited, released}) {
-    Value end =
-        builder.add(memref::LoadOp::create(builder, counter.slot), distance);
+    Value end = builder.add(
+        getSlot(builder, memref::LoadOp::create(builder, counter.slot)),
+        distance);
     Value laps = builder.add(memref::LoadOp::create(builder, counter.isOdd),
                              builder.apply<arith::DivUIOp>(end, stages));
     memref::StoreOp::create(builder, builder.apply<arith::RemUIOp>(end, stages),
@@ -190,32 +210,6 @@ void RingLowering::copyWithTma(TeamBuilder &builder, RingFillOp op,
   }
 }
 
-static void copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment,
-                      const Window &window, const SharedTile &tile) {
-  Type element = tile.type.getElementType();
-  Position shape = tile.type.getShape();
-  int axis = !tile.type.getColumnMajor();
-  int64_t run = kChunkBytes / tile.type.getElementBytes();
-  LayoutAttr layout = getCoalescedLayout(tile.type, axis, builder.team, run);
-  // Asking makes the launch check it.
-  alignment.getAlignment(window.memref);
-  builder.when(builder.isOwner(layout), [&] {
-    Cursor cursor(builder, window, shape, layout.getSteps());
-    LinearAddress address = tile.getAddress(builder, layout.getSteps());
-    for (Position place : layout.getHeldPositions(shape)) {
-      if (place[axis] % run)
-        continue;
-      Value to = address.at(tile.type.getOffset(place));
-      SmallVector<Value> from = cursor.getIndices(place);
-      DeviceAsyncCopyOp::create(
-          builder, builder.getType<DeviceAsyncTokenType>(),
-          builder.arena.getView(element), to, window.memref, from,
-          builder.getIndexAttr(run), cursor.countInside(place, axis, run),
-          /*bypassL1=*/builder.getUnitAttr());
-    }
-  });
-}
-
 /// Loaded registers can wait for the next release, while the slot before is
 /// read.
 static Operation *findLatestWrite(RingFillOp fill) {
@@ -248,33 +242,40 @@ void RingLowering::fill(TeamBuilder &builder, AlignmentAnalysis &alignment,
   auto commit = [&]() -> Value {
     return DeviceAsyncCreateGroupOp::create(builder, ValueRange());
   };
-  builder.when(op.getPredicate(), [&] {
-    auto [slot, isOdd] = advance(builder, filled);
-    builder.when(engine == CopyEngine::TMA ? builder.isLeader() : Value(), [&] {
-      // On the first lap this waits for parity 1, which a new barrier passes.
-      if (full) {
-        Value isEven = builder.equals(isOdd, 0),
-              ticks = builder.index(kWaitTicks);
-        MBarrierTryWaitParityOp::create(builder, empty, isEven, ticks,
-                                        builder.toIndex(slot));
-      }
-      if (engine == CopyEngine::TMA)
-        return copyWithTma(builder, op, slot);
-      for (unsigned number = 0; number < type.getTiles().size(); ++number)
-        if (engine == CopyEngine::REGISTERS)
-          getTile(builder, slot, number).write(builder, loaded[number]);
-        else
-          copyAsync(builder, alignment, op.getWindow(number),
-                    getTile(builder, slot, number));
-      if (!full)
-        return;
-      if (engine == CopyEngine::CP_ASYNC)
-        DeviceAsyncWaitOp::create(builder, commit(), IntegerAttr());
-      if (feedsWgmma)
-        FenceProxyAsyncOp::create(builder);
-      MBarrierArriveOp::create(builder, full, builder.toIndex(slot));
-    });
-  });
+  Trips trips(builder, op);
+  Value predicate = op.getPredicate();
+  builder.when(
+      engine == CopyEngine::CP_ASYNC ? trips.simplify(predicate) : predicate,
+      [&] {
+        auto [slot, isOdd] = advance(builder, filled);
+        builder.when(
+            engine == CopyEngine::TMA ? builder.isLeader() : Value(), [&] {
+              // On the first lap this waits for parity 1, which a new barrier
+              // passes.
+              if (full) {
+                Value isEven = builder.equals(isOdd, 0),
+                      ticks = builder.index(kWaitTicks);
+                MBarrierTryWaitParityOp::create(builder, empty, isEven, ticks,
+                                                builder.toIndex(slot));
+              }
+              if (engine == CopyEngine::TMA)
+                return copyWithTma(builder, op, slot);
+              for (unsigned number = 0; number < type.getTiles().size();
+                   ++number)
+                if (engine == CopyEngine::REGISTERS)
+                  getTile(builder, slot, number).write(builder, loaded[number]);
+                else
+                  copyAsync(builder, alignment, trips, op, number,
+                            getTile(builder, slot, number));
+              if (!full)
+                return;
+              if (engine == CopyEngine::CP_ASYNC)
+                DeviceAsyncWaitOp::create(builder, commit(), IntegerAttr());
+              if (feedsWgmma)
+                FenceProxyAsyncOp::create(builder);
+              MBarrierArriveOp::create(builder, full, builder.toIndex(slot));
+            });
+      });
   if (engine == CopyEngine::TMA)
     WarpBarrierOp::create(builder);
   if (engine == CopyEngine::CP_ASYNC && !full)

@@ -51,20 +51,20 @@ std::optional<MatrixLoad> MatrixLoad::find(LayoutAttr layout, Position shape,
   return load;
 }
 
-Registers
-MatrixLoad::emit(TeamBuilder &builder, Value memref,
-                 function_ref<SmallVector<Value>(Position)> getIndices) const {
+Registers MatrixLoad::emit(TeamBuilder &builder, Type element,
+                           function_ref<Address(Position)> getAddress) const {
   Registers tile = Registers::of(shape, layout);
   SmallVector<Position> elements = getSums(bases);
   auto type =
-      VectorType::get({matrices, int64_t(elements.size()) / matrices},
-                      cast<MemRefType>(memref.getType()).getElementType());
-  for (Position corner : tile.getPositions())
-    if ((corner & elements.back()).isZero())
-      tile.scatter(corner, elements,
-                   builder.unpack(LdMatrixOp::create(builder, type, memref,
-                                                     getIndices(corner),
-                                                     transposes, matrices)));
+      VectorType::get({matrices, int64_t(elements.size()) / matrices}, element);
+  for (Position corner : tile.getPositions()) {
+    if (!(corner & elements.back()).isZero())
+      continue;
+    auto [memref, indices] = getAddress(corner);
+    tile.scatter(corner, elements,
+                 builder.unpack(LdMatrixOp::create(
+                     builder, type, memref, indices, transposes, matrices)));
+  }
   return tile;
 }
 
@@ -75,7 +75,8 @@ SmallVector<int64_t> SharedTile::getOffsets(ArrayRef<Position> steps) const {
 
 LinearAddress SharedTile::getAddress(TeamBuilder &builder,
                                      ArrayRef<Position> steps) const {
-  LinearAddress address(builder, start, type.getSwizzle() * kSwizzleRows,
+  LinearAddress address(builder, start, type.getBytes(),
+                        type.getSwizzle() * kSwizzleRows,
                         type.getElementType());
   address.add(builder.getThread(), getOffsets(steps));
   return address;
@@ -85,24 +86,53 @@ Registers SharedTile::read(TeamBuilder &builder, LayoutAttr layout,
                            Position shape, Position corner) const {
   Type element = type.getElementType();
   int axis = !type.getColumnMajor();
-  Value view = builder.arena.getView(element);
+
   auto load = MatrixLoad::find(layout, shape, element, axis);
   LinearAddress address =
       getAddress(builder, load ? ArrayRef(load->steps) : layout.getSteps());
-  auto getIndices = [&](Position place) {
-    return SmallVector<Value>{address.at(type.getOffset(corner + place))};
+  auto locate = [&](Position place) {
+    return address.at(type.getOffset(corner + place));
   };
   if (load)
-    return load->emit(builder, view, getIndices);
+    return load->emit(builder, element, locate);
   Registers tile = Registers::of(shape, layout);
   int64_t run = getRun(layout, shape, element, axis);
   for (Position place : tile.getPositions())
     if (place[axis] % run == 0)
-      tile.scatter(
-          place, getLine(axis, run),
-          builder.unpack(LoadOp::create(builder, VectorType::get(run, element),
-                                        view, getIndices(place), Value())));
+      tile.scatter(place, getLine(axis, run), builder.load(locate(place), run));
   return tile;
+}
+
+/// If lanes that store together would meet in a bank: a bit of the lane's
+/// number, and a step within its registers that avoids the conflict when those
+/// lanes take the two ends of the step in the other order. Else a zero step.
+static std::pair<int, Position>
+findDetour(SharedTileType type, const Registers &tile, int axis, int64_t run) {
+  int64_t bytes = run * type.getElementBytes();
+  if (bytes < kBankWidth)
+    return {};
+  SmallVector<int64_t> reached{0};
+  auto reachesNewBanks = [&](Position step) {
+    int64_t banks = type.getOffset(step) % kBankBytes;
+    if (llvm::is_contained(reached, banks))
+      return false;
+    for (size_t i = 0, count = reached.size(); i < count; ++i)
+      reached.push_back(reached[i] ^ banks);
+    return true;
+  };
+  std::optional<int> conflicting;
+  for (int bit = 0; bytes << bit < kBankBytes; ++bit)
+    if (Position step = tile.layout.getStep(bit);
+        !step.isZero() && !reachesNewBanks(step))
+      conflicting = bit;
+  for (int64_t step = run;
+       conflicting && step * type.getElementBytes() < type.getSwizzle() &&
+       tile.shape[axis] % (2 * step) == 0;
+       step *= 2)
+    if (!(tile.layout.getMask()[axis] & step) &&
+        reachesNewBanks(Position::along(axis, step)))
+      return {*conflicting, Position::along(axis, step)};
+  return {};
 }
 
 void SharedTile::write(TeamBuilder &builder, const Registers &tile,
@@ -119,21 +149,30 @@ void SharedTile::write(TeamBuilder &builder, const Registers &tile,
       Value matrices = builder.pack(
           tile.gather(corner, elements),
           {move->matrices, int64_t(elements.size()) / move->matrices});
-      StMatrixOp::create(builder, matrices, builder.arena.getView(element),
-                         address.at(type.getOffset(corner)), move->transposes);
+      auto [memref, indices] = address.at(type.getOffset(corner));
+      StMatrixOp::create(builder, matrices, memref, indices, move->transposes);
     }
     return;
   }
-  int64_t run = getRun(tile.layout, tile.shape, type.getElementType(), axis);
+  int64_t run = getRun(tile.layout, tile.shape, element, axis);
+  SmallVector<Position> steps(tile.layout.getSteps()),
+      line = getLine(axis, run);
+  auto [bit, partner] = findDetour(type, tile, axis, run);
+  if (!partner.isZero())
+    steps[bit] = steps[bit] + partner;
   builder.when(builder.isOwner(tile.layout), [&] {
-    LinearAddress address = getAddress(builder, tile.layout.getSteps());
+    LinearAddress address = getAddress(builder, steps);
     for (Position place : tile.getPositions()) {
       if (place[axis] % run)
         continue;
-      Value value = builder.pack(tile.gather(place, getLine(axis, run)));
-      StoreOp::create(builder, value,
-                      builder.arena.getView(type.getElementType()),
-                      address.at(type.getOffset(place)), Value());
+      Value value = builder.pack(tile.gather(place, line));
+      if (!partner.isZero()) {
+        Position other =
+            (place & partner).isZero() ? place + partner : place - partner;
+        Value swapped = builder.pack(tile.gather(other, line));
+        value = builder.select(builder.isSet(bit), swapped, value);
+      }
+      builder.store(value, address.at(type.getOffset(place)));
     }
   });
 }

@@ -3,6 +3,7 @@
 
 #include "Lowerings.h"
 #include "Stages.h"
+#include "Trips.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
 #include "mlir-nvgpu/Tiles/Tiles.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -299,6 +300,7 @@ LogicalResult Lowering::run() {
   while (RoleOp role = findRole())
     lowerRoles(role);
   arena.finish();
+  countTrips(kernel);
   retype();
   (void)runRegionDCE(rewriter, kernel->getRegions());
   return success();

@@ -81,28 +81,17 @@ Cursor::Place Cursor::getPlace(int axis, int64_t distance) {
   return place;
 }
 
-SmallVector<Value> Cursor::getIndices(Position element) {
+Address Cursor::getAddress(Position element) {
   SmallVector<Value> indices = window.indices;
   for (int axis : {0, 1})
     if (window.dims[axis] >= 0)
       indices[window.dims[axis]] = getPlace(axis, element[axis]).index;
-  return indices;
+  return {window.memref, indices};
 }
 
 Value Cursor::isInside(Position element) {
   Value row = getPlace(0, element.row).isInside;
   return builder.both(row, getPlace(1, element.column).isInside);
-}
-
-Value Cursor::countInside(Position element, int axis, int64_t run) {
-  Value inside = isInside(element);
-  if (!inside)
-    return {};
-  Value count = builder.i32(run);
-  if (Value end = ranges[axis].second)
-    count =
-        builder.apply<arith::MinSIOp>(builder.add(end, -element[axis]), count);
-  return builder.toIndex(builder.select(inside, count, builder.i32(0)));
 }
 
 /// The number of elements from the memref's aligned pointer to `indices`.
@@ -322,8 +311,8 @@ static std::optional<Registers> loadMatrices(TeamBuilder &builder,
                     kChunkBytes * 8 / type.getElementTypeBitWidth()))
     return std::nullopt;
   Cursor cursor(builder, window, shape, load->steps);
-  return load->emit(builder, window.memref,
-                    [&](Position row) { return cursor.getIndices(row); });
+  return load->emit(builder, type.getElementType(),
+                    [&](Position row) { return cursor.getAddress(row); });
 }
 
 Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
@@ -338,14 +327,12 @@ Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
   auto load = [&](const Window &from, int64_t run) {
     Cursor cursor(builder, from, tile.shape, tile.layout.getSteps());
     return llvm::map_to_vector(corners, [&](Position corner) {
-      SmallVector<Value> indices = cursor.getIndices(corner);
+      Address address = cursor.getAddress(corner);
       Value inside = cursor.isInside(corner);
       if (run * getStorageBits(element) < 8)
         return SmallVector<Value>{
-            loadNibble(builder, from.memref, indices, inside)};
-      return builder.unpack(LoadOp::create(builder,
-                                           VectorType::get(run, element),
-                                           from.memref, indices, inside));
+            loadNibble(builder, from.memref, address.indices, inside)};
+      return builder.load(address, run, inside);
     });
   };
   if (!width.holds) {
@@ -384,9 +371,8 @@ void nv::storeTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
                   builder.isOwner(tile.layout));
     for (Position corner : corners) {
       Value value = getValue(tile.gather(corner, line));
-      SmallVector<Value> indices = cursor.getIndices(corner);
-      StoreOp::create(builder, value, to.memref, indices,
-                      cursor.isInside(corner));
+      Address address = cursor.getAddress(corner);
+      builder.store(value, address, cursor.isInside(corner));
     }
   };
   auto storeRuns = [&] {

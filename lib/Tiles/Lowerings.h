@@ -10,6 +10,7 @@ namespace mlir::nv {
 
 class AlignmentAnalysis;
 class LaneIndexing;
+class Trips;
 
 /// The thread's elements of a window, with the tests that keep them inside.
 class Cursor {
@@ -18,12 +19,9 @@ public:
   Cursor(TeamBuilder &builder, const Window &window, Position shape,
          ArrayRef<Position> steps, Value predicate = {});
 
-  SmallVector<Value> getIndices(Position element);
+  Address getAddress(Position element);
   /// Null if it is known to be.
   Value isInside(Position element);
-  /// How many of `run` elements from here on along `axis` are inside; null if
-  /// all.
-  Value countInside(Position element, int axis, int64_t run);
 
 private:
   struct Place {
@@ -70,9 +68,9 @@ struct MatrixLoad {
   static std::optional<MatrixLoad> find(LayoutAttr layout, Position shape,
                                         Type element, int axis);
 
-  /// `getIndices` finds a row's start, given the thread's by `steps`.
-  Registers emit(TeamBuilder &builder, Value memref,
-                 function_ref<SmallVector<Value>(Position)> getIndices) const;
+  /// `getAddress` finds a row's start, given the thread's by `steps`.
+  Registers emit(TeamBuilder &builder, Type element,
+                 function_ref<Address(Position)> getAddress) const;
 
   LayoutAttr layout;
   Position shape;
@@ -102,6 +100,9 @@ void lowerSync(TeamBuilder &builder, TeamSyncOp op);
 void lowerTurn(TeamBuilder &builder, Operation *op, int64_t firstBarrier,
                bool isFirst);
 
+void copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment, Trips &trips,
+               RingFillOp fill, unsigned number, const SharedTile &tile);
+
 /// A map whose boxes make up each of the equal `shares` of a tile's rows.
 Value createTensorMap(Operation *launch, Location loc, Value memref,
                       SharedTileType tile, int64_t shares);
@@ -126,6 +127,7 @@ private:
   struct Counter {
     Value slot, isOdd;
   };
+  Value getSlot(TeamBuilder &builder, Value count);
   std::pair<Value, Value> advance(TeamBuilder &builder, const Counter &counter);
   SharedTile getTile(TeamBuilder &builder, Value slot, unsigned number);
   int64_t countShares(RingFillOp op, unsigned number);

@@ -5,6 +5,7 @@
 #include "mlir-nvgpu/Tiles/Tiles.h"
 #include "mlir-nvgpu/Transforms/Inlining.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -99,6 +100,11 @@ struct ChooseLayouts : nv::impl::ChooseLayoutsBase<ChooseLayouts> {
 };
 
 struct LowerTiles : nv::impl::LowerTilesBase<LowerTiles> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<cf::ControlFlowDialect>();
+  }
+
   void runOnOperation() override {
     if (findOwners(getOperation()).empty())
       return markAllAnalysesPreserved();

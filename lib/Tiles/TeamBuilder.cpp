@@ -1,9 +1,7 @@
 #include "TeamBuilder.h"
 
 #include "mlir-nvgpu/Analysis/Kernels.h"
-#include "mlir-nvgpu/Transforms/Arena.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -39,50 +37,6 @@ SmallVector<Position> nv::getLine(int axis, int64_t run) {
 VectorType nv::getThreadVectorType(Type tile) {
   auto [rows, columns] = getLayout(tile).getHeldShape(getTileShape(tile));
   return VectorType::get({rows, columns}, getTileElementType(tile));
-}
-
-static MemRefType getSharedRow(Type element) {
-  return MemRefType::get(
-      ShapedType::kDynamic, element, AffineMap(),
-      gpu::AddressSpaceAttr::get(element.getContext(),
-                                 gpu::AddressSpace::Workgroup));
-}
-
-Arena::Arena(Operation *kernel) : kernel(kernel) {
-  OpBuilder builder(kernel->getRegion(0));
-  placeholder = UnrealizedConversionCastOp::create(
-      builder, kernel->getLoc(), getSharedRow(builder.getI8Type()),
-      ValueRange());
-}
-
-int64_t Arena::allocate(int64_t bytes) {
-  size = llvm::alignTo(size, kMaxSwizzlePeriod) + bytes;
-  return size - bytes;
-}
-
-Value Arena::getView(Type element) {
-  Value &view = views[element];
-  if (!view) {
-    ImplicitLocOpBuilder builder(kernel->getLoc(), placeholder->getNextNode());
-    Value zero = arith::ConstantIndexOp::create(builder, 0);
-    view = memref::ViewOp::create(builder, getSharedRow(element), getBytes(),
-                                  zero, zero);
-  }
-  return view;
-}
-
-void Arena::finish() {
-  ImplicitLocOpBuilder builder(kernel->getLoc(), placeholder);
-  for (auto [element, view] : views)
-    view.getDefiningOp<memref::ViewOp>().getSizesMutable().assign(
-        arith::ConstantIndexOp::create(builder,
-                                       size * 8 / getStorageBits(element)));
-  if (size)
-    getBytes().replaceAllUsesWith(builder.createOrFold<memref::CastOp>(
-        getBytes().getType(),
-        createArena(builder, kernel, std::min<int64_t>(size, INT32_MAX),
-                    kMaxSwizzlePeriod)));
-  placeholder->erase();
 }
 
 Value TeamBuilder::like(Value model, int64_t value) {
@@ -341,30 +295,13 @@ void TeamBuilder::replace(Value tile, const Registers &registers) {
       type, pack(registers.values, getThreadVectorType(type).getShape())));
 }
 
-LinearAddress::LinearAddress(TeamBuilder &builder, Value start, int64_t period,
-                             Type element)
-    : builder(builder), period(period),
-      elementBytes(getStorageBits(element) / 8),
-      high(builder.apply<arith::DivUIOp>(start, elementBytes)),
-      low(builder.i32(0)) {}
-
-void LinearAddress::add(Value bits, ArrayRef<int64_t> offsets) {
-  SmallVector<int64_t> within, beyond;
-  for (int64_t offset : offsets) {
-    within.push_back(offset % period / elementBytes);
-    beyond.push_back(offset / elementBytes - within.back());
-    lowBits |= within.back();
-  }
-  low = builder.apply<arith::XOrIOp>(builder.weigh(bits, within, true), low);
-  high = builder.add(high, builder.weigh(bits, beyond));
+SmallVector<Value> TeamBuilder::load(const Address &from, int64_t count,
+                                     Value predicate) {
+  Type element = cast<MemRefType>(from.memref.getType()).getElementType();
+  return unpack(create<LoadOp>(VectorType::get(count, element), from.memref,
+                               from.indices, predicate));
 }
 
-Value LinearAddress::at(int64_t offset) {
-  // What the exclusive or cannot touch becomes the instruction's constant.
-  int64_t flipped = offset % period / elementBytes & lowBits;
-  Value &variant = variants[flipped];
-  if (!variant)
-    variant = builder.toIndex(
-        builder.add(high, builder.apply<arith::XOrIOp>(low, flipped)));
-  return builder.add(variant, offset / elementBytes - flipped);
+void TeamBuilder::store(Value vector, const Address &to, Value predicate) {
+  create<StoreOp>(vector, to.memref, to.indices, predicate);
 }

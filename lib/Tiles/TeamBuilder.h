@@ -51,16 +51,21 @@ public:
   explicit Arena(Operation *kernel);
 
   int64_t allocate(int64_t bytes);
-  /// All of it, as bytes or as elements.
+
   Value getBytes() { return placeholder->getResult(0); }
-  Value getView(Type element);
+
   /// Gives the kernel the memory, now that its size is known.
   void finish();
 
 private:
   Operation *kernel, *placeholder;
   int64_t size = 0;
-  llvm::MapVector<Type, Value> views;
+};
+
+/// Where an access starts.
+struct Address {
+  Value memref;
+  SmallVector<Value> indices;
 };
 
 /// What the ops of one team share, each made when it is first needed.
@@ -121,6 +126,10 @@ public:
   /// one.
   int64_t getScratch(int64_t bytes);
 
+  SmallVector<Value> load(const Address &from, int64_t count,
+                          Value predicate = {});
+  void store(Value vector, const Address &to, Value predicate = {});
+
   Value pack(ValueRange scalars, ArrayRef<int64_t> shape = {});
   SmallVector<Value> unpack(Value vector);
   /// Reinterprets scalars of 1 to 8 bytes as i32, and back.
@@ -147,20 +156,23 @@ private:
   TeamState &state;
 };
 
-/// A byte offset into the arena that is linear in the bits of some numbers: by
-/// exclusive or within `period`, and by sums beyond it.
+/// A byte offset into a part of the arena that is linear in the bits of some
+/// numbers: by exclusive or within `period`, and by sums beyond it.
 class LinearAddress {
 public:
-  LinearAddress(TeamBuilder &builder, Value start, int64_t period,
-                Type element);
+  LinearAddress(TeamBuilder &builder, Value start, int64_t bytes,
+                int64_t period, Type element);
 
   void add(Value bits, ArrayRef<int64_t> offsets);
-  /// The index into the view of the element type, `offset` further on.
-  Value at(int64_t offset);
+  Address at(int64_t offset);
 
 private:
   TeamBuilder &builder;
-  int64_t period, elementBytes, lowBits = 0;
+  /// The part's start, the thread's offset and the constant stay three
+  /// addends, which ptxas can then give to the instruction as they are.
+  Value part;
+  Type element;
+  int64_t bytes, period, lowBits = 0;
   Value high, low;
   std::map<int64_t, Value> variants;
 };

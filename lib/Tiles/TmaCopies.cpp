@@ -1,6 +1,7 @@
 // TMA moves a shared tile in boxes, each a panel or an equal part of one.
 
 #include "Lowerings.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -10,9 +11,25 @@ static int64_t countRows(SharedTileType tile, int64_t shares) {
   return llvm::alignTo(tile.getStoredShape().row, kSwizzleRows) / shares;
 }
 
+/// A tensor map allows twice as much as its signed coordinates reach.
+static void assertReachable(ImplicitLocOpBuilder &host, Value memref) {
+  Value bits = arith::ConstantIndexOp::create(host, 0);
+  for (int64_t dim = 0; dim < cast<MemRefType>(memref.getType()).getRank();
+       ++dim)
+    bits = host.createOrFold<arith::OrIOp>(
+        bits, host.createOrFold<memref::DimOp>(memref, dim));
+  cf::AssertOp::create(host,
+                       host.createOrFold<arith::CmpIOp>(
+                           arith::CmpIPredicate::ule, bits,
+                           arith::ConstantIndexOp::create(host, INT32_MAX)),
+                       "TMA reaches only arrays whose sizes are under 2^31; "
+                       "split the long axis");
+}
+
 Value nv::createTensorMap(Operation *launch, Location loc, Value memref,
                           SharedTileType tile, int64_t shares) {
   ImplicitLocOpBuilder host(loc, launch);
+  assertReachable(host, memref);
   auto matrix = cast<MemRefType>(memref.getType());
   int64_t rows = countRows(tile, shares),
           boxRows = std::min<int64_t>(rows, kMaxTmaBox);

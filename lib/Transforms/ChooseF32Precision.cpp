@@ -1,10 +1,11 @@
 // Tensor cores read f32 as tf32, with 11 bits. For tf32x3, each operand is
-// split as x = big + small, where big is x rounded to tf32, and
+// split as x = 2 * (big + small), where big is a tf32 close to x / 2, and
 //
-//   a * b = small(a) * big(b) + big(a) * small(b) + big(a) * big(b)
+//   a * b = 4 * (small(a) * big(b) + big(a) * small(b) + big(a) * big(b))
 //
-// to about 22 bits. The three products start from zero and are then added to
-// the accumulator in f32, as the tensor core's own sum truncates.
+// to about 22 bits. Halving keeps the largest values from rounding up to
+// infinity. The three products start from zero and are then added to the
+// accumulator in f32, as the tensor core's own sum truncates.
 
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
@@ -21,49 +22,49 @@ namespace mlir::nv {
 using namespace mlir;
 using namespace mlir::nv;
 
-static Value splat(ImplicitLocOpBuilder &builder, Type shaped,
-                   Attribute element) {
-  return arith::ConstantOp::create(
-      builder, DenseElementsAttr::get(cast<ShapedType>(shaped), element));
-}
+/// Adds about half a last place of tf32, so that cutting the rest off rounds.
+/// Unlike an addition to the bits, it leaves a NaN one.
+constexpr float kRounding = 1 + 0x1.6p-12f;
+constexpr int32_t kTf32Bits = -(1 << 13);
 
-static Value isBelow(ImplicitLocOpBuilder &builder, Value x, float bound) {
-  return arith::CmpFOp::create(
-      builder, arith::CmpFPredicate::OLT, math::AbsFOp::create(builder, x),
-      splat(builder, x.getType(), builder.getF32FloatAttr(bound)));
+static Value splat(ImplicitLocOpBuilder &builder, Value model, float value) {
+  return arith::ConstantOp::create(
+      builder,
+      DenseElementsAttr::get(cast<ShapedType>(model.getType()), value));
 }
 
 Tf32Parts nv::splitForTf32(ImplicitLocOpBuilder &builder, Value x) {
-  constexpr int32_t kLastPlace = 1 << 13;
   auto words = cast<ShapedType>(x.getType())
                    .cloneWith(std::nullopt, builder.getI32Type());
-  auto constant = [&](int32_t value) {
-    return splat(builder, words, builder.getI32IntegerAttr(value));
-  };
-  Value bits = arith::BitcastOp::create(builder, words, x);
-  // A NaN must not lose all of its payload.
-  bits = arith::SelectOp::create(
-      builder, arith::CmpFOp::create(builder, arith::CmpFPredicate::UNO, x, x),
-      constant(INT32_MAX), bits);
-  // The largest values are cut instead, so that none rounds up to infinity.
-  Value half = arith::SelectOp::create(builder, isBelow(builder, x, 0x1p127f),
-                                       constant(kLastPlace / 2), constant(0));
+  Value bits = arith::BitcastOp::create(
+      builder, words,
+      arith::MulFOp::create(builder, x, splat(builder, x, kRounding / 2)));
   Value big = arith::BitcastOp::create(
       builder, x.getType(),
-      arith::AndIOp::create(builder, arith::AddIOp::create(builder, bits, half),
-                            constant(-kLastPlace)));
-  return {big, arith::SubFOp::create(builder, x, big)};
+      arith::AndIOp::create(
+          builder, bits,
+          arith::ConstantOp::create(builder,
+                                    DenseElementsAttr::get(words, kTf32Bits))));
+  Value half = splat(builder, x, 0.5);
+  return {big, math::FmaOp::create(builder, x, half,
+                                   arith::NegFOp::create(builder, big))};
 }
 
-Value nv::multiplyInThree(ImplicitLocOpBuilder &builder, Tf32Parts a,
-                          Tf32Parts b, Value c,
+Value nv::multiplyInThree(ImplicitLocOpBuilder &builder, ArrayRef<Tf32Parts> as,
+                          ArrayRef<Tf32Parts> bs, Value c,
                           function_ref<Value(Value, Value, Value)> multiply) {
-  Value zero = splat(builder, c.getType(), builder.getF32FloatAttr(0));
-  Value correction = multiply(a.big, b.small, multiply(a.small, b.big, zero));
-  // An infinite operand makes the correction NaN, though the product is not.
-  correction = arith::SelectOp::create(
-      builder, isBelow(builder, correction, INFINITY), correction, zero);
-  return arith::AddFOp::create(builder, c, multiply(a.big, b.big, correction));
+  Value zero = splat(builder, c, 0), sum = zero;
+  for (auto [a, b] : llvm::zip_equal(as, bs))
+    sum = multiply(a.big, b.small, multiply(a.small, b.big, sum));
+  // An infinite operand makes this much NaN, though the product is not.
+  Value infinity = splat(builder, c, INFINITY);
+  Value isFinite =
+      arith::CmpFOp::create(builder, arith::CmpFPredicate::OLT,
+                            math::AbsFOp::create(builder, sum), infinity);
+  sum = arith::SelectOp::create(builder, isFinite, sum, zero);
+  for (auto [a, b] : llvm::zip_equal(as, bs))
+    sum = multiply(a.big, b.big, sum);
+  return math::FmaOp::create(builder, sum, splat(builder, c, 4), c);
 }
 
 static void splitInThree(Operation *mma) {

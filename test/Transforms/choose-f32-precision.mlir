@@ -4,7 +4,7 @@
 // BAD: error: the precision is 'f16', but must be tf32x3 or tf32
 
 // CHECK-COUNT-3: nvgpu.mma.sp.sync{{.*}}tf32Enabled
-// CHECK-NEXT: arith.addf %arg2
+// CHECK: math.fma %{{.*}}, %{{.*}}, %arg2
 func.func @sparse(%a: vector<4x1xf32>, %b: vector<4x1xf32>, %c: vector<2x2xf32>,
                   %kept: vector<2xi16>) -> vector<2x2xf32> {
   %d = nvgpu.mma.sp.sync(%a, %b, %c) metadata(%kept) {mmaShape = [16, 8, 16]}

@@ -11,9 +11,13 @@ namespace mlir::nv {
 /// What a kernel takes for granted of a memref that it is given.
 constexpr int64_t kArgumentAlignment = 16;
 
-/// Whether `memref` is an argument with `nvgpu.aligned_rows`, which each call
-/// checks: it has a unit stride, and its address, its size along that stride
-/// and its other strides are positive multiples of 16 bytes.
+/// On an argument, where each call checks it, or on the view of a repacked
+/// copy.
+constexpr StringLiteral kAlignedRowsAttr = "nvgpu.aligned_rows";
+
+/// Whether `memref` has that promise: it has a unit stride, and its address,
+/// its size along that stride and its other strides are positive multiples of
+/// 16 bytes.
 bool hasAlignedRows(Value memref);
 
 class AlignmentAnalysis {

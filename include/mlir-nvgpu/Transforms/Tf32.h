@@ -13,9 +13,9 @@ struct Tf32Parts {
 
 Tf32Parts splitForTf32(ImplicitLocOpBuilder &builder, Value x);
 
-/// `a * b + c`, from a `multiply` that computes the same in tf32.
-Value multiplyInThree(ImplicitLocOpBuilder &builder, Tf32Parts a, Tf32Parts b,
-                      Value c,
+/// `c` plus each `a * b`, from a `multiply` that computes `a * b + c` in tf32.
+Value multiplyInThree(ImplicitLocOpBuilder &builder, ArrayRef<Tf32Parts> as,
+                      ArrayRef<Tf32Parts> bs, Value c,
                       function_ref<Value(Value, Value, Value)> multiply);
 
 } // namespace mlir::nv

@@ -2,6 +2,7 @@
 
 #include "Families.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -50,6 +51,17 @@ static LogicalResult lowerStMatrix(StMatrixOp op, StMatrixOp::Adaptor adaptor,
   return emitter.replaceWith();
 }
 
+/// The condition of a count that is `all` or zero, or null.
+static Value getAllOrNothing(Value count, int64_t all) {
+  auto choice = count ? count.getDefiningOp<LLVM::SelectOp>() : nullptr;
+  APInt chosen;
+  return choice && matchPattern(choice.getFalseValue(), m_Zero()) &&
+                 matchPattern(choice.getTrueValue(), m_ConstantInt(&chosen)) &&
+                 chosen == all
+             ? choice.getCondition()
+             : Value();
+}
+
 static LogicalResult lowerAsyncCopy(DeviceAsyncCopyOp op,
                                     DeviceAsyncCopyOp::Adaptor adaptor,
                                     Emitter &emitter) {
@@ -58,15 +70,28 @@ static LogicalResult lowerAsyncCopy(DeviceAsyncCopyOp op,
   Value source = emitter.address(op.getSrc().getType(), adaptor.getSrc(),
                                  adaptor.getSrcIndices());
   Type element = op.getSrc().getType().getElementType();
+  int64_t elements = op.getDstElements().getZExtValue(),
+          bytes = elements * getStorageBits(element) / 8;
+  source = emitter.toSpace(source, kGlobalSpace);
+  // ptxas spends three more instructions on a size than on this flag.
+  if (Value reads = getAllOrNothing(adaptor.getSrcElements(), elements)) {
+    InlinePtx ptx(emitter);
+    std::string to = ptx.input(destination), from = ptx.input(source);
+    ptx.line("cp.async.{0}.shared.global [{1}], [{2}], {3}, {4};",
+             op.getBypassL1() ? "cg" : "ca", to, from, bytes,
+             ptx.input(emitter.create<LLVM::XOrOp>(
+                 reads, emitter.constant(reads.getType(), 1))));
+    ptx.emit();
+    return emitter.replaceWith(emitter.i32(0));
+  }
   Value sourceBytes;
   if (op.getSrcElements())
     sourceBytes = countBytes(emitter, adaptor.getSrcElements(), element);
-  emitter.create<NVVM::CpAsyncOp>(
-      destination, emitter.toSpace(source, kGlobalSpace),
-      op.getDstElements().getZExtValue() * getStorageBits(element) / 8,
-      op.getBypassL1() ? NVVM::LoadCacheModifierKind::CG
-                       : NVVM::LoadCacheModifierKind::CA,
-      sourceBytes);
+  emitter.create<NVVM::CpAsyncOp>(destination, source, bytes,
+                                  op.getBypassL1()
+                                      ? NVVM::LoadCacheModifierKind::CG
+                                      : NVVM::LoadCacheModifierKind::CA,
+                                  sourceBytes);
   return emitter.replaceWith(emitter.i32(0));
 }
 

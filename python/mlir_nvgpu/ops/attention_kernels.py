@@ -13,6 +13,7 @@ from mlir_nvgpu.ops.attention_op import AttentionConfig
 
 # A row that has seen no key yet has this peak, since -inf minus -inf would be NaN.
 _LOWEST = -3e38
+_FRAGMENT_COLUMNS = 8
 
 
 class _Work(NamedTuple):
@@ -55,11 +56,10 @@ def _masked(scores: Any, work: _Work, step: Any, keys: Any, causal: bool) -> Any
     return np.where(nl.arange(columns, np.int32) <= last, scores, -np.inf)
 
 
-def _weigh(scores: Any, scale: Any, peak: Any, total: Any) -> tuple[Any, Any, Any, Any]:
-    """The weights, the factor for the sums so far, and each row's new peak and total."""
+def _weigh(scores: Any, scale: Any, peak: Any) -> tuple[Any, Any, Any]:
+    """The weights, the factor for the sums so far, and each row's new peak."""
     higher = np.fmax(peak, nl.reduce(np.fmax, scores, axis=1, keepdims=True) * scale)
-    weights, decay = nl.fast_exp2(scores * scale - higher), nl.fast_exp2(peak - higher)
-    return weights, decay, higher, total * decay + weights.sum(axis=1, keepdims=True)
+    return nl.fast_exp2(scores * scale - higher), nl.fast_exp2(peak - higher), higher
 
 
 def _store(out: Any, work: _Work, sums: Any, total: Any, tma: bool) -> None:
@@ -107,7 +107,8 @@ def with_wgmma(
                 scores = query @ k_ring.wait().T
                 k_ring.release()
                 scores = _masked(scores, work, work.steps - 1, k.shape[2], causal)
-                weights, _, peak, total = _weigh(scores, scale, _LOWEST, 0.0)
+                weights, _, peak = _weigh(scores, scale, _LOWEST)
+                total = weights.sum(axis=1, keepdims=True)
                 weights, sums = weights.astype(v.dtype), nl.zeros((config.queries, width))
 
                 open_steps = min(work.open_steps, work.steps - 1) if causal else work.steps - 1
@@ -122,7 +123,8 @@ def with_wgmma(
                         k_ring.release()
                         if needs_mask:
                             scores = _masked(scores, work, step, k.shape[2], causal)
-                        scores, decay, peak, total = _weigh(scores, scale, peak, total)
+                        scores, decay, peak = _weigh(scores, scale, peak)
+                        total = total * decay + scores.sum(axis=1, keepdims=True)
                         v_ring.release()
                         weights, sums = scores.astype(v.dtype), sums * decay
 
@@ -142,30 +144,33 @@ def with_mma_sync(
     with nl.grid(count, warps=config.warps) as block:
         work = _find_work(block, q, k, causal, config)
         query = nl.share(q[work.batch, work.head, nl.span(work.first, config.queries), :width])
-        peak, total = (
-            nl.full((config.queries, 1), _LOWEST, np.float32),
-            nl.zeros((config.queries, 1)),
-        )
+        peak = nl.full((config.queries, 1), _LOWEST, np.float32)
+        # Each lane keeps its own part of a row's total, so that lanes meet only at the end.
+        totals = nl.zeros((config.queries, _FRAGMENT_COLUMNS))
         sums = nl.zeros((config.queries, width))
 
         ring = nl.Ring(config.stages)
 
-        def fill(step: Any) -> None:
+        def fill(step: Any, may_be_over: bool = True) -> None:
             keys = nl.span(step * config.keys, config.keys)
             place = work.batch, work.shared_head, keys, slice(width)
-            ring.fill(k[place], v[place], when=step < work.steps)
+            ring.fill(k[place], v[place], when=step < work.steps if may_be_over else True)
 
         for step in nl.unrolled(range(config.stages - 1)):
             fill(step)
-        loops = (False, range(work.open_steps)), (True, range(work.open_steps, work.steps))
-        for needs_mask, steps in loops:
+        # The first loop needs neither a mask nor a test before it fills.
+        inner = max(min(work.open_steps, work.steps - config.stages + 1), 0)
+        for is_near_end, steps in (False, range(inner)), (True, range(inner, work.steps)):
             for step in steps:
                 key, value = ring.wait(ahead=config.stages - 2)
-                fill(step + config.stages - 1)
+                fill(step + config.stages - 1, is_near_end)
                 scores = query @ key.T
-                if needs_mask:
+                if is_near_end:
                     scores = _masked(scores, work, step, k.shape[2], causal)
-                weights, decay, peak, total = _weigh(scores, scale, peak, total)
+                weights, decay, peak = _weigh(scores, scale, peak)
+                totals *= decay
+                for first in nl.unrolled(range(0, config.keys, _FRAGMENT_COLUMNS)):
+                    totals += weights[:, first : first + _FRAGMENT_COLUMNS]
                 sums = nl.dot(weights.astype(v.dtype), value, sums * decay)
                 ring.release()
-        _store(out, work, sums, total, tma=False)
+        _store(out, work, sums, totals.sum(axis=1, keepdims=True), tma=False)

@@ -1,5 +1,6 @@
 """Products, shared tiles, rings, roles, barriers, clusters and layouts."""
 
+import linecache
 import re
 from xml.etree import ElementTree
 
@@ -249,7 +250,7 @@ def test_roles_after_a_return_on_rows_that_an_array_names():
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
-def test_attention_in_one_team_needs_no_conversion(arch):
+def test_attention_in_one_team_converts_only_to_store(arch):
     @nl.kernel(device="emulator", arch=arch)
     def simple(q, k, v, out):
         with nl.grid(nl.cdiv(len(q), 64)) as block:
@@ -272,7 +273,8 @@ def test_attention_in_one_team_needs_no_conversion(arch):
     simple(q, k, v, out := np.zeros((75, 32), np.float32))
     weights = np.exp(q.astype(float) @ k.astype(float).T)
     np.testing.assert_allclose(out, weights @ v / weights.sum(1, keepdims=True), atol=1e-3)
-    assert simple.compile(q, k, v, out).conversions == []
+    [widening] = simple.compile(q, k, v, out).conversions
+    assert "out[rows, :32] =" in linecache.getline(__file__, widening.position.line)
 
 
 def test_tma_stores_in_a_loop_reuse_their_buffer():

@@ -99,7 +99,7 @@ Q, K, V = arrays(4, 6, 8, heads=(4, 2))
         ((Q[:, 1:], K, V), {}, ValueError, "a multiple"),
         (arrays(4, 0, 8), {}, ValueError, "at least one key"),
         (arrays(4, 4, 264), {}, ValueError, "from 1 to 256"),
-        ((Q, K, V), {"scale": -1.0}, ValueError, "must be positive"),
+        ((Q, K, V), {"scale": -1.0}, ValueError, "must be a positive"),
     ],
 )
 def test_refusals(given, keywords, error, message):

@@ -45,10 +45,15 @@ def test_dense_operands(arch, sizes, expected):
 @each_arch
 @pytest.mark.parametrize(
     ("k", "pitch", "start", "expected"),
-    [(56, 64, 8, 0), (53, 64, 0, 0), (56, 60, 0, 1), (56, 64, 4, 1), (56, 64, 1, 1)],
+    [(56, 64, 8, 0), (56, 60, 0, 1), (56, 64, 4, 1), (56, 64, 1, 1)],
 )
 def test_slices_of_a_wider_array(arch, k, pitch, start, expected):
     assert copies(ROWS, arch, (24, 40, k), lambda a: within(a, pitch, start)) == expected
+
+
+@pytest.mark.parametrize(("arch", "expected"), [("sm_80", 1), ("sm_90a", 0)])
+def test_only_tma_reads_rows_that_end_within_16_bytes(arch, expected):
+    assert copies(ROWS, arch, (24, 40, 53), lambda a: within(a, 64, 0)) == expected
 
 
 @each_arch

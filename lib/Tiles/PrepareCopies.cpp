@@ -1,0 +1,160 @@
+// Gives each fill of a ring, and each TMA store, a memref that its engine can
+// address, or refuses it.
+
+#include "Buffers.h"
+#include "Repacker.h"
+#include "Stages.h"
+#include "mlir-nvgpu/Analysis/LaneIndexing.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include <map>
+
+using namespace mlir;
+using namespace mlir::nv;
+
+static LogicalResult checkUnwritten(RingFillOp fill, Operation *kernel) {
+  WalkResult result = kernel->walk([&](Operation *op) -> WalkResult {
+    for (Value operand : op->getOperands())
+      if (isa<MemRefType>(operand.getType()) && !isa<RingFillOp>(op) &&
+          hasEffect<MemoryEffects::Write>(op, operand) &&
+          isGlobalSpace(cast<MemRefType>(operand.getType()).getMemorySpace()) &&
+          llvm::any_of(fill.getSources(), [&](Value source) {
+            return mayBeOneBuffer(source, operand, kernel);
+          }))
+        return op->emitOpError(
+            "writes a buffer that a ring of its kernel reads");
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+/// What the host has made for each memref and kind of rows.
+using Views = std::map<std::pair<void *, Rows>, Repacked>;
+
+static LogicalResult checkTmaStore(TileStoreOp store, Operation *kernel,
+                                   const LaneIndexing &lanes) {
+  Window window = store.getWindow();
+  int axis = window.getMinorAxis();
+  int64_t rank = window.indices.size(),
+          bytes = getStorageBits(window.memref.getType().getElementType()) / 8;
+  SmallVector<int64_t> order = Rows::of(window, axis, false).order;
+  if (!isa<gpu::LaunchOp>(kernel) || Team::of(store).isEachWarp ||
+      kernel->isAncestor(window.memref.getParentBlock()->getParentOp()) ||
+      rank > kMaxTmaRank || llvm::is_contained(order, -1) ||
+      isGlobal(window.memref))
+    return store.emitOpError(
+        "with tma needs a memref of rank 2 to 5 from outside a gpu.launch");
+  Position shape = getTileShape(store.getTile().getType());
+  int64_t start = lanes.get(window.indices[order.back()]).getDivisor();
+  if ((start | shape[axis]) * bytes % kChunkBytes ||
+      shape[!axis] % kSwizzleRows)
+    return store.emitOpError(
+        "with tma stores a multiple of 8 rows, whose start and length are "
+        "known to be multiples of 16 bytes");
+  for (Operation *user : window.memref.getUsers())
+    if (auto other = dyn_cast<TileStoreOp>(user);
+        kernel->isProperAncestor(user) && !(other && other.getTma()) &&
+        !isa<memref::DimOp>(user))
+      return user->emitOpError("uses a buffer that its kernel stores with tma");
+  return success();
+}
+
+static void guardTmaStore(TileStoreOp store, Operation *kernel, Views &views) {
+  Window window = store.getWindow();
+  int64_t rank = window.indices.size(), axis = window.getMinorAxis();
+  Rows rows = Rows::of(window, axis, /*areWholeChunks=*/false);
+  if (rows.areKnownOf(window.memref))
+    return;
+  Repacked &repacked = views[{window.memref.getAsOpaquePointer(), rows}];
+  if (!repacked.view)
+    repacked = repack(store.getLoc(), kernel, window.memref, rows, nullptr);
+  auto [view, isSuitable] = repacked;
+  if (isSuitable) {
+    OpBuilder builder(store);
+    auto choice = scf::IfOp::create(builder, store.getLoc(), isSuitable,
+                                    /*withElseRegion=*/true);
+    cast<TileStoreOp>(OpBuilder(choice.elseYield()).clone(*store))
+        .setTma(false);
+    store->moveBefore(choice.thenYield());
+  }
+  store.getMemrefMutable().set(view);
+  store.getIndicesMutable().assign(llvm::map_to_vector(
+      rows.order, [&](int64_t dim) { return window.indices[dim]; }));
+  store.setDims(ArrayRef<int64_t>{rank - 1 - axis, rank - 2 + axis});
+}
+
+static LogicalResult prepareTmaStores(Operation *kernel) {
+  SmallVector<TileStoreOp> stores;
+  kernel->walk([&](TileStoreOp store) {
+    if (store.getTma())
+      stores.push_back(store);
+  });
+  if (stores.empty())
+    return success();
+  LaneIndexing lanes(kernel);
+  for (TileStoreOp store : stores)
+    if (failed(checkTmaStore(store, kernel, lanes)))
+      return failure();
+  Views views;
+  for (TileStoreOp store : stores)
+    guardTmaStore(store, kernel, views);
+  return success();
+}
+
+LogicalResult nv::repackSources(Operation *kernel,
+                                SmallVectorImpl<Operation *> &added) {
+  if (failed(prepareTmaStores(kernel)))
+    return failure();
+  SmallVector<RingFillOp> fills;
+  kernel->walk([&](RingFillOp fill) { fills.push_back(fill); });
+  if (fills.empty())
+    return success();
+  LaneIndexing lanes(kernel);
+  auto launch = dyn_cast<gpu::LaunchOp>(kernel);
+  Views views;
+  for (RingFillOp fill : fills) {
+    if (failed(checkUnwritten(fill, kernel)))
+      return failure();
+    RingType ring = fill.getRing().getType();
+    SmallVector<int64_t> dims(fill.getDims());
+    for (auto [number, tile] : llvm::enumerate(ring.getTiles())) {
+      Window window = fill.getWindow(number);
+      int minorAxis = !tile.getColumnMajor();
+      int64_t rank = window.indices.size(), minor = window.dims[minorAxis];
+      const char *problem = nullptr;
+      if (!launch || launch.getAsyncToken() ||
+          kernel->isAncestor(window.memref.getParentBlock()->getParentOp()))
+        problem =
+            "reads only memrefs from outside a gpu.launch that is not async";
+      else if (lanes.get(window.indices[minor]).getDivisor() *
+                   tile.getElementBytes() <
+               kChunkBytes)
+        problem = "starts only at a multiple of 16 bytes into a row, which one "
+                  "of the indices is not known to be";
+      else if (ring.getEngine() == CopyEngine::TMA && rank > kMaxTmaRank)
+        problem = "reads memrefs of rank 5 at most";
+      if (problem && ring.getEngine() != CopyEngine::REGISTERS)
+        return fill.emitOpError()
+               << stringifyEnum(ring.getEngine()) << " " << problem
+               << "; fill the ring from registers";
+      if (problem)
+        continue;
+
+      Rows rows =
+          Rows::of(window, minorAxis, ring.getEngine() == CopyEngine::CP_ASYNC);
+      if (rows.areKnownOf(window.memref))
+        continue;
+      Repacked &source = views[{window.memref.getAsOpaquePointer(), rows}];
+      if (!source.view)
+        source = repack(fill.getLoc(), kernel, window.memref, rows, &added);
+      fill.getSourcesMutable()[number].set(source.view);
+      for (auto [dim, from] : llvm::enumerate(rows.order))
+        fill.getIndicesMutable()[number][dim].set(window.indices[from]);
+      dims[2 * number + minorAxis] = rank - 1;
+      dims[2 * number + !minorAxis] = rank - 2;
+    }
+    fill.setDims(dims);
+  }
+  return success();
+}
