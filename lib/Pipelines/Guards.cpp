@@ -6,6 +6,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Transform/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -65,12 +66,12 @@ static LogicalResult checkWholeBytes(Operation *root) {
 
 static LogicalResult checkSignlessSlices(Operation *root) {
   return refuseFirst(root, [](Operation *op) {
-    auto slice = dyn_cast<vector::ExtractStridedSliceOp>(op);
-    return slice && !slice.getType()
-                         .getElementType()
-                         .isSignlessIntOrIndexOrFloat()
-               ? slice.getType()
-               : Type();
+    // A cast of shape is lowered to slices.
+    if (!isa<vector::ExtractStridedSliceOp, vector::ShapeCastOp>(op))
+      return Type();
+    Type type = op->getResultTypes()[0];
+    return getElementTypeOrSelf(type).isSignlessIntOrIndexOrFloat() ? Type()
+                                                                    : type;
   });
 }
 
@@ -88,6 +89,12 @@ static void registerAfter(SmallVector<Check> checks,
         std::unique_ptr<Pass> pass = create();
         if (failed(pass->initializeOptions(options, refuse)))
           return failure();
+        std::optional<StringRef> wanted = pass->getOpName(),
+                                 given = passes.getOpName();
+        if (passes.getNesting() == OpPassManager::Nesting::Explicit && wanted &&
+            given && wanted != given)
+          return refuse(pass->getArgument() + " runs on " + *wanted +
+                        ", not on " + *given + "; nest it in the pipeline");
         for (Check check : checks)
           passes.addPass(createGuard(check));
         passes.addPass(std::move(pass));

@@ -210,11 +210,11 @@ func.func @mask_on_one_element(%m: !m, %i: index, %padding: f16) {
   return
 }
 
-func.func @a_million_copies(%m: !m, %all: memref<?x16x16xf16>, %i: index) {
+func.func @too_many_copies(%m: !m, %all: memref<?x16x16xf16>, %i: index) {
   %a = vector.load %m[%i, %i] : !m, !v
   %d = vector.contract #product %a, %a, %a : !v, !v into !v
-  %copies = vector.broadcast %d : !v to vector<1000000x16x16xf16>
+  %copies = vector.broadcast %d : !v to vector<129x16x16xf16>
   // expected-remark @below {{a warp holds at most 32768 elements}}
-  vector.store %copies, %all[%i, %i, %i] : memref<?x16x16xf16>, vector<1000000x16x16xf16>
+  vector.store %copies, %all[%i, %i, %i] : memref<?x16x16xf16>, vector<129x16x16xf16>
   return
 }
