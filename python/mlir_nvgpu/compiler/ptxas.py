@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from mlir_nvgpu.compiler import cache
-from mlir_nvgpu.compiler.toolkit import OUTPUT_FILE, find_tool, run_tool
+from mlir_nvgpu.compiler.toolkit import INPUT, find_tool, run_tool
 from mlir_nvgpu.errors import CompileError
 
 # ptxas 13 has no back end for Volta, but assembles its PTX for Turing.
@@ -67,7 +67,7 @@ class Assembly:
         }
 
     def sass(self) -> str:
-        run = run_tool("nvdisasm", "input.cubin", self.cubin, "--print-code")
+        run = run_tool("nvdisasm", self.cubin, "--print-code")
         if run.status:
             raise CompileError(f"nvdisasm failed with status {run.status}:\n{run.log}")
         return run.output.decode(errors="replace")
@@ -84,7 +84,7 @@ def assemble(ptx: str, arch: str) -> Assembly:
     def run_ptxas() -> tuple[bytes, str]:
         # In the name of a file, ptxas takes only ASCII and octal escapes.
         text = _UNREADABLE.sub(lambda match: b"\\%03o" % match[0][-1], ptx.encode())
-        run = run_tool("ptxas", "kernel.ptx", text, *flags, "-o", OUTPUT_FILE)
+        run = run_tool("ptxas", text, *flags, "-o")
         if run.status:
             raise CompileError(_explain_failure(ptx, arch, run.log, run.status))
         return run.output, run.log
@@ -98,7 +98,7 @@ def _explain_failure(ptx: str, arch: str, log: str, status: int) -> str:
     files = dict(re.findall(r'\.file\s+(\d+)\s+"([^"]*)"', ptx))
     report = [f"ptxas refused the PTX for {arch} (status {status})"]
     for message in log.splitlines():
-        if match := re.match(r"ptxas kernel\.ptx, line (\d+); (\w+) *: (.*)", message):
+        if match := re.match(rf"ptxas {INPUT}, line (\d+); (\w+) *: (.*)", message):
             number = int(match[1])
             function = "\n".join(lines[:number]).rpartition("\n}")[2]
             locations = re.findall(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)", function)

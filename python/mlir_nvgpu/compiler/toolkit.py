@@ -1,13 +1,14 @@
 """Finds and runs NVIDIA's tools, from their wheels or from an installed toolkit."""
 
 import functools
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from mlir_nvgpu.errors import CompileError
 
-OUTPUT_FILE = "kernel.cubin"
+INPUT = "/proc/self/fd/0"
 _WHEELS = {"ptxas": "nvidia-cuda-nvcc", "nvdisasm": "nvidia-cuda-nvdisasm"}
 
 
@@ -50,19 +51,20 @@ class Run(NamedTuple):
     log: str
 
 
-def run_tool(name: str, file_name: str, contents: bytes, *flags: str) -> Run:
-    """Runs in a folder of its own, so that no name of the user's reaches the command line.
+def run_tool(name: str, contents: bytes, *flags: str) -> Run:
+    """The tool reads `contents` as `INPUT`. Its output is for a last flag "-o", or is printed.
 
-    The output is the file `OUTPUT_FILE` if `flags` name it, and else what the tool prints.
+    Both files are in memory, so a signal that ends the process leaves nothing behind.
     """
-    # Imported here because PTX, and a cubin from the cache, need neither.
+    # Imported here because PTX, and a cubin from the cache, do not need it.
     import subprocess
-    import tempfile
 
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, file_name).write_bytes(contents)
-        command = [find_tool(name), *flags, file_name]
-        run = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-        file = Path(folder, OUTPUT_FILE)
-        output = file.read_bytes() if file.exists() else run.stdout
-    return Run(run.returncode, output, run.stderr.decode(errors="replace"))
+    with open(os.memfd_create(name), "w+b") as given, open(os.memfd_create(name), "w+b") as made:
+        given.write(contents)
+        given.seek(0)
+        output = [f"/proc/self/fd/{made.fileno()}"] * (flags[-1] == "-o")
+        command = [find_tool(name), *flags, *output, INPUT]
+        run = subprocess.run(
+            command, stdin=given, capture_output=True, pass_fds=[made.fileno()], check=False
+        )
+        return Run(run.returncode, made.read() or run.stdout, run.stderr.decode(errors="replace"))

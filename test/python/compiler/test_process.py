@@ -1,5 +1,7 @@
 """What compiling does to the process that it runs in."""
 
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -50,3 +52,16 @@ print(*sys.modules)"""
     assert not {"numpy.lib", "cuda.pathfinder", "mlir_nvgpu.emulator"} & set(
         output_of(code).split()
     )
+
+
+def test_a_process_that_is_killed_during_ptxas_leaves_no_file(tmp_path):
+    tool, folder = tmp_path / "ptxas", tmp_path / "temporary"
+    tool.write_text("#!/bin/sh\nkill -KILL $PPID\n")
+    tool.chmod(0o700)
+    folder.mkdir()
+    code = f"""from mlir_nvgpu.compiler import toolkit
+toolkit.find_tool = lambda name: {str(tool)!r}
+toolkit.run_tool("ptxas", b"text", "-o")"""
+    environment = os.environ | {"TMPDIR": str(folder)}
+    run = subprocess.run([sys.executable, "-c", code], env=environment, cwd=folder, check=False)
+    assert (run.returncode, os.listdir(folder)) == (-signal.SIGKILL, [])
