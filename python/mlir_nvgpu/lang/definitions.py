@@ -9,6 +9,8 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from mlir_nvgpu.devices.tables import Table
+
 FunctionNode = ast.FunctionDef | ast.Lambda
 
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "ml_dtypes"}
@@ -24,6 +26,7 @@ _UNSUPPORTED = {
 }
 # The text of each file from when its latest kernel was defined, as it may be edited afterwards.
 _texts: dict[str, list[str]] = {}
+_first_texts: Table[tuple[str, types.CodeType], list[str]] = Table(4096)
 
 
 class Definition(NamedTuple):
@@ -43,9 +46,21 @@ def is_library(module: str | None) -> bool:
 
 
 def remember_source(function: types.FunctionType) -> None:
+    _texts[function.__code__.co_filename] = _read_file(function)
+    _lines_of(function)
+
+
+def _read_file(function: types.FunctionType) -> list[str]:
     file = function.__code__.co_filename
     linecache.checkcache(file)
-    _texts[file] = linecache.getlines(file, function.__globals__)
+    return linecache.getlines(file, function.__globals__)
+
+
+def _lines_of(function: types.FunctionType) -> list[str]:
+    """Its file as it was when this code was first met. A module that is reloaded has new code."""
+    code = function.__code__
+    known = _first_texts.get(key := (code.co_filename, code))
+    return known or _first_texts.keep(key, _texts.get(code.co_filename) or _read_file(function))
 
 
 def source_file(function: types.FunctionType) -> str:
@@ -110,9 +125,7 @@ def _functions_by_line(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
 def find_definition(function: types.FunctionType) -> Definition | Unsupported | None:
     """None if the function's source is not to be had."""
     code = function.__code__
-    lines = _texts.get(code.co_filename) or linecache.getlines(
-        code.co_filename, function.__globals__
-    )
+    lines = _lines_of(function)
     try:
         nodes = _functions_by_line("".join(lines)).get((code.co_name, code.co_firstlineno), [])
     except SyntaxError:

@@ -56,7 +56,9 @@ class Interpreter(Statements):
         options: dict[str, Any],
     ) -> Any:
         self.captures.read((id(function), "code"), lambda: function.__code__)
-        self.captures.watch((function.__defaults__, function.__kwdefaults__))
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self.captures.read((id(function), name), functools.partial(getattr, function, name))
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         signature = inspect.signature(function, follow_wrapped=False)
         frame = Frame(definition, Scope(), function.__globals__, cells)

@@ -1,5 +1,6 @@
 """Arguments, and the caches in memory and on disk."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -119,6 +120,28 @@ def test_whatever_a_kernel_captured_is_watched(monkeypatch):
     assert run()[0] == -1137
     monkeypatch.setitem(globals(), "helper", lambda value: 0)
     assert run()[0] == -1107
+
+
+def test_a_helper_that_is_edited_and_reloaded_is_read_again(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (file := tmp_path / "edited_helper.py").write_text("def value(n=1):\n    return 2 * n\n")
+    module = importlib.import_module("edited_helper")
+
+    @nl.kernel(device="emulator")
+    def store(out):
+        with nl.grid(1):
+            out[0] = module.value()
+
+    def run():
+        store(out := np.zeros(1, int))
+        return out[0]
+
+    assert run() == 2
+    file.write_text("def value(n=1):\n    return 30 * n\n")
+    importlib.reload(module)
+    assert run() == 30
+    module.value.__defaults__ = (2,)  # as IPython's autoreload does
+    assert run() == 60
 
 
 def test_a_kernel_cannot_change_what_it_captured():
