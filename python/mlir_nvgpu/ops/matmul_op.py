@@ -14,7 +14,13 @@ from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread, tidy_view
 from mlir_nvgpu.ops.matmul_payload import NUMBER_DTYPES, Input, MatmulVariant
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, as_dtype, epsilon, fresh, viewed
-from mlir_nvgpu.schedules.recipes import Recipe, Wishes, rank_recipes, size_class
+from mlir_nvgpu.schedules.recipes import (
+    Recipe,
+    Wishes,
+    has_room_for_tma_store,
+    rank_recipes,
+    size_class,
+)
 
 # The dtypes that can be multiplied with each other.
 _FAMILIES = (
@@ -160,6 +166,7 @@ class _MatmulTask(Task):
             fast_sums=variant.fast_sums,
             multiprocessors=multiprocessors,
             epilogue=variant.count_epilogue(),
+            tma_store=has_room_for_tma_store([8 * variant.dtype.itemsize]),
         )
         return rank_recipes(target, problem, wishes)
 

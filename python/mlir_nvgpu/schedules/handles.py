@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from mlir_nvgpu import ir
+from mlir_nvgpu.compiler.operations import descendants
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.schedules.locations import locate_in_script
-from mlir_nvgpu.schedules.problem import Problem, Target
+from mlir_nvgpu.schedules.problem import Problem, Target, read_problem
 
-Previewed = tuple[Problem, ir.Location]
-# Runs the sequence so far on a copy of the payload, and reads the contractions of a handle.
-Preview = Callable[[ir.Value], list[Previewed]]
+# Runs the sequence so far on a copy of the payload, and reads each op of a handle with a function.
+Preview = Callable[[ir.Value, Callable[[ir.Operation], Any]], list[Any]]
 Option = int | bool | str | Sequence[int] | None
 
 
@@ -97,9 +97,20 @@ class Handle:
 class Contraction(Handle):
     """One matmul, batched matmul or generic of that shape, whatever the steps have made of it."""
 
-    def __init__(self, value: ir.Value, target: Target, previewed: Previewed) -> None:
+    def __init__(
+        self,
+        value: ir.Value,
+        target: Target,
+        problem: Problem,
+        location: ir.Location,
+        preview: Preview,
+    ) -> None:
         super().__init__(value, target)
-        self.problem, self._location = previewed
+        self.problem, self._location, self._preview = problem, location, preview
+
+    def stored_bits(self) -> list[int]:
+        """The width of the elements of each result of its kernel, after `keep_in_registers`."""
+        return [bits for each in self._preview(self.value, _stored_bits) for bits in each]
 
     def tile_result(self, m: int, n: int) -> Self:
         """Cuts the result into tiles of `m` by `n`."""
@@ -196,17 +207,26 @@ class Payload(Handle):
     def match_contractions(self) -> list[Contraction]:
         """The contractions that the payload has after the steps so far, in their order."""
         found = Handle(self._add("nvgpu.match_contractions", 1).result, self.target)
-        problems = self._preview(found.value)
+        problems = self._preview(found.value, lambda op: (read_problem(op), op.location))
         values = [found.value]
         if len(problems) > 1:
             values = found._add("split_handle", len(problems)).results
-        pairs = zip(values, problems, strict=False)
-        return [Contraction(value, self.target, problem) for value, problem in pairs]
+        return [
+            Contraction(value, self.target, problem, location, self._preview)
+            for value, (problem, location) in zip(values, problems, strict=False)
+        ]
 
     def offload(self) -> Self:
         """Gives each linalg op that is still on the host a plain kernel."""
         self._add("nvgpu.offload", 0)
         return self
+
+
+def _stored_bits(op: ir.Operation) -> list[int]:
+    while op.name != "gpu.launch" and op.parent is not None:
+        op = op.parent
+    tiles = (each.operands[0] for each in descendants(op) if each.name == "nvgpu.tile.store")
+    return [getattr(tile.type.element_type, "width", 64) for tile in tiles]
 
 
 def _attribute(name: str, value: Any) -> ir.Attribute:

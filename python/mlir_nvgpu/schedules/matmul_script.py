@@ -3,7 +3,13 @@
 from typing import Never
 
 from mlir_nvgpu.schedules.handles import Contraction, Payload
-from mlir_nvgpu.schedules.recipes import Recipe, Wishes, adds_in_f32, rank_recipes
+from mlir_nvgpu.schedules.recipes import (
+    Recipe,
+    Wishes,
+    adds_in_f32,
+    has_room_for_tma_store,
+    rank_recipes,
+)
 from mlir_nvgpu.schedules.script import Script
 
 
@@ -35,13 +41,13 @@ def matmul(
     def script(payload: Payload) -> None:
         for product in payload.bufferize().match_contractions():
             chosen = recipe or rank_recipes(payload.target, product.problem, wishes)[0]
-            _follow(chosen, product, wishes)
+            _follow(chosen, product, wishes, is_default=recipe is None)
         payload.offload()
 
     return script
 
 
-def _follow(recipe: Recipe, product: Contraction, wishes: Wishes) -> None:
+def _follow(recipe: Recipe, product: Contraction, wishes: Wishes, *, is_default: bool) -> None:
     product.tile_result(recipe.m, recipe.n).fuse_elementwise().tile_reduction(recipe.k)
     product.map_to_blocks(recipe.warps, band=recipe.band).keep_in_registers()
     if recipe.split_blocks:
@@ -57,7 +63,7 @@ def _follow(recipe: Recipe, product: Contraction, wishes: Wishes) -> None:
         product.use_wgmma(tf32=wishes.tf32, add_in_f32=adds_in_f32(product.problem, wishes))
     elif recipe.unit == "mma_sync":
         product.use_mma_sync(tf32=wishes.tf32)
-    if recipe.tma_store:
+    if recipe.tma_store and (not is_default or has_room_for_tma_store(product.stored_bits())):
         product.store_with_tma()
     if recipe.cluster > 1:
         product.share_in_cluster(recipe.cluster)

@@ -7,7 +7,7 @@ recipes; `ops.matmul.tune` measures the first few.
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
@@ -66,11 +66,17 @@ class Wishes(NamedTuple):
     multiprocessors: int | None = None
     # The instructions for each element of the result, beyond those that store it.
     epilogue: int = 0
+    tma_store: bool = True
 
 
 def adds_in_f32(problem: Problem, wishes: Wishes) -> bool:
     """Whether wgmma must leave the sums to other instructions, to keep those of fp8 accurate."""
     return problem.a.element.startswith("f8") and not wishes.fast_sums
+
+
+def has_room_for_tma_store(bits: Sequence[int]) -> bool:
+    """Whether `TMA_STORE_BYTES` are enough for results whose elements are so wide."""
+    return len(bits) == 1 and bits[0] <= 32
 
 
 def rank_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recipe]:
@@ -147,7 +153,7 @@ class _Chooser:
             return
         # A block that has only one tile gains nothing from storing it in the background.
         if tiles > blocks:
-            recipe = recipe._replace(persistent_blocks=blocks, tma_store=True)
+            recipe = recipe._replace(persistent_blocks=blocks, tma_store=self.wishes.tma_store)
         teams = [recipe]
         if tiles > blocks and recipe.m * recipe.n <= 128 * self._sums_per_thread():
             teams += [recipe._replace(warps=4, take_turns=True)] * (not self.is_tf32x3)

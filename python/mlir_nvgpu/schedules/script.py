@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from mlir_nvgpu import ir
 from mlir_nvgpu.compiler.diagnostics import Diagnostics
@@ -9,9 +10,9 @@ from mlir_nvgpu.compiler.operations import descendants
 from mlir_nvgpu.compiler.sequences import apply_own_sequence, apply_sequence
 from mlir_nvgpu.compiler.source import AnySource, read_source
 from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
-from mlir_nvgpu.schedules.handles import Payload, Previewed
+from mlir_nvgpu.schedules.handles import Payload
 from mlir_nvgpu.schedules.locations import locate_in_script, recording_frames
-from mlir_nvgpu.schedules.problem import Target, read_problem
+from mlir_nvgpu.schedules.problem import Target
 
 Script = Callable[[Payload], object]
 
@@ -49,7 +50,9 @@ def _body(sequence: ir.Module) -> ir.Block:
     return sequence.body.operations[0].regions[0].blocks[0]
 
 
-def _preview(payload: ir.Module, sequence: ir.Module, handle: ir.Value) -> list[Previewed]:
+def _preview(
+    payload: ir.Module, sequence: ir.Module, handle: ir.Value, read: Callable[[ir.Operation], Any]
+) -> list[Any]:
     mark = ir.Operation.create(
         "transform.annotate", [], [handle], {"name": ir.StringAttr.get(_MARK)}
     )
@@ -59,8 +62,7 @@ def _preview(payload: ir.Module, sequence: ir.Module, handle: ir.Value) -> list[
     for op in [op for op in descendants(quiet.operation) if op.name == "transform.print"]:
         op.erase()
     result = apply_sequence(quiet, payload)
-    marked = [op for op in descendants(result.operation) if _MARK in op.attributes]
-    return [(read_problem(op), op.location) for op in marked]
+    return [read(op) for op in descendants(result.operation) if _MARK in op.attributes]
 
 
 def _finish(sequence: ir.Module) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import random
 from concurrent.futures import ProcessPoolExecutor
 
 import mlir_nvgpu as nv
@@ -93,3 +94,28 @@ def test_refusals(matmul):
         matmul.tune(A, B, candidates=0)
     with pytest.raises(TypeError, match="chooses the config"):
         matmul.tune(A, B, config=matmul.candidates(A, B)[0])
+
+
+def test_sizes_of_one_class_rank_alike():
+    rng, a = random.Random(0), np.zeros((8, 8), np.float16)
+    for _ in range(200):
+        arch, dtype = rng.choice(["sm_80", "sm_90a"]), rng.choice([np.float16, np.float32, np.int8])
+        matmul, attention = (each.options(arch=arch) for each in (nv.ops.matmul, nv.ops.attention))
+        m, n, k = (rng.randrange(1, 2 ** rng.randrange(4, 14)) for _ in range(3))
+        for op, arrays, sizes in [
+            (matmul, [a.astype(dtype)] * 2, (m, n, k)),
+            (attention, [a[None, None]] * 3, (k % 5 + 1, 8, 2, m, n, 8)),
+        ]:
+            task = op._bind(arrays, {})[0].task
+            exact, rounded = (
+                task.rank(task.variant, each, nv.schedules.Target(arch), 132)
+                for each in (sizes, task.class_of(sizes))
+            )
+            assert exact == rounded, sizes
+
+
+def test_the_default_for_a_float64_result_fits():
+    a = np.broadcast_to(np.zeros(4096, np.float16), (4096, 4096))
+    config = nv.ops.matmul.candidates(a, a, dtype=np.float64, multiprocessors=132)[0]
+    assert config.persistent_blocks
+    assert "wgmma" in nv.ops.matmul.compile(a, a, dtype=np.float64, config=config).ptx

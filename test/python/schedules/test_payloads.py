@@ -237,3 +237,40 @@ def test_a_result_may_not_replace_what_another_result_reads(arch):
     np.testing.assert_array_equal([new, kept], [times(a, b), old])
     with pytest.raises((nv.KernelError, ValueError), match="overlap"):
         f(a, b, c, old, old, kept)
+
+
+@pytest.mark.parametrize(
+    ("types", "dtypes"), [(["f16", "f32"], [np.float16, np.float32]), (["f64"], [np.float64])]
+)
+def test_a_persistent_default_has_room_for_several_results_or_wide_ones(arch, types, dtypes):
+    casts = {
+        "f16": "truncf %x : f32 to f16",
+        "f32": "addf %x, %zero : f32",
+        "f64": "extf %x : f32 to f64",
+    }
+
+    def each(form, joint=", "):
+        return joint.join(form.format(t=t, cast=casts[t]) for t in types)
+
+    source = f"""#each = affine_map<(i, j) -> (i, j)>
+    func.func @f(%a: memref<?x?xf16>, %b: memref<?x?xf16>, {each("%{t}: memref<?x?x{t}>")}) {{
+      %c = memref.alloc() : memref<384x256xf32>
+      %zero = arith.constant 0.0 : f32
+      linalg.fill ins(%zero : f32) outs(%c : memref<384x256xf32>)
+      linalg.matmul ins(%a, %b : memref<?x?xf16>, memref<?x?xf16>) outs(%c : memref<384x256xf32>)
+      linalg.generic {{indexing_maps = [#each, {each("#each")}],
+                      iterator_types = ["parallel", "parallel"]}}
+          ins(%c : memref<384x256xf32>) outs({each("%{t}")} : {each("memref<?x?x{t}>")}) {{
+        ^body(%x: f32, {each("%old_{t}: {t}")}):
+          {each("%new_{t} = arith.{cast}", " ")}
+          linalg.yield {each("%new_{t}")} : {each("{t}")}
+      }}
+      memref.dealloc %c : memref<384x256xf32>
+      return
+    }}"""
+    schedule = nv.schedules.matmul(multiprocessors=1)
+    a, b = whole(384, 24), whole(24, 256)
+    results = [np.zeros((384, 256), dtype) for dtype in dtypes]
+    nv.compile(source, arch, schedule=schedule, device="emulator")["f"](a, b, *results)
+    for result in results:
+        np.testing.assert_array_equal(result, times(a, b))
