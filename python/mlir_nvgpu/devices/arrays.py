@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import math
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -69,7 +68,11 @@ def host_bytes(address: int, size: int) -> NDArray[np.uint8]:
 
 
 def row_major_strides(shape: Sequence[int], unit: int = 1) -> tuple[int, ...]:
-    return tuple([unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    strides = []
+    for size in reversed(shape):
+        strides.append(unit)
+        unit = unit * size
+    return tuple(reversed(strides))
 
 
 def as_array(value: Any) -> Array:

@@ -4,6 +4,7 @@ Arrays that overlap travel as one region, so views of one buffer alias on the de
 they do on the host.
 """
 
+import ctypes
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -97,7 +98,7 @@ class _Region:
                 self.address = base + (phase - base) % DEVICE_ALIGNMENT
             queue.share(self.address, size, writable=self.writable)
         if self.address != self.start:
-            queue.copy(self.address, self.start, size)
+            _copy(queue, self.address, self.start, size)
             if not (self.writable and self.dense):
                 self._original = host_bytes(self.start, size).copy()
 
@@ -105,10 +106,10 @@ class _Region:
         if self.address == self.start:
             return
         if self._original is None:
-            queue.copy(self.start, self.address, self.end - self.start)
+            _copy(queue, self.start, self.address, self.end - self.start)
             return
         result = np.empty_like(self._original)
-        queue.copy(result.ctypes.data, self.address, result.size)
+        _copy(queue, result.ctypes.data, self.address, result.size)
         # The gaps of a strided view are not ours to restore: another thread may be writing them.
         changed = result != self._original
         if self.writable:
@@ -118,6 +119,11 @@ class _Region:
                 f"the program wrote to a read-only array, {' or '.join(map(name, self.members))}; "
                 "pass a writable copy"
             )
+
+
+def _copy(queue: Queue, destination: int, source: int, size: int) -> None:
+    """A region's own range needs none of the checks that the emulator gives a program's copy."""
+    (ctypes.memmove if queue.device.runs_in_host_memory else queue.copy)(destination, source, size)
 
 
 def _regions(arrays: Mapping[int, Array]) -> list[_Region]:
@@ -144,4 +150,6 @@ def _starts_allocation(array: Array, start: int) -> bool:
     owner = array.owner
     while isinstance(owner, np.ndarray) and owner.base is not None:
         owner = owner.base
-    return isinstance(owner, np.ndarray) and owner.ctypes.data == start
+    if not isinstance(owner, np.ndarray):
+        return False
+    return start == (array.address if owner is array.owner else owner.ctypes.data)

@@ -182,4 +182,8 @@ def has_aligned_rows(array: Array, unit_axis: int) -> bool:
 
 
 def _agree(static: Sequence[int | None], given: Sequence[int | None]) -> bool:
-    return all(a is None or a == b for a, b in zip(static, given, strict=True))
+    # Each call runs this for each array, and `all` over a generator takes twice as long.
+    for a, b in zip(static, given, strict=True):  # noqa: SIM110
+        if a is not None and a != b:
+            return False
+    return True
