@@ -14,7 +14,7 @@ static int succeed(void) { return 0; }
 
 IGNORE(cuInit) IGNORE(cuCtxSetCurrent) IGNORE(cuCtxGetLimit) IGNORE(cuCtxSetLimit)
 IGNORE(cuFuncSetAttribute) IGNORE(cuFuncSetCacheConfig) IGNORE(cuGetErrorString)
-IGNORE(cuModuleUnload) IGNORE(cuPointerGetAttributes) IGNORE(cuStreamIsCapturing)
+IGNORE(cuModuleUnload) IGNORE(cuPointerGetAttributes)
 IGNORE(cuTensorMapEncodeTiled) IGNORE(cuTensorMapReplaceAddress)
 ANSWER(cuDriverGetVersion, int, 13000) ANSWER(cuDeviceGetCount, int, 1)
 ANSWER(cuDeviceGet, int, 0) ANSWER(cuCtxGetDevice, int, 0) ANSWER(cuDeviceGetName, char, 0)
@@ -43,6 +43,8 @@ int cuPointerGetAttribute(void *result, int attribute, uint64_t address) {
     *(int *)result = 0;
   return 0;
 }
+
+int cuStreamIsCapturing(void *stream, int *status) { return *status = 0; }
 
 int cuLaunchKernelEx(void) {
   ++launches;

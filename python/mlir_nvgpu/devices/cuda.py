@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from cuda.bindings import driver
 
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.arrays import LEGACY_STREAM, Array
+from mlir_nvgpu.devices.cuda_modules import Function, Module
 from mlir_nvgpu.devices.cuda_scripts import ReplayWriter
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
 from mlir_nvgpu.devices.driver import (
@@ -20,11 +20,10 @@ from mlir_nvgpu.devices.driver import (
     call,
     check_location,
     driver_config,
-    failure,
     memory_pool,
     tensor_map_operands,
 )
-from mlir_nvgpu.devices.launch import LaunchConfig, ParameterBuffer, ParameterLayout, invalid_launch
+from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch
 from mlir_nvgpu.devices.scripts import Action, Script
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, DriverArguments
 from mlir_nvgpu.emulator import read_signatures
@@ -47,12 +46,10 @@ class CudaDevice(Device):
         cubin = assemble(arch if arch.endswith("a") else f"sm_{self.gpu.capability}")
         kernels = {}
         with self.current():
-            # Never unloaded: a queued launch or a captured graph may outlive the program.
-            module = call(driver.cuModuleLoadData, cubin)
+            module = Module(cubin, self.gpu)
             for name, parameters in read_signatures(ptx).items():
                 layout = ParameterLayout(parameters)
-                handle = call(driver.cuModuleGetFunction, module, name.encode())
-                kernels[name] = Kernel(name, arch, layout, _Function(handle, layout, self.gpu))
+                kernels[name] = Kernel(name, arch, layout, Function(module, name, layout))
         return kernels
 
     def open_queue(self, gpu_arrays: Mapping[str, Array]) -> Queue:
@@ -63,10 +60,9 @@ class CudaDevice(Device):
             return GpuArray(self, shape, dtype, stream or LEGACY_STREAM)
 
     def write_replay(self, script: Script, stream: int, actions: Sequence[Action]) -> None:
+        writer = ReplayWriter(script, self.gpu, stream, self._encode_tensor_map)
         with self.current():
-            ReplayWriter(script, self.gpu, stream, self._encode_tensor_map).write(
-                self.context, actions
-            )
+            writer.write(self.context, actions)
 
     def current(self) -> ExitStack:
         """Makes the device's context this thread's current one, until the result is closed."""
@@ -105,30 +101,6 @@ class GpuArray:
 def _free_array(device: CudaDevice, address: int) -> None:
     with device.current():
         driver.cuMemFree(address)
-
-
-class _Function:
-    """A `CUfunction`, and a buffer for its parameters that is set up once."""
-
-    def __init__(self, handle: Any, layout: ParameterLayout, gpu: Gpu) -> None:
-        self.handle = handle
-        attribute = driver.CUfunction_attribute
-        static = call(
-            driver.cuFuncGetAttribute, attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle
-        )
-        # More than 48 KiB has to be asked for. The limit costs nothing in launches that use less.
-        self.max_shared_bytes: int = gpu.max_shared_bytes - static
-        limit = attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        call(driver.cuFuncSetAttribute, handle, limit, self.max_shared_bytes)
-        self._buffer = ParameterBuffer(layout)
-        self._lock = threading.Lock()
-
-    def launch(self, settings: Any, parameters: bytes) -> None:
-        with self._lock:
-            self._buffer.write(parameters)
-            [status] = driver.cuLaunchKernelEx(settings, self.handle, self._buffer.pointers, 0)
-        if status:
-            raise failure("cuLaunchKernelEx", status, "invalid-launch")
 
 
 class CudaQueue(Queue):
@@ -201,7 +173,7 @@ class CudaQueue(Queue):
                 f"it asks for {config.shared_bytes} bytes of dynamic shared memory, "
                 f"but {self.device} has {function.max_shared_bytes} to give it",
             )
-        function.launch(driver_config(config, self._stream), parameters)
+        function.launch(driver_config(config, self._stream), self._stream, parameters)
 
     def _allocate(self, size: int, host_visible: bool) -> int:
         if not host_visible:

@@ -67,6 +67,7 @@ class ReplayWriter:
         layout = start.layout
         buffer = ParameterBuffer(layout)
         self._name((buffer, start.handle))  # which keeps them alive
+        start.handle.module.prepare_replays(self._stream)
         values: list[Any] = []
         for index, value in enumerate(start.arguments):
             parameter = layout.parameters[index]

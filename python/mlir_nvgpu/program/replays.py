@@ -65,7 +65,8 @@ class Replays:
                 family.replays = (replay, *family.replays)
         # The 2nd, 4th, 8th, ... miss, so that a call that has no replay seldom pays for a try.
         elif misses.bit_count() == 1 and (replay := record(resizes=False)):
-            earlier = self._exact.get(key)
+            # The count starts again when its table does, and so must the chain.
+            earlier = misses > 2 and self._exact.get(key)
             self._exact.keep(key, partial(_either, earlier, replay) if earlier else replay)
 
     def clear(self) -> None:

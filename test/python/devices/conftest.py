@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 from cuda.bindings import driver
 from mlir_nvgpu import emulator
+from mlir_nvgpu.devices import cuda_modules
 from mlir_nvgpu.devices.arrays import host_bytes
 from mlir_nvgpu.devices.cuda import CudaDevice
 
@@ -46,6 +47,8 @@ class FakeDriver:
         self.ordinals = {}  # of the addresses that are not on GPU 0
         self.tensor_maps = {}  # what each was encoded from, but for its address
         self.calls = []
+        self.capturing = set()  # of streams
+        self.unloaded = set()
         self.fault = None
         self.ptx = None
         self._modules = []
@@ -136,10 +139,23 @@ class FakeDriver:
         self._modules.append(emulator.Module(self.ptx))
         return driver.CUmodule(len(self._modules))
 
+    def cuModuleUnload(self, module):
+        assert not any(self.pending.values()), "unloaded while a kernel may be queued"
+        assert int(module) not in self.unloaded
+        self.unloaded.add(int(module))
+
+    def cuCtxSynchronize(self):
+        assert not self.capturing, "this would spoil a capture"
+        for stream in list(self.pending):
+            self.cuStreamSynchronize(stream)
+
+    def cuStreamIsCapturing(self, stream):
+        return driver.CUstreamCaptureStatus(int(stream in self.capturing))
+
     def cuModuleGetFunction(self, module, name):
         assert name in self.cubins[int(module) - 1]
         kernel = self._modules[int(module) - 1].kernels[name.decode()]
-        self._functions.append({"kernel": kernel, "shared_limit": 48 * 1024})
+        self._functions.append({"kernel": kernel, "module": module, "shared_limit": 48 * 1024})
         return driver.CUfunction(len(self._functions))
 
     def cuFuncGetAttribute(self, attribute, function):
@@ -260,6 +276,7 @@ class FakeDriver:
 
     def cuLaunchKernelEx(self, config, handle, pointers, extra):
         function = self._functions[int(handle) - 1]
+        assert int(function["module"]) not in self.unloaded
         if config.sharedMemBytes > function["shared_limit"]:
             raise Refused(Result.CUDA_ERROR_INVALID_VALUE)
         parameters = bytearray()
@@ -369,6 +386,7 @@ def gpu(no_real_driver, monkeypatch):
     for name, method in inspect.getmembers(fake, inspect.ismethod):
         if name.startswith("cu"):
             monkeypatch.setattr(driver, name, fake.entry_point(name, method))
+    monkeypatch.setattr(cuda_modules, "_unused", defaultdict(list))
     load = CudaDevice.load
 
     def load_and_keep_ptx(device, ptx, *arguments):

@@ -194,3 +194,12 @@ def test_attention_queues_the_same_at_any_sizes(differ):
         shapes = [(batch, shared * group, queries, size), *[(batch, shared, keys, size)] * 2]
         replayed += differ.is_replayed(attention, in_full, shapes)
     assert replayed > 50
+
+
+def test_a_function_that_returns_an_array_makes_it_at_the_new_size(gpu, torch):
+    layer = nv.compile(EXAMPLES / "bias_relu.mlir", schedule=nv.schedules.matmul(), device="cuda")
+    w, bias = halves(16, 8), halves(8).astype(np.float32)
+    for turn, rows in enumerate([3, 130, 20]):
+        x = halves(rows, 16)
+        assert gpu.is_replayed(layer["layer"], *map(torch.tensor, (x, w, bias))) == (turn > 0)
+        np.testing.assert_array_equal(gpu.result.contents, np.maximum(x @ w + bias, 0))

@@ -1,5 +1,6 @@
 """A call on GPU arrays like those of an earlier one only queues its launches."""
 
+import gc
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
+from mlir_nvgpu.devices import cuda_modules
 
 SCALE = """
 func.func @scale(%x: memref<?xf32, strided<[?]>>, %y: memref<?xf32>, %factor: f32) {
@@ -173,3 +175,28 @@ def test_a_replay_keeps_no_array_alive(gpu, torch, scale):
         del x
         assert reference() is None
     assert is_replayed
+
+
+def test_the_code_of_dead_programs_is_unloaded_unless_a_graph_may_hold_it(gpu, torch, monkeypatch):
+    monkeypatch.setattr(cuda_modules, "_UNLOADED_TOGETHER", 2)
+    x = torch.tensor(VALUES)
+
+    def run(calls, stream):
+        torch.stream, scale = stream, nv.compile(SCALE, device="cuda")["scale"]
+        for _ in range(calls):
+            scale(x, x, 2.0)
+        del scale
+        gc.collect()
+
+    run(3, stream=7)  # Its replay could have been captured.
+    run(3, stream=0)
+    run(1, stream=7)
+    gpu.capturing = {7}
+    run(1, stream=7)
+    gpu.capturing = set()
+    assert not gpu.unloaded
+    for _ in range(3):
+        run(1, stream=7)
+    assert gpu.unloaded == {2, 3, 5, 6}
+    gpu.cuCtxSynchronize()
+    assert np.array_equal(x.contents, VALUES * 2**11)
