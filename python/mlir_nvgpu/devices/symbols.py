@@ -86,7 +86,8 @@ class Symbol:
 
     def __bool__(self) -> bool:
         if self.low <= 0 <= self.high and not self._is_constant:
-            self.tape.require(str(self) if self.value else f"not {self}")
+            text = str(self) if self.offset else self.name
+            self.tape.require(text if self.value else f"not {text}")
         return bool(self.value)
 
     @_binary
@@ -130,6 +131,11 @@ class Symbol:
                 return self
             if self.step % (mask + 1) == 0:
                 return self.value & mask
+        if self._is_flag_like(other):
+            return (
+                self._flag(f"({self.name} and {other.name})", self.value and other.value)
+                * self.scale
+            )
         highs = [each.high for each in (self, other) if each.low >= 0]
         return self._derived(
             "&", other, operator.and_, (0, min(highs)) if highs else self._bits(other)
@@ -139,6 +145,10 @@ class Symbol:
     def __or__(self, other: "Symbol") -> Any:
         if other._is_constant and other.value in (0, -1):
             return other.value or self
+        if self._is_flag_like(other):
+            return (
+                self._flag(f"({self.name} or {other.name})", self.value or other.value) * self.scale
+            )
         return self._derived("|", other, operator.or_, self._bits(other))
 
     @_binary
@@ -212,9 +222,17 @@ class Symbol:
         outcomes = {function(gap, 0) for gap in (least, most, min(max(0, least), most))}
         if len(outcomes) == 1 or (self.name, self.scale) == (other.name, other.scale):
             return value
-        text = f"({self} {sign} {other})"
+        return self._flag(f"({self} {sign} {other})", value)
+
+    def _flag(self, text: str, value: int) -> "Symbol":
+        """It gets no line of its own, as it most likely ends up in one guard."""
         name = text if len(text) <= _LONGEST_TEXT else self.tape.define(text)
-        return Symbol(self.tape, name, int(value), 0, 1)
+        return Symbol(self.tape, name, int(bool(value)), 0, 1)
+
+    def _is_flag_like(self, other: "Symbol") -> bool:
+        """Whether both are 0 or 1, or both are 0 or -1, as their names are false or true."""
+        forms = {(each.low, each.high, each.scale, each.offset) for each in (self, other)}
+        return forms in ({(0, 1, 1, 0)}, {(-1, 0, -1, 0)})
 
     def _bits(self, other: "Symbol") -> tuple[int, int]:
         """The limits of all numbers that are no wider than these two."""
