@@ -60,12 +60,13 @@ def _show(value: float) -> str:
 
 def run(command: Sequence[object], **variables: str) -> str:
     """The command's output. It finds empty caches unless `variables` name others."""
+    paths = BENCHMARKS, EXAMPLES, *filter(None, [os.environ.get("PYTHONPATH")])
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {
             "MLIR_NVGPU_CACHE_DIR": folder,
             "TRITON_CACHE_DIR": folder,
             "TRITON_DEFAULT_FP_FUSION": "1",
-            "PYTHONPATH": os.pathsep.join(map(str, (BENCHMARKS, EXAMPLES))),
+            "PYTHONPATH": os.pathsep.join(map(str, paths)),
         }
         return subprocess.check_output([*map(str, command)], env=environment | variables, text=True)
 
