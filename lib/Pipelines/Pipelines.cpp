@@ -66,7 +66,7 @@ static void addOutlining(OpPassManager &passes) {
 
 static void addSimplification(OpPassManager &passes) {
   passes.addPass(createSimplifyForLLVM());
-  passes.addPass(createSCFToControlFlowPass());
+  passes.addPass(createSCFToControlFlowPass({/*allowPatternRollback=*/false}));
 }
 
 static void addAmdLowering(OpPassManager &passes, const std::string &chip) {

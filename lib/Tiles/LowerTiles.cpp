@@ -263,6 +263,12 @@ LogicalResult Lowering::assignBarriers() {
   return success();
 }
 
+/// Folding leaves a constant no line of its own.
+static Operation *findLocated(Operation *op) {
+  return isa<UnknownLoc>(op->getLoc()) && !op->use_empty() ? *op->user_begin()
+                                                           : op;
+}
+
 LogicalResult Lowering::run() {
   if (failed(assignBarriers()))
     return failure();
@@ -270,7 +276,7 @@ LogicalResult Lowering::run() {
     for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
       if (int64_t count = getThreadVectorType(tile.getType()).getNumElements();
           count > kMaxHeldElements)
-        return op->emitOpError()
+        return findLocated(op)->emitOpError()
                << "gives each thread " << count << " elements, but the "
                << "limit is " << kMaxHeldElements
                << "; use smaller tiles or more warps";

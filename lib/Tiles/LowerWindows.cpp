@@ -1,6 +1,7 @@
 // tile.load and tile.store. Each moves runs of up to 16 bytes where they are
 // aligned and do not cross the memref's edge, and single elements otherwise.
 
+#include "Cursor.h"
 #include "Lowerings.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
 #include "mlir-nvgpu/Transforms/Loops.h"
@@ -10,89 +11,6 @@
 using namespace mlir;
 using namespace mlir::nv;
 using arith::CmpIPredicate;
-
-/// Whether `extent` elements from the window's index are known to be inside.
-static bool isKnownInside(const Window &window, int64_t dim, int64_t extent) {
-  Value index = window.indices[dim];
-  std::optional<int64_t> first = getConstantIntValue(index), last = first;
-  if (scf::ForOp loop = scf::getForInductionVarOwner(index)) {
-    first = getConstantIntValue(loop.getLowerBound());
-    auto end = getConstantIntValue(loop.getUpperBound()),
-         step = getConstantIntValue(loop.getStep());
-    if (first >= 0 && end > first && step > 0)
-      last = *first + (*end - 1 - *first) / *step * *step;
-  }
-  int64_t size = window.memref.getType().getDimSize(dim);
-  return first >= 0 && last && size >= extent && *last <= size - extent;
-}
-
-static int64_t getExtent(const Window &window, Position shape, int64_t dim) {
-  return dim == window.dims[0]   ? shape.row
-         : dim == window.dims[1] ? shape.column
-                                 : 1;
-}
-
-/// As an i32, which compares in one instruction. No tile is as long as the
-/// limit.
-static Value clamp(TeamBuilder &builder, Value distance) {
-  distance = builder.apply<arith::MinSIOp>(
-      builder.apply<arith::MaxSIOp>(distance, 0), 1 << 20);
-  return builder.createOrFold<arith::IndexCastOp>(builder.getI32Type(),
-                                                  distance);
-}
-
-Cursor::Cursor(TeamBuilder &builder, const Window &start, Position shape,
-               ArrayRef<Position> steps, Value condition)
-    : builder(builder), window(start), predicate(condition) {
-  for (auto [dim, index] : llvm::enumerate(window.indices)) {
-    int axis = llvm::find(window.dims, dim) - window.dims.begin();
-    Value size;
-    if (!isKnownInside(start, dim, getExtent(start, shape, dim)))
-      size = builder.createOrFold<memref::DimOp>(window.memref, dim);
-    if (axis < 2) {
-      index = builder.add(index, builder.getDistance(steps, axis));
-      if (size)
-        ranges[axis] = {
-            clamp(builder,
-                  builder.apply<arith::SubIOp>(builder.index(0), index)),
-            clamp(builder, builder.apply<arith::SubIOp>(size, index))};
-    } else if (size) {
-      predicate = builder.both(
-          predicate, builder.compare(CmpIPredicate::ult, index, size));
-    }
-  }
-}
-
-Cursor::Place Cursor::getPlace(int axis, int64_t distance) {
-  auto [entry, isNew] = places.try_emplace({axis, distance});
-  Place &place = entry->second;
-  if (!isNew)
-    return place;
-  if (window.dims[axis] >= 0)
-    place.index = builder.add(window.indices[window.dims[axis]], distance);
-  if (auto [first, end] = ranges[axis]; end) {
-    Value own = builder.i32(distance),
-          isAfter = builder.compare(CmpIPredicate::sge, own, first);
-    place.isInside =
-        builder.both(builder.compare(CmpIPredicate::slt, own, end), isAfter);
-  }
-  if (axis == 0)
-    place.isInside = builder.both(place.isInside, predicate);
-  return place;
-}
-
-Address Cursor::getAddress(Position element) {
-  SmallVector<Value> indices = window.indices;
-  for (int axis : {0, 1})
-    if (window.dims[axis] >= 0)
-      indices[window.dims[axis]] = getPlace(axis, element[axis]).index;
-  return {window.memref, indices};
-}
-
-Value Cursor::isInside(Position element) {
-  Value row = getPlace(0, element.row).isInside;
-  return builder.both(row, getPlace(1, element.column).isInside);
-}
 
 /// The number of elements from the memref's aligned pointer to `indices`.
 static Value getLinearIndex(TeamBuilder &builder, Value memref,
@@ -148,8 +66,7 @@ Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
     run = getEvenPart(run | pitch);
   // An aligned run in a row of whole runs is inside or outside as a whole.
   if (run == 1 ||
-      ((isKnownInside(window, dim, shape[axis]) ||
-        hasAlignedRows(window.memref) ||
+      ((isKnownInside(window, shape, dim) || hasAlignedRows(window.memref) ||
         (!type.isDynamicDim(dim) && type.getDimSize(dim) % run == 0)) &&
        proveAligned(alignment, window, axis, run)))
     return;
@@ -305,7 +222,7 @@ static std::optional<Registers> loadMatrices(TeamBuilder &builder,
       window.dims[axis] != type.getRank() - 1 || !type.isLastDimUnitStride())
     return std::nullopt;
   for (int64_t dim = 0; dim < type.getRank(); ++dim)
-    if (!isKnownInside(window, dim, getExtent(window, shape, dim)))
+    if (!isKnownInside(window, shape, dim))
       return std::nullopt;
   if (!proveAligned(alignment, window, axis,
                     kChunkBytes * 8 / type.getElementTypeBitWidth()))

@@ -93,10 +93,26 @@ static void waitForReads(TeamBuilder &builder) {
   });
 }
 
+static SharedTileType getStagedType(TileStoreOp op) {
+  RankedTensorType tile = op.getTile().getType();
+  Position shape = getTileShape(tile);
+  int axis = op.getWindow().getMinorAxis();
+  int64_t rowBytes = shape[axis] * getStorageBits(tile.getElementType()) / 8;
+  return SharedTileType::get(
+      op.getContext(), shape.row, shape.column, tile.getElementType(), !axis,
+      getEvenPart(rowBytes | kWidestSwizzle), kChunkBytes);
+}
+
 /// The start of the buffer that the store before the last has used.
-static Value takeStaging(TeamBuilder &builder, TeamState &state,
-                         int64_t bytes) {
+static Value takeStaging(TeamBuilder &builder, TeamState &state) {
   if (!state.nextStaging) {
+    builder.team.op->walk([&](TileStoreOp store) {
+      if (store.getTma() && Team::of(store).op == builder.team.op)
+        state.stagingBytes = std::max<int64_t>(
+            state.stagingBytes,
+            llvm::alignTo(getStagedType(store).getBytes(), kMaxSwizzlePeriod));
+    });
+    state.staging = builder.arena.allocate(2 * state.stagingBytes);
     OpBuilder::InsertionGuard guard(builder);
     Region &body = builder.team.op->getRegion(0);
     builder.setInsertionPointToStart(&body.front());
@@ -107,9 +123,6 @@ static Value takeStaging(TeamBuilder &builder, TeamState &state,
     builder.setInsertionPoint(body.back().getTerminator());
     waitForReads(builder);
   }
-  bytes = llvm::alignTo(bytes, kMaxSwizzlePeriod);
-  if (bytes > state.stagingBytes)
-    state.staging = builder.arena.allocate(2 * (state.stagingBytes = bytes));
   Value half = memref::LoadOp::create(builder, state.nextStaging);
   memref::StoreOp::create(builder, builder.apply<arith::XOrIOp>(half, 1),
                           state.nextStaging);
@@ -120,13 +133,8 @@ static Value takeStaging(TeamBuilder &builder, TeamState &state,
 void nv::lowerTmaStore(TeamBuilder &builder, TeamState &state,
                        Operation *launch, TileStoreOp op) {
   Registers registers = builder.read(op.getTile());
-  Type element = op.getTile().getType().getElementType();
-  int axis = op.getWindow().getMinorAxis();
-  int64_t rowBytes = registers.shape[axis] * getStorageBits(element) / 8;
-  auto type = SharedTileType::get(
-      op.getContext(), registers.shape.row, registers.shape.column, element,
-      !axis, getEvenPart(rowBytes | kWidestSwizzle), kChunkBytes);
-  SharedTile tile(type, takeStaging(builder, state, type.getBytes()));
+  SharedTileType type = getStagedType(op);
+  SharedTile tile(type, takeStaging(builder, state));
   Value &map = state.storeMaps[{op.getMemref(), type}];
   if (!map)
     map = createTensorMap(launch, op.getLoc(), op.getMemref(), type, 1);

@@ -1,0 +1,38 @@
+#ifndef MLIR_NVGPU_LIB_TILES_CURSOR_H
+#define MLIR_NVGPU_LIB_TILES_CURSOR_H
+
+#include "TeamBuilder.h"
+
+namespace mlir::nv {
+
+/// Whether a tile of `shape` needs no test along a dimension of its memref.
+bool isKnownInside(const Window &window, Position shape, int64_t dim);
+
+/// The thread's elements of a window, with the tests that keep them inside.
+class Cursor {
+public:
+  /// Thread 0 is at the window's corner, and each bit adds its step.
+  Cursor(TeamBuilder &builder, const Window &window, Position shape,
+         ArrayRef<Position> steps, Value predicate = {});
+
+  Address getAddress(Position element);
+  /// Null if it is known to be.
+  Value isInside(Position element);
+
+private:
+  struct Place {
+    Value index, isInside;
+  };
+  Place getPlace(int axis, int64_t distance);
+
+  TeamBuilder &builder;
+  Window window;
+  Value predicate;
+  /// The distances that are inside; null along an axis that needs no test.
+  std::array<std::pair<Value, Value>, 2> ranges;
+  std::map<std::pair<int, int64_t>, Place> places;
+};
+
+} // namespace mlir::nv
+
+#endif
