@@ -309,9 +309,11 @@ Verdict nv::takeTurns(RewriterBase &rewriter, Operation *&op) {
   IndexBuilder builder(launch);
   launch.getBlockSizeXMutable().assign(
       builder.index((2 * warps + kWarpgroupWarps) * kWarpSize));
-  cast<RoleOp>(consumers->getNextNode()).setFirst(2 * warps);
-  if (consumers.getRegisters())
-    consumers.setRegisters(getConsumerBudget(2 * warps * kWarpSize));
+  auto producer = cast<RoleOp>(consumers->getNextNode());
+  producer.setFirst(2 * warps);
+  if (consumers.getRegisters() && producer.getRegisters())
+    consumers.setRegisters(
+        getConsumerBudget(2 * warps * kWarpSize, *producer.getRegisters()));
   builder.setInsertionPointAfter(consumers);
   IRMapping mapping;
   auto others = cast<RoleOp>(builder.clone(*consumers, mapping));

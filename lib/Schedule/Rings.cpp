@@ -11,13 +11,15 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-constexpr int64_t kProducerRegisters = 40, kConsumerRegisters = 232;
+/// A producer that copies with its own threads keeps an address for each row.
+constexpr int64_t kTmaRegisters = 40, kCopyingRegisters = 64,
+                  kConsumerRegisters = 232;
 
-int64_t nv::getConsumerBudget(int64_t threads) {
+int64_t nv::getConsumerBudget(int64_t threads, int64_t producerBudget) {
   // The block starts with an even share for each thread, in steps of 8.
   int64_t all = threads + kWarpgroupSize;
   int64_t pool = llvm::alignDown(kRegistersPerBlock / all, 8) * all -
-                 kProducerRegisters * kWarpgroupSize;
+                 producerBudget * kWarpgroupSize;
   return std::min<int64_t>(llvm::alignDown(pool / threads, 8),
                            kConsumerRegisters);
 }
@@ -269,12 +271,16 @@ Verdict nv::specializeWarps(RewriterBase &rewriter, Operation *&op,
     RoleOp::ensureTerminator(role.getRegion(), builder, role.getLoc());
     return role;
   };
-  RoleOp consumers = createRole(0, warps, getConsumerBudget(threads));
+  int64_t budget =
+      findWait(op).getRing().getType().getEngine() == CopyEngine::TMA
+          ? kTmaRegisters
+          : kCopyingRegisters;
+  RoleOp consumers = createRole(0, warps, getConsumerBudget(threads, budget));
   for (Operation &inner : llvm::make_early_inc_range(
            llvm::make_range(body.begin(), consumers->getIterator())))
     if (!isa<RingCreateOp>(inner))
       rewriter.moveOpBefore(&inner, consumers.getBody()->getTerminator());
-  RoleOp producer = createRole(warps, kWarpgroupWarps, kProducerRegisters);
+  RoleOp producer = createRole(warps, kWarpgroupWarps, budget);
   builder.setInsertionPointToStart(producer.getBody());
   if (!copyFills(builder, *consumers.getBody(), consumers, {})) {
     producer.erase();

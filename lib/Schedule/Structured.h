@@ -93,7 +93,7 @@ Operation *getOrigin(Value tile);
 /// Null unless the dot reads a ring.
 RingWaitOp findWait(Operation *dot);
 /// The registers of each of `threads` that work beside a producer warpgroup.
-int64_t getConsumerBudget(int64_t threads);
+int64_t getConsumerBudget(int64_t threads, int64_t producerBudget);
 
 /// Refuses a host op whose buffers cannot move to where a kernel reaches them.
 Verdict checkReachable(Operation *op);

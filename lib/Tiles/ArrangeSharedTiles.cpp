@@ -35,6 +35,14 @@ static void findProducts(Value tile, bool isTransposed,
   }
 }
 
+static bool readsDownColumns(TileReadOp read, SharedTileType type) {
+  auto isCoalesced = [&](int axis) {
+    return getLayout(read.getType()) ==
+           getCoalescedLayout(type, axis, Team::of(read));
+  };
+  return isCoalesced(0) && !isCoalesced(1);
+}
+
 /// `tiles` are the values that stand for one shared tile. Null after an error.
 static SharedTileType arrange(Operation *owner, SharedTileType type,
                               ArrayRef<Value> tiles, int minorAxis,
@@ -46,8 +54,7 @@ static SharedTileType arrange(Operation *owner, SharedTileType type,
   for (Value tile : tiles)
     for (Operation *user : tile.getUsers())
       if (isa<TileReadOp>(user) &&
-          getLayout(user->getResultTypes()[0]) ==
-              getCoalescedLayout(type, 0, Team::of(user)))
+          readsDownColumns(cast<TileReadOp>(user), type))
         minorAxis = 0;
   for (Product &product : products)
     if (bytes == 1 || (bytes != 2 && product.isWgmma()))

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -102,7 +103,7 @@ struct ChooseLayouts : nv::impl::ChooseLayoutsBase<ChooseLayouts> {
 struct LowerTiles : nv::impl::LowerTilesBase<LowerTiles> {
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
-    registry.insert<cf::ControlFlowDialect>();
+    registry.insert<cf::ControlFlowDialect, LLVM::LLVMDialect>();
   }
 
   void runOnOperation() override {

@@ -1,6 +1,7 @@
 #include "Trips.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -97,7 +98,20 @@ Value Trips::simplify(Value condition) {
   return builder.compare(CmpIPredicate::ult, getTrip(), count);
 }
 
-static void count(scf::ForOp loop, int64_t widestStride) {
+/// A message takes a call, across which ptxas would serialise every wgmma.
+static void require(ImplicitLocOpBuilder &builder, Operation *kernel,
+                    Value condition, StringRef message) {
+  if (matchPattern(condition, m_One()))
+    return;
+  if (!kernel->walk([](WarpgroupMmaOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    return void(cf::AssertOp::create(builder, condition, message));
+  auto choice = scf::IfOp::create(builder, condition, /*withElseRegion=*/true);
+  OpBuilder otherwise(choice.elseYield());
+  LLVM::Trap::create(otherwise, builder.getLoc());
+}
+
+static void count(Operation *kernel, scf::ForOp loop, int64_t widestStride) {
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   Value first = asIndex(builder, loop.getLowerBound()),
         step = asIndex(builder, loop.getStep()),
@@ -107,9 +121,8 @@ static void count(scf::ForOp loop, int64_t widestStride) {
   Value fits = builder.createOrFold<arith::CmpIOp>(
       CmpIPredicate::ule, trips,
       arith::ConstantIndexOp::create(builder, INT32_MAX / widestStride));
-  if (!matchPattern(fits, m_One()))
-    cf::AssertOp::create(
-        builder, fits, "a loop of cp_async must pass under 2^31 rows or tiles");
+  require(builder, kernel, fits,
+          "a loop of cp_async must pass under 2^31 rows or tiles");
   Type word = builder.getI32Type(), type = counter.getType();
   loop.setLowerBound(arith::ConstantIntOp::create(builder, word, 0));
   loop.setUpperBound(castIndex(builder, word, trips));
@@ -128,9 +141,9 @@ static void count(scf::ForOp loop, int64_t widestStride) {
 }
 
 void nv::countTrips(Operation *kernel) {
-  kernel->walk([](scf::ForOp loop) {
+  kernel->walk([&](scf::ForOp loop) {
     if (auto stride =
             dyn_cast_or_null<IntegerAttr>(loop->removeAttr(kStrideAttr)))
-      count(loop, stride.getInt());
+      count(kernel, loop, stride.getInt());
   });
 }

@@ -1,6 +1,7 @@
-"""benchmarks/kernel_quality.py passes the main Hopper kernels, and can fail one."""
+"""benchmarks/kernel_quality.py passes the main kernels, and can fail one."""
 
 import importlib
+import re
 from pathlib import Path
 
 import pytest
@@ -15,16 +16,28 @@ def quality(monkeypatch):
 @pytest.mark.parametrize(
     "name",
     [
-        "matmul, bfloat16",
-        "matmul, bfloat16, bias, GELU, residual, K of 512",
-        "matmul, float8_e4m3fn",
-        "attention, head 128",
-        "attention, head 128, causal",
+        "sm_90a matmul, bfloat16",
+        "sm_90a matmul, bfloat16, bias, GELU, residual, K of 512",
+        "sm_90a matmul, float8_e4m3fn",
+        "sm_90a attention, head 128",
+        "sm_90a attention, head 128, causal",
+        "sm_90a matmul, int8",
+        "sm_80 matmul, float32, row-major B",
+        "sm_80 matmul, bfloat16, 16 rows",
+        "sm_80 attention, head 128",
     ],
 )
 def test_default_kernel_is_clean(quality, name):
-    [case] = (case for case in quality.cases() if case.name == f"sm_90a {name}")
+    [case] = (case for case in quality.cases() if case.name == name)
     assert quality.examine(case, has_triton=False)[1] == []
+
+
+def test_a_copy_in_the_ampere_loop_costs_few_instructions(quality):
+    [case] = (case for case in quality.cases() if case.name == "sm_80 matmul, bfloat16")
+    arrays, _ = case.arguments(True)
+    [loop] = quality.sass.main_loop(case.op.compile(*arrays).sass)
+    others = [each for each in loop if not re.search("MMA|LDS|LDGSTS", each)]
+    assert len(others) <= 4 * sum("LDGSTS" in each for each in loop)
 
 
 def test_an_odd_result_has_narrow_stores(quality):

@@ -128,3 +128,11 @@ def test_a_cluster_needs_the_dimension_of_the_rows():
 
     with pytest.raises(nv.CompileError, match="folded away"):
         Matmul(static=(32, 64, 32), batch=2).compile(script)
+
+
+@pytest.mark.parametrize("names", ["cp_async pipeline wgmma", "cp_async specialize pipeline wgmma"])
+def test_cp_async_leaves_wgmma_its_registers_and_its_overlap(names):
+    program = LAYER.compile(script_of(names, tile=(128, 256, 64), warps=8))
+    LAYER.check(program, SIZES[0])
+    used = program.resources["f_kernel"]
+    assert (used.spill_bytes, used.notes) == (0, ())

@@ -3,6 +3,7 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
+from mlir_nvgpu import lang as nl
 from tile_kernels import build, kernel, small_integers
 
 SOURCE, TILES = "memref<?x?x?xf16>", "memref<?x?x?xf16>"
@@ -79,3 +80,14 @@ def test_a_narrower_view_does_not_inherit_aligned_rows():
     )
     build(source)["main"](x := np.zeros((8, 64), np.float32), 13)
     np.testing.assert_array_equal(x, np.broadcast_to(np.arange(64) < 13, x.shape))
+
+
+def test_a_ring_of_single_rows():
+    @nl.kernel(arch="sm_80", device="emulator")
+    def copy(x, out):
+        with nl.grid(1):
+            for i, row in nl.pipelined(range(len(x)), lambda i: x[i : i + 1, :128]):
+                out[i : i + 1, :128] = row.read()
+
+    copy(x := small_integers((5, 128), "f32"), out := np.zeros_like(x))
+    np.testing.assert_array_equal(out, x)
