@@ -29,8 +29,20 @@ static void freeIfLocal(memref::AllocOp buffer) {
 
 static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op,
                                       PatternRewriter &rewriter) {
-  if (!op.hasPureTensorSemantics())
+  ShapedType type = op.getInputOperandType();
+  if (!op.hasPureTensorSemantics() || !isa<FloatType>(type.getElementType()) ||
+      type != op.getOutputOperandType())
     return failure();
+  // A sum in 16 bits would stop growing after some hundred terms.
+  if (type.getElementTypeBitWidth() < 32) {
+    Value wide =
+        arith::ExtFOp::create(rewriter, op.getLoc(),
+                              type.clone(rewriter.getF32Type()), op.getInput());
+    auto exact = linalg::SoftmaxOp::create(
+        rewriter, op.getLoc(), wide.getType(), wide, wide, op.getDimension());
+    rewriter.replaceOpWithNewOp<arith::TruncFOp>(op, type, exact->getResult(0));
+    return success();
+  }
   FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
   if (succeeded(results))
     rewriter.replaceOp(op, *results);

@@ -4,6 +4,7 @@
 
 #include "Structured.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -141,19 +142,31 @@ static bool feedsOtherResult(const Group &group, Operation *container,
   });
 }
 
+/// Whether the result of `op` needs each operand even after folding, which a
+/// select's or an integer product's does not.
+static bool needsAllOperands(Operation &op) {
+  return isa<arith::AddIOp, CastOpInterface>(op) ||
+         (llvm::all_of(op.getOperandTypes(), llvm::IsaPred<FloatType>) &&
+          llvm::all_of(op.getResultTypes(), llvm::IsaPred<FloatType>));
+}
+
 /// Whether `read` is loaded once, and all that goes to `written` is computed
 /// from it.
 static bool isComputedFrom(const Group &group, Value read, Value written) {
   DenseSet<Value> computed{read};
+  auto isComputed = [&](Value value) { return computed.contains(value); };
   for (Member member : group.members) {
-    bool depends =
-        member.op.getNumDpsInits() == 1 &&
-        llvm::any_of(member.op->getOpOperands(), [&](OpOperand &operand) {
-          return computed.contains(operand.get()) &&
-                 member.op.payloadUsesValueFromOperand(&operand);
-        });
-    for (Value output : member.op.getDpsInits())
-      if (depends)
+    linalg::LinalgOp op = member.op;
+    for (OpOperand *operand : op.getOpOperandsMatchingBBargs())
+      if (isComputed(operand->get()))
+        computed.insert(op.getMatchingBlockArgument(operand));
+    for (Operation &inner : op.getBlock()->without_terminator())
+      if (needsAllOperands(inner) &&
+          llvm::any_of(inner.getOperands(), isComputed))
+        computed.insert_range(inner.getResults());
+    for (auto [output, value] :
+         llvm::zip(op.getDpsInits(), op.getBlock()->back().getOperands()))
+      if (isComputed(value))
         computed.insert(output);
       else if (output == written)
         return false;

@@ -274,3 +274,10 @@ def test_a_persistent_default_has_room_for_several_results_or_wide_ones(arch, ty
     nv.compile(source, arch, schedule=schedule, device="emulator")["f"](a, b, *results)
     for result in results:
         np.testing.assert_array_equal(result, times(a, b))
+
+
+def test_a_long_softmax_of_halves_is_summed_in_f32(arch):
+    body = """%y = linalg.softmax dimension(1) ins(%x : !h) outs(%x : !h) -> !h
+      return %y : !h"""
+    y = compiled(arch, "(%x: !h) -> !h", body)["f"](whole(2, 8192))
+    np.testing.assert_allclose(y.sum(1, dtype=np.float64), 1, rtol=2e-3)
