@@ -55,12 +55,12 @@ wheel: $(VENV)/tools
 	rm -rf $(VENV)/wheel
 	pip wheel --no-build-isolation --no-deps --wheel-dir $(VENV)/wheel/built .
 	auditwheel repair --wheel-dir $(VENV)/wheel $(VENV)/wheel/built/*.whl
-	@test $$(stat --format=%s $(VENV)/wheel/*.whl) -le $(MAX_WHEEL_BYTES) \
-	  || { echo "The wheel is larger than $(MAX_WHEEL_BYTES) bytes."; exit 1; }
 	install -D --mode=644 --target-directory=dist $(VENV)/wheel/*.whl
 
 # Tries the wheel in a new environment, which also gets the packages named in BESIDE.
 test-wheel: wheel
+	@test $$(stat --format=%s $(VENV)/wheel/*.whl) -le $(MAX_WHEEL_BYTES) \
+	  || { echo "The wheel is larger than $(MAX_WHEEL_BYTES) bytes; build it on Debian's MLIR."; exit 1; }
 	python -m venv $(VENV)/wheel/venv
 	pip --python $(VENV)/wheel/venv install --quiet --group install-tests $(VENV)/wheel/*.whl $(BESIDE)
 	$(VENV)/wheel/venv/bin/pytest --quiet -rs test/python/install
