@@ -313,8 +313,10 @@ LogicalResult Lowering::run() {
 }
 
 LogicalResult nv::chooseLayouts(Operation *kernel, bool report) {
-  if (failed(checkTeams(kernel)) || failed(prepareDots(kernel)) ||
-      failed(assignLayouts(kernel)))
+  if (failed(checkTeams(kernel)))
+    return failure();
+  padTiles(kernel);
+  if (failed(prepareDots(kernel)) || failed(assignLayouts(kernel)))
     return failure();
   if (report)
     kernel->walk([](TileConvertLayoutOp op) {

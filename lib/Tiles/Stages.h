@@ -7,6 +7,9 @@
 
 namespace mlir::nv {
 
+/// Rounds up the extents that would leave most threads idle.
+void padTiles(Operation *kernel);
+
 /// Moves operands to where their unit reads them, and spells out wgmma's
 /// tf32x3.
 LogicalResult prepareDots(Operation *kernel);
