@@ -1,7 +1,7 @@
 // A layout spreads only the even part of a tile's extents over the threads, so
 // a row of 1,000 would keep 8 threads busy, and one of 1,023 a single one. Such
 // an extent is rounded up in every tile of the kernel that has it. What lies in
-// the padding means nothing, and reaches neither memory nor a reduction.
+// the padding means nothing, and reaches no memory, reduction or product.
 
 #include "Stages.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -63,6 +63,9 @@ static bool canPad(Operation *op) {
     return !store.getTma();
   if (auto reduce = dyn_cast<TileReduceOp>(op))
     return bool(getNeutral(reduce));
+  if (auto dot = dyn_cast<TileDotOp>(op))
+    return dot.getUnit() == DotUnit::FMA && isTile(dot.getA()) &&
+           isTile(dot.getB());
   return op->hasTrait<OpTrait::Elementwise>() ||
          isa<scf::SCFDialect>(op->getDialect()) ||
          isa<tensor::SplatOp, TileLoadOp, TileIotaOp, TileBroadcastOp,
@@ -114,7 +117,8 @@ public:
 
   /// The window's memref, cut off where the tile ended.
   Value cut(const Window &window);
-  void mask(TileReduceOp op);
+  /// Puts `filler` in the padding of an operand.
+  void fill(OpOperand &tile, TypedAttr filler);
   void mask(TileMapOp op);
 
 private:
@@ -170,10 +174,10 @@ Value Masker::isInside() {
   return inside;
 }
 
-void Masker::mask(TileReduceOp op) {
-  Value inside = isInside(), neutral = splat(padded, getNeutral(op));
-  op.getSourceMutable().set(
-      create<arith::SelectOp>(inside, op.getSource(), neutral));
+void Masker::fill(OpOperand &tile, TypedAttr filler) {
+  if (Value inside = isInside())
+    tile.set(
+        create<arith::SelectOp>(inside, tile.get(), splat(padded, filler)));
 }
 
 void Masker::mask(TileMapOp op) {
@@ -211,6 +215,27 @@ static void retype(Operation *op, const Extents &extents) {
             .resizeSplat(cast<ShapedType>(constant.getType())));
 }
 
+/// `shapes` are those that the op's tiles had.
+static void grow(Operation *op, ArrayRef<Position> shapes,
+                 const Extents &extents) {
+  retype(op, extents);
+  Masker masker(op, shapes.front(), extents);
+  if (auto load = dyn_cast<TileLoadOp>(op))
+    load.getMemrefMutable().set(masker.cut(load.getWindow()));
+  else if (auto store = dyn_cast<TileStoreOp>(op))
+    store.getMemrefMutable().set(masker.cut(store.getWindow()));
+  else if (auto reduce = dyn_cast<TileReduceOp>(op))
+    masker.fill(reduce.getSourceMutable(), getNeutral(reduce));
+  else if (auto map = dyn_cast<TileMapOp>(op))
+    masker.mask(map);
+  else if (isa<TileDotOp>(op))
+    for (int operand : {0, 1})
+      Masker(op, shapes[operand], extents)
+          .fill(op->getOpOperand(operand),
+                Builder(op).getZeroAttr(
+                    getTileElementType(op->getOperand(operand).getType())));
+}
+
 /// Folding leaves constants and splats outside, where other kernels share them.
 static bool bringInside(Value tile, Operation *kernel) {
   if (kernel->isAncestor(tile.getParentBlock()->getParentOp()))
@@ -232,25 +257,12 @@ void nv::padTiles(Operation *kernel) {
         return;
   SmallVector<Operation *> ops = findTileOps(kernel);
   Extents extents = chooseExtents(ops);
-  // Each op that grows, with the shape of the first of its tiles that does.
-  SmallVector<std::pair<Operation *, Position>> growing;
-  for (Operation *op : ops)
-    for (Value tile : getTiles(op))
-      if (Position shape = getTileShape(tile.getType());
-          shape != pad(shape, extents)) {
-        growing.emplace_back(op, shape);
-        break;
-      }
-  for (auto [op, shape] : growing) {
-    retype(op, extents);
-    Masker masker(op, shape, extents);
-    if (auto load = dyn_cast<TileLoadOp>(op))
-      load.getMemrefMutable().set(masker.cut(load.getWindow()));
-    else if (auto store = dyn_cast<TileStoreOp>(op))
-      store.getMemrefMutable().set(masker.cut(store.getWindow()));
-    else if (auto reduce = dyn_cast<TileReduceOp>(op))
-      masker.mask(reduce);
-    else if (auto map = dyn_cast<TileMapOp>(op))
-      masker.mask(map);
-  }
+  auto shapes = llvm::map_to_vector(ops, [](Operation *op) {
+    return llvm::map_to_vector(
+        getTiles(op), [](Value tile) { return getTileShape(tile.getType()); });
+  });
+  for (auto [op, own] : llvm::zip(ops, shapes))
+    if (llvm::any_of(
+            own, [&](Position shape) { return shape != pad(shape, extents); }))
+      grow(op, own, extents);
 }

@@ -88,3 +88,16 @@ def test_an_uneven_row_costs_little_more_than_an_even_one(width):
         return profile.total.instructions
 
     assert instructions(width) < 4 * instructions(1024)
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(17, 33, 9), (50, 64, 75)])
+def test_products_add_no_padding(m, n, k):
+    @kernel
+    def product(a, b, c):
+        with nl.grid(1):
+            c[:m, :n] = (1 / a[:m, :k]) @ (b[:k, :n] + 1)
+
+    a, b = RANDOM.uniform(1, 2, (2, 80, 80)).astype(np.float32)
+    product(a, b, c := np.zeros((m, n), np.float32))
+    np.testing.assert_allclose(c, (1 / a[:m, :k]) @ (b[:k, :n] + 1), rtol=1e-5)
+    assert [used.spill_bytes for used in product.compile(a, b, c).resources.values()] == [0]
