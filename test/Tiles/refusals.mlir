@@ -86,3 +86,121 @@ func.func @odd_column(%a: memref<?x?xf16>, %i: index) {
   }
   return
 }
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @shared_in_each_warp(%a: memref<?x?xf16>, %i: index) kernel
+      attributes {known_block_size = array<i32: 64, 1, 1>} {
+    nvgpu.each_warp {
+      %t = nvgpu.tile.load %a[%i, %i] : memref<?x?xf16> -> tensor<8x8xf16>
+      // expected-error @below {{cannot use a shared tile in each warp on its own}}
+      %s = nvgpu.tile.share %t : tensor<8x8xf16> -> <8x8xf16>
+    }
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @fma_in_each_warp(%a: memref<?x?xf16>, %i: index) kernel
+      attributes {known_block_size = array<i32: 64, 1, 1>} {
+    nvgpu.each_warp {
+      %t = nvgpu.tile.load %a[%i, %i] : memref<?x?xf16> -> tensor<8x8xf16>
+      // expected-error @below {{runs in each warp on its own only as mma_sync}}
+      %d = nvgpu.tile.dot fma %t, %t, %t : tensor<8x8xf16>, tensor<8x8xf16>, tensor<8x8xf16>
+      nvgpu.tile.store %d, %a[%i, %i] : tensor<8x8xf16> to memref<?x?xf16>
+    }
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @no_matrix(%a: memref<?x?xf16>, %i: index) kernel
+      attributes {known_block_size = array<i32: 64, 1, 1>} {
+    nvgpu.team.sync
+    // expected-error @below {{a register tile is a static matrix of scalars that is not empty}}
+    %row = arith.constant dense<0.0> : tensor<8xf16>
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @tensor_op(%a: memref<?x?xf16>, %i: index) kernel
+      attributes {known_block_size = array<i32: 64, 1, 1>} {
+    %t = nvgpu.tile.load %a[%i, %i] : memref<?x?xf16> -> tensor<8x8xf16>
+    // expected-error @below {{has no lowering on register tiles}}
+    %x = tensor.extract %t[%i, %i] : tensor<8x8xf16>
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @missing_warps(%a: memref<?x?xf16>, %i: index) kernel
+      attributes {known_block_size = array<i32: 64, 1, 1>} {
+    // expected-error @below {{ends with warp 2, but the block has 2}}
+    nvgpu.role first 1 warps 2 {
+    }
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @tma_store_without_launch(%a: memref<?x?xf16>, %i: index) kernel
+      attributes {known_block_size = array<i32: 64, 1, 1>} {
+    %zeros = arith.constant dense<0.0> : tensor<8x64xf16>
+    // expected-error @below {{with tma needs a memref of rank 2 to 5 from outside a gpu.launch}}
+    nvgpu.tile.store %zeros, %a[%i, %i] {tma} : tensor<8x64xf16> to memref<?x?xf16>
+    gpu.return
+  }
+}
+
+// -----
+
+!b = !nvgpu.shared_tile<64x64xi8, row_major, swizzle = 64>
+gpu.module @kernels {
+  gpu.func @bytes_across_k(%a: memref<?x?xi8>, %c: memref<?x?xi32>, %i: index) kernel
+      attributes {known_block_size = array<i32: 128, 1, 1>} {
+    %t = nvgpu.tile.load %a[%i, %i] : memref<?x?xi8> -> tensor<64x64xi8>
+    %b = nvgpu.tile.share %t : tensor<64x64xi8> -> !b
+    %zeros = arith.constant dense<0> : tensor<64x64xi32>
+    // expected-error @below {{wgmma reads all but f16 and bf16 only along K}}
+    %d = nvgpu.tile.dot wgmma %t, %b, %zeros : tensor<64x64xi8>, !b, tensor<64x64xi32>
+    nvgpu.tile.store %d, %c[%i, %i] : tensor<64x64xi32> to memref<?x?xi32>
+    gpu.return
+  }
+}
+
+// -----
+
+!b = !nvgpu.shared_tile<16x16xf16, row_major, swizzle = 128>
+gpu.module @kernels {
+  gpu.func @narrow_part(%a: memref<?x?xf16>, %i: index) kernel
+      attributes {known_block_size = array<i32: 128, 1, 1>} {
+    %t = nvgpu.tile.load %a[%i, %i] : memref<?x?xf16> -> tensor<64x16xf16>
+    %w = nvgpu.tile.load %a[%i, %i] : memref<?x?xf16> -> tensor<16x16xf16>
+    %b = nvgpu.tile.share %w : tensor<16x16xf16> -> !b
+    // expected-error @below {{each warpgroup reads whole panels; narrow the swizzle}}
+    %d = nvgpu.tile.dot wgmma %t, %b, %t : tensor<64x16xf16>, !b, tensor<64x16xf16>
+    nvgpu.tile.store %d, %a[%i, %i] : tensor<64x16xf16> to memref<?x?xf16>
+    gpu.return
+  }
+}
+
+// -----
+
+// expected-error @below {{holds tile ops, but is not a kernel, nor a helper that kernels can inline}}
+func.func @recursive() {
+  nvgpu.team.sync
+  func.call @recursive() : () -> ()
+  return
+}
