@@ -250,6 +250,56 @@ def test_host_code_survives_bad_values_and_the_names_of_the_c_library():
             main(*arguments)
 
 
+FATAL = """
+func.func @rows(%a: i32) -> i32 {
+  %sevens = arith.constant dense<7> : vector<2x2xi32>
+  %divisors = vector.insert %a, %sevens[1, 1] : i32 into vector<2x2xi32>
+  %quotients = arith.divsi %sevens, %divisors : vector<2x2xi32>
+  %last = vector.extract %quotients[1, 1] : i32 from vector<2x2xi32>
+  return %last : i32
+}
+func.func @rounded(%a: index) -> index {
+  %seven = index.constant 7
+  %quotient = index.ceildivu %seven, %a
+  %result = func.call @stack(%quotient) : (index) -> index
+  return %result : index
+}
+func.func @stack(%size: index) -> index {
+  %first = index.constant 0
+  %buffer = memref.alloca(%size, %size) : memref<?x?xindex>
+  linalg.fill ins(%size : index) outs(%buffer : memref<?x?xindex>)
+  %result = memref.load %buffer[%first, %first] : memref<?x?xindex>
+  return %result : index
+}
+func.func @fold(%depth: index) -> index {
+  %one = index.constant 1
+  %is_last = index.cmp eq(%depth, %one)
+  %result = scf.if %is_last -> index {
+    scf.yield %one : index
+  } else {
+    %next = index.sub %depth, %one
+    %rest = func.call @fold(%next) : (index) -> index
+    // LLVM cannot turn this into a loop.
+    %difference = index.sub %depth, %rest
+    scf.yield %difference : index
+  }
+  return %result : index
+}"""
+
+
+def test_host_code_raises_where_the_process_would_end():
+    program = nv.compile(FATAL, device="emulator")
+    for name, good, result, bad, words in [
+        ("rows", 2, 3, 0, "by zero"),
+        ("rounded", 2, 4, 0, "by zero"),
+        ("stack", 100, 100, 2**32, "more than is left of the host's stack"),
+        ("fold", 10_000, 5_000, 0, "calls nest deeper than the host's stack allows"),
+    ]:
+        with pytest.raises(nv.KernelError, match=words):
+            program[name](bad)
+        assert program[name](good) == result
+
+
 def test_a_constant_mask_passes_its_other_elements_through():
     body = """
       %mask = vector.constant_mask [3] : vector<4xi1>

@@ -20,7 +20,7 @@ from mlir_nvgpu.program.host.runtime import HostCall, callback_address, read_mem
 from mlir_nvgpu.program.interface import Signature, symbol_name
 
 _RUNTIME = gpu.FUNCTIONS | memory.FUNCTIONS | printing.FUNCTIONS
-_UNWIND = "nvgpuUnwindIfFailed"
+_GUARDS = {name: ctypes.c_void_p(address) for name, address in _nvgpu.guard_addresses().items()}
 _PREFIX = "host."
 
 
@@ -32,7 +32,7 @@ class HostCode:
             declared = _check_declarations(module)
             self._engine = ExecutionEngine(module, opt_level=2, enable_object_dump=False)
         addresses = {
-            _UNWIND: ctypes.c_void_p(_nvgpu.unwind_if_failed_address()),
+            **_GUARDS,
             **{name: callback_address(_RUNTIME[name]) for name in declared if name in _RUNTIME},
             **support.addresses(),
         }
@@ -122,7 +122,7 @@ def _check_declarations(module: ir.Module) -> list[str]:
     declared = []
     for function in children(module.operation, "llvm.func"):
         name = symbol_name(function)
-        if len(function.regions[0].blocks) or name not in called or name == _UNWIND:
+        if len(function.regions[0].blocks) or name not in called or name in _GUARDS:
             continue
         declared.append(name)
         shown = name.removeprefix("_mlir_ciface_")
