@@ -151,7 +151,7 @@ def test_a_wait_leaves_the_newest_groups_running(random):
     x, out = random.random((2, 32), np.float32), np.zeros(32, np.float32)
     run(x, out, 0)
     np.testing.assert_array_equal(out, x[0])
-    with pytest.raises(nv.KernelError):
+    with pytest.raises(nv.KernelError, match=r"is not ordered after the cp\.async"):
         run(x, out, 1)
 
 

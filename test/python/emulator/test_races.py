@@ -3,6 +3,8 @@
 The finding must name the lines marked `here`, whichever warp happens to run first.
 """
 
+import re
+
 import numpy as np
 import pytest
 from emulation.kernels import finding_of, kernel_text, run
@@ -180,8 +182,8 @@ def test_synchronization_is_needed(name):
     faulty = kernel_text(PROLOGUE + "\n".join(kept), outside=VARIABLES)
     finding = finding_of(faulty, data, **launch)
     assert finding.kind == kind
-    for number, line in enumerate(faulty.splitlines(), 1):
-        assert "// here" not in line or f"<ptx>:{number}" in str(finding)
+    marked = [number for number, line in enumerate(faulty.splitlines(), 1) if "// here" in line]
+    assert marked and all(re.search(rf"<ptx>:{number}\b", str(finding)) for number in marked)
     run(faulty, data, **launch, check=False)
 
 

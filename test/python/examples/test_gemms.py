@@ -100,7 +100,7 @@ def test_no_access_has_a_bank_conflict(example):
 )
 def test_the_emulator_finds_a_missing_synchronisation(example, needed, instead):
     source = example.source().read_text().replace(needed, instead)
-    with pytest.raises(nv.KernelError):
+    with pytest.raises(nv.KernelError, match=r": (race|missing-fence|uninitialized) in "):
         check_gemm(nv.compile(source, arch=example.ARCH, device="emulator"), Size(128, 256, 384))
 
 
