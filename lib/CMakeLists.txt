@@ -40,6 +40,13 @@ target_link_options(NVGPUCompiler PRIVATE
   LINKER:--wrap=_ZN4mlir8intrange15inferAffineExprENS_10AffineExprEN4llvm8ArrayRefINS_17ConstantIntRangesEEES5_
   # See Conversion/WMMA/UpstreamElementwise.cpp.
   LINKER:--wrap=_ZN4mlir39populateGpuWMMAToNVVMConversionPatternsERKNS_17LLVMTypeConverterERNS_17RewritePatternSetENS_14PatternBenefitE
+  # See Pipelines/UpstreamUnrolling.cpp.
+  LINKER:--wrap=_ZN4mlir18loopUnrollByFactorENS_3scf5ForOpEmN4llvm12function_refIFvjPNS_9OperationENS_9OpBuilderEEEE
+  LINKER:--wrap=_ZN4mlir21loopUnrollJamByFactorENS_3scf5ForOpEm
+  LINKER:--wrap=_ZN4mlir6affine18loopUnrollByFactorENS0_11AffineForOpEmN4llvm12function_refIFvjPNS_9OperationENS_9OpBuilderEEEEb
+  LINKER:--wrap=_ZN4mlir6affine21loopUnrollJamByFactorENS0_11AffineForOpEm
+  LINKER:--wrap=_ZN4mlir6affine20loopUnrollUpToFactorENS0_11AffineForOpEm
+  LINKER:--wrap=_ZN4mlir6affine14loopUnrollFullENS0_11AffineForOpE
   # See Transforms/FoldMemRefAliasOps.cpp.
   LINKER:--wrap=_ZN4mlir6memref33populateFoldMemRefAliasOpPatternsERNS_17RewritePatternSetE
   LINKER:--wrap=_ZN4mlir6memref42populateExtractAddressComputationsPatternsERNS_17RewritePatternSetE)

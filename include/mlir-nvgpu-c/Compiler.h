@@ -18,6 +18,12 @@ MLIR_CAPI_EXPORTED void nvgpuRegisterPasses(void);
 /// The `main` of nvgpu-opt.
 MLIR_CAPI_EXPORTED int nvgpuOptMain(int argc, char **argv);
 
+/// The offset of the first bracket in MLIR text that is nested too deep to
+/// parse safely, with a message passed on for it, or else -1.
+MLIR_CAPI_EXPORTED intptr_t nvgpuFindDeepNesting(MlirStringRef text,
+                                                 MlirStringCallback callback,
+                                                 void *userData);
+
 /// Compiles a lowered gpu.module to PTX, or to LLVM IR, and passes on the text.
 MLIR_CAPI_EXPORTED MlirLogicalResult
 nvgpuTranslateKernels(MlirOperation module, bool toPtx, MlirStringRef libdevice,

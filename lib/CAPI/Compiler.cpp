@@ -1,6 +1,7 @@
 #include "mlir-nvgpu-c/Compiler.h"
 
 #include "mlir-nvgpu/Dialect/Types.h"
+#include "mlir-nvgpu/Pipelines/Nesting.h"
 #include "mlir-nvgpu/Pipelines/Opt.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 #include "mlir/CAPI/IR.h"
@@ -22,6 +23,15 @@ void nvgpuRegisterPasses() {
 int nvgpuOptMain(int argc, char **argv) {
   nvgpuRegisterPasses();
   return nv::runOpt(argc, argv);
+}
+
+intptr_t nvgpuFindDeepNesting(MlirStringRef text, MlirStringCallback callback,
+                              void *userData) {
+  std::optional<nv::TextError> error = nv::findDeepNesting(unwrap(text));
+  if (!error)
+    return -1;
+  callback(wrap(StringRef(error->message)), userData);
+  return error->offset;
 }
 
 MlirLogicalResult nvgpuTranslateKernels(MlirOperation module, bool toPtx,

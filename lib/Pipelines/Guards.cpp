@@ -1,10 +1,8 @@
 #include "Guards.h"
 
-#include "Limits.h"
 #include "mlir/Conversion/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Transform/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
@@ -75,15 +73,23 @@ static LogicalResult checkSignlessSlices(Operation *root) {
   });
 }
 
+/// `--help` cannot reach the options of a pass inside a pipeline, so the
+/// description lists them.
+static std::string describe(Pass &pass) {
+  std::string text = pass.getDescription().str() + "; by default ";
+  llvm::raw_string_ostream stream(text);
+  pass.printAsTextualPipeline(stream);
+  return text;
+}
+
 /// Registers a pass, under its own name, to run after `checks`.
 static void registerAfter(SmallVector<Check> checks,
                           std::unique_ptr<Pass> (*create)()) {
-  // Only a pass that is registered alone has its options in `--help`.
   if (checks.empty())
     return registerPass(create);
   std::unique_ptr<Pass> sample = create();
   registerPassPipeline(
-      sample->getArgument(), sample->getDescription(),
+      sample->getArgument(), describe(*sample),
       [=](OpPassManager &passes, StringRef options,
           function_ref<LogicalResult(const Twine &)> refuse) {
         std::unique_ptr<Pass> pass = create();
@@ -117,5 +123,4 @@ void nv::registerGuardedPasses() {
   registerAfter(memrefs, createGpuToLLVMConversionPass);
   memrefs.push_back(checkNotOnFunction);
   registerAfter(memrefs, createConvertToLLVMPass);
-  registerAfter({checkUnrollFactors}, transform::createInterpreterPass);
 }

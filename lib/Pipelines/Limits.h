@@ -1,22 +1,16 @@
-// Limits on what would overflow the stack, or compile for hours. Each check
-// reports the first place past its limit.
+// The limit on code that would compile for hours.
 
 #ifndef MLIR_NVGPU_LIB_PIPELINES_LIMITS_H
 #define MLIR_NVGPU_LIB_PIPELINES_LIMITS_H
 
 #include "mlir/IR/Operation.h"
-#include "llvm/Support/MemoryBufferRef.h"
 
 namespace mlir::nv {
 
-/// The brackets of a text, by which MLIR's parser and the passes recurse.
-LogicalResult checkNesting(llvm::MemoryBufferRef text);
+constexpr int64_t kMaxKernelOps = 1 << 18;
 
-/// The ops of each kernel, once its calls are inlined.
+/// Refuses the first kernel that has more ops, once its calls are inlined.
 LogicalResult checkKernelSizes(Operation *root);
-
-/// The factors of a transform sequence's unrolling.
-LogicalResult checkUnrollFactors(Operation *root);
 
 } // namespace mlir::nv
 

@@ -2,7 +2,7 @@
 
 #include "mlir-nvgpu/Pipelines/Opt.h"
 
-#include "Limits.h"
+#include "mlir-nvgpu/Pipelines/Nesting.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Support/FileUtilities.h"
@@ -11,6 +11,7 @@
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
+#include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/ToolOutputFile.h"
 
 using namespace mlir;
@@ -18,6 +19,18 @@ using llvm::MemoryBuffer;
 
 static LogicalResult refuse(const Twine &message) {
   llvm::errs() << "nvgpu-opt: error: " << message << "\n";
+  return failure();
+}
+
+static LogicalResult checkNesting(llvm::MemoryBufferRef text) {
+  std::optional<nv::TextError> error = nv::findDeepNesting(text.getBuffer());
+  if (!error)
+    return success();
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(MemoryBuffer::getMemBuffer(text), {});
+  sources.PrintMessage(
+      llvm::SMLoc::getFromPointer(text.getBufferStart() + error->offset),
+      llvm::SourceMgr::DK_Error, error->message);
   return failure();
 }
 
@@ -40,7 +53,7 @@ static std::unique_ptr<MemoryBuffer> readInput(StringRef path) {
   }
   if (text.consume_front("\xEF\xBB\xBF"))
     file = MemoryBuffer::getMemBufferCopy(text, name);
-  return succeeded(nv::checkNesting(*file)) ? std::move(file) : nullptr;
+  return succeeded(checkNesting(*file)) ? std::move(file) : nullptr;
 }
 
 static LogicalResult writeOutput(StringRef path, StringRef contents) {

@@ -58,6 +58,7 @@ static void registerDialectPasses() {
 
   transform::registerCheckUsesPass();
   transform::registerInferEffectsPass();
+  transform::registerInterpreterPass();
   transform::registerPreloadLibraryPass();
 
   memref::registerExpandOpsPass();

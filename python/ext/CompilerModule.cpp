@@ -27,6 +27,13 @@ NB_MODULE(_nvgpu, module) {
 
   module.def("register_dialects", nvgpuRegisterDialects);
   module.def("translate", translate);
+  module.def("find_deep_nesting", [](nb::bytes text) -> nb::object {
+    std::string message;
+    intptr_t offset =
+        nvgpuFindDeepNesting({text.c_str(), text.size()}, appendText, &message);
+    return offset < 0 ? nb::object(nb::none())
+                      : nb::make_tuple(offset, message);
+  });
   module.def("describe_instructions", [](bool withFragments) {
     std::string json;
     nvgpuDescribeInstructions(withFragments, appendText, &json);

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from mlir_nvgpu.compiler.nesting import MAX_NESTING, first_too_deep
+from mlir_nvgpu._mlir_libs import _nvgpu
 from mlir_nvgpu.compiler.operations import descendants, file_name, ir
 from mlir_nvgpu.errors import CompileError
 
@@ -56,12 +56,8 @@ class Source:
     def _check_text(self) -> None:
         if b"\0" in self.contents[:16]:
             self._refuse(0, "this is neither MLIR bytecode nor text in UTF-8")
-        if (offset := first_too_deep(self.contents)) is not None:
-            self._refuse(
-                offset,
-                f"brackets nest {MAX_NESTING + 1} deep here, but the limit is {MAX_NESTING}; "
-                "move the inner part into a function",
-            )
+        if too_deep := _nvgpu.find_deep_nesting(self.contents):
+            self._refuse(*too_deep)
 
     def _refuse(self, offset: int, message: str) -> None:
         line = self.contents.count(b"\n", 0, offset) + 1

@@ -32,6 +32,7 @@ def doubling_calls(depth):
     return source_of("func.call @f0() : () -> ()") + functions + last
 
 
+LOOP = "scf.for %i = %c0 to %n step %c1 { gpu.barrier }"
 UNROLLING = """
 module attributes {transform.with_named_sequence} {
   transform.named_sequence @__transform_main(%root: !transform.any_op {transform.readonly}) {
@@ -45,7 +46,7 @@ TOO_LARGE = {
     "the limit is 32768": square(4096, "%y = arith.addf %x, %x : !v"),
     "2097152 products": square(128, f"%y = vector.contract {PRODUCT} %x, %x, %x : !v, !v into !v"),
     "more than 262144 ops": doubling_calls(80),
-    "the limit is 1024": source_of("scf.for %i = %c0 to %n step %c1 { gpu.barrier }") + UNROLLING,
+    "1000000000 copies of 2 ops": source_of(LOOP) + UNROLLING,
 }
 
 
