@@ -7,10 +7,17 @@
 
 namespace mlir::nv {
 
+void addAffineExpansions(RewritePatternSet &patterns);
 void addFloatExpansions(RewritePatternSet &patterns);
 void addGpuExpansions(RewritePatternSet &patterns);
 
 void addTileOrderExpansion(RewritePatternSet &patterns);
+void addVectorExpansions(RewritePatternSet &patterns);
+
+/// Moves the mask of each `vector.mask` into the access that it holds. This
+/// comes first, as the patterns for an access would rewrite it in there and
+/// lose the mask.
+void unwrapMaskedAccesses(Operation *root);
 
 } // namespace mlir::nv
 
