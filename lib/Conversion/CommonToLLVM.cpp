@@ -115,6 +115,19 @@ void nv::addKernelAllocationLowerings(const LLVMTypeConverter &converter,
                lowerAllocation<memref::AllocaOp>, lowerDealloc);
 }
 
+LogicalResult nv::replaceWithCheck(Emitter &emitter, Value condition,
+                                   function_ref<void()> stop) {
+  ConversionPatternRewriter &rewriter = emitter.rewriter;
+  Block *before = emitter.op->getBlock();
+  Block *after = rewriter.splitBlock(before, emitter.op->getIterator());
+  Block *failing = rewriter.createBlock(after);
+  stop();
+  emitter.create<LLVM::UnreachableOp>();
+  rewriter.setInsertionPointToEnd(before);
+  emitter.create<LLVM::CondBrOp>(condition, after, failing);
+  return emitter.replaceWith();
+}
+
 LogicalResult nv::convertAllToLLVM(Operation *root,
                                    LLVMTypeConverter &converter,
                                    RewritePatternSet patterns,

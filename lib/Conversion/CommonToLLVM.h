@@ -7,6 +7,8 @@
 
 namespace mlir::nv {
 
+class Emitter;
+
 /// On a gpu.module whose functions take each memref as one pointer.
 constexpr StringLiteral kBarePointersAttribute = "nvgpu.bare_pointers";
 
@@ -20,6 +22,11 @@ LogicalResult convertAllToLLVM(Operation *root, LLVMTypeConverter &converter,
 /// Lowers a kernel's shared buffers to variables.
 void addKernelAllocationLowerings(const LLVMTypeConverter &converter,
                                   RewritePatternSet &patterns);
+
+/// Replaces an op by a branch, taken unless `condition` holds, to the code that
+/// `stop` emits, which must not return.
+LogicalResult replaceWithCheck(Emitter &emitter, Value condition,
+                               function_ref<void()> stop);
 
 } // namespace mlir::nv
 

@@ -205,15 +205,9 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp op,
 
 static LogicalResult lowerAssert(cf::AssertOp op, cf::AssertOp::Adaptor adaptor,
                                  Emitter &emitter) {
-  ConversionPatternRewriter &rewriter = emitter.rewriter;
-  Block *before = op->getBlock();
-  Block *after = rewriter.splitBlock(before, op->getIterator());
-  Block *report = rewriter.createBlock(after);
-  emitter.call("nvgpuAssertFailed", {}, createString(emitter, op.getMsg()));
-  emitter.create<LLVM::UnreachableOp>();
-  rewriter.setInsertionPointToEnd(before);
-  emitter.create<LLVM::CondBrOp>(adaptor.getArg(), after, report);
-  return emitter.replaceWith();
+  return replaceWithCheck(emitter, adaptor.getArg(), [&] {
+    emitter.call("nvgpuAssertFailed", {}, createString(emitter, op.getMsg()));
+  });
 }
 
 /// An exception cannot cross compiled frames, so the runtime only notes it,

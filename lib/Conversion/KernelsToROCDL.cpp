@@ -22,17 +22,10 @@ using namespace mlir::nv;
 constexpr unsigned kPrivateSpace = 5;
 
 /// There is no runtime here to print the message, so the kernel only traps.
-static LogicalResult lowerAssert(cf::AssertOp op, cf::AssertOp::Adaptor adaptor,
+static LogicalResult lowerAssert(cf::AssertOp, cf::AssertOp::Adaptor adaptor,
                                  Emitter &emitter) {
-  ConversionPatternRewriter &rewriter = emitter.rewriter;
-  Block *before = op->getBlock();
-  Block *after = rewriter.splitBlock(before, op->getIterator());
-  Block *trap = rewriter.createBlock(after);
-  emitter.create<LLVM::Trap>();
-  emitter.create<LLVM::UnreachableOp>();
-  rewriter.setInsertionPointToEnd(before);
-  emitter.create<LLVM::CondBrOp>(adaptor.getArg(), after, trap);
-  return emitter.replaceWith();
+  return replaceWithCheck(emitter, adaptor.getArg(),
+                          [&] { emitter.create<LLVM::Trap>(); });
 }
 
 static LogicalResult checkOp(Operation *op, StringRef chip) {
