@@ -3,7 +3,7 @@
 from typing import Any
 
 from mlir_nvgpu.devices.launch import capability
-from mlir_nvgpu.dialects.nvgpu_hardware import mma_instructions, wgmma_instructions
+from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
 from mlir_nvgpu.lang.builder import Misuse, builder, team
 from mlir_nvgpu.lang.conversion import convert
 from mlir_nvgpu.lang.kinds import (
@@ -21,12 +21,11 @@ from mlir_nvgpu.lang.teams import WARPGROUP_WARPS
 from mlir_nvgpu.lang.tile import Tile, implements
 
 _WGMMA_ROWS = 64
-_PTX_NAMES = {"f8E4M3FN": "e4m3", "f8E5M2": "e5m2"}
 
 
 def _ptx_name(dtype: DType) -> str:
     if is_float(dtype):
-        return _PTX_NAMES.get(element_type(dtype), element_type(dtype))
+        return PTX_NAMES[element_type(dtype)]
     return f"{'u' if dtype.kind == 'u' else 's'}{8 * dtype.itemsize}"
 
 
