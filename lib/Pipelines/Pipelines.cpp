@@ -50,18 +50,28 @@ struct BinaryPipelineOptions : PassPipelineOptions<BinaryPipelineOptions> {
 };
 } // namespace
 
-static void addOutlining(OpPassManager &passes) {
-  passes.addPass(createGuard(checkKernelSizes));
-  // Folding first lets computed constants sink into the kernels too.
-  passes.addPass(createCanonicalizerPass());
-  passes.addPass(createLowerTiles());
-  passes.addPass(createGatherDeviceCode());
+static std::unique_ptr<Pass> createFolding() {
+  // This pattern takes quadratic time in the values that a loop carries, for
+  // what LLVM does anyway. Its name is as Clang and GCC spell it.
+  std::string slow[] = {
+      "(anonymous namespace)::RemoveDuplicateSuccessorInputUses",
+      "{anonymous}::RemoveDuplicateSuccessorInputUses"};
   // A second sweep would only confirm the first.
-  passes.addPass(createCanonicalizerPass(
+  return createCanonicalizerPass(
       GreedyRewriteConfig()
           .setUseTopDownTraversal()
           .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal)
-          .setMaxIterations(1)));
+          .setMaxIterations(1),
+      slow);
+}
+
+static void addOutlining(OpPassManager &passes) {
+  passes.addPass(createGuard(checkKernelSizes));
+  // Folding first lets computed constants sink into the kernels too.
+  passes.addPass(createFolding());
+  passes.addPass(createLowerTiles());
+  passes.addPass(createGatherDeviceCode());
+  passes.addPass(createFolding());
 }
 
 static void addSimplification(OpPassManager &passes) {

@@ -69,6 +69,7 @@ public:
 
 private:
   Value reorder();
+  Value generalize();
   Packing pack();
   /// A view of the source itself, which is right where `isSuitable` then holds.
   Value test(const Packing &packing);
@@ -129,6 +130,7 @@ Operation *Repacker::launchCopy(Value destination, ArrayRef<Value> sizes) {
     blocks = apply<arith::MulIOp>(blocks, counts.back());
   }
   blocks = select(isSuitable, index(0), blocks);
+  Value origin = generalize();
   auto copy =
       create<gpu::LaunchOp>(blocks, one, one, index(kCopyThreads), one, one);
   copy.setFunction("repack");
@@ -152,7 +154,7 @@ Operation *Repacker::launchCopy(Value destination, ArrayRef<Value> sizes) {
         getExtent(dim));
   }
   Value tile = create<TileLoadOp>(
-      RankedTensorType::get({kCopiedExtent, kCopiedExtent}, element), source,
+      RankedTensorType::get({kCopiedExtent, kCopiedExtent}, element), origin,
       from, getDenseI64ArrayAttr(order.take_back(2)));
   create<TileStoreOp>(tile, destination, to, DenseI64ArrayAttr());
   create<gpu::TerminatorOp>();
@@ -179,6 +181,23 @@ Value Repacker::reorder() {
     strides.push_back(parts.getStrides()[dim]);
   }
   return view(parts.getBaseBuffer(), parts.getOffset(), sizes, strides);
+}
+
+/// The source, under a type that says only which strides are 1, so that the
+/// operands of a kernel can share the kernel that copies them.
+Value Repacker::generalize() {
+  MemRefType type = source.getType();
+  if (type.hasStaticShape() || hasAlignedRows(source))
+    return source;
+  auto parts = create<memref::ExtractStridedMetadataOp>(source);
+  SmallVector<OpFoldResult> strides(parts.getStrides());
+  for (auto [stride, known] :
+       llvm::zip(strides, type.getStridesAndOffset().first))
+    if (known == 1)
+      stride = getIndexAttr(1);
+  return create<memref::ReinterpretCastOp>(
+      parts.getBaseBuffer(), OpFoldResult(parts.getOffset()),
+      SmallVector<OpFoldResult>(parts.getSizes()), strides);
 }
 
 Packing Repacker::pack() {

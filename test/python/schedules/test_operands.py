@@ -133,3 +133,8 @@ def test_an_operand_whose_type_suits_has_no_repacking_kernel_and_must_be_aligned
     assert len(program.resources) == 1
     with pytest.raises(nv.KernelError, match="2 bytes past a multiple of 16"):
         program["f"](misaligned(a), b, c)
+
+
+@each_arch
+def test_both_operands_share_the_kernel_that_repacks(arch):
+    assert sorted(compiled(Matmul(), arch).resources) == ["f_kernel", "repack"]
