@@ -65,7 +65,7 @@ def rows() -> Iterator[Row]:
         sides = (partial(seconds, [sys.executable, "-c", each]) for each in statements)
         yield Row(name, *medians(5, *sides))
     for arch in _RECIPES:
-        rounds = [[in_new_process(measure, side, arch) for side in (0, 1)] for _ in range(3)]
+        rounds = [[in_new_process(measure, side, arch) for side in (0, 1)] for _ in range(9)]
         for turn, name in enumerate(("first of its process", "a later one")):
             times = (statistics.median(each[side][turn] for each in rounds) for side in (0, 1))
             yield Row(f"Matmul to cubin for {arch}, {name}", *times)
