@@ -1,3 +1,6 @@
+# LLVM's options silence all warnings, which suits only its own sources.
+string(REPLACE " -w " " " CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS}")
+
 add_subdirectory(Emulator)
 
 # One shared library holds MLIR, LLVM and the compiler, for both Python and nvgpu-opt.

@@ -23,6 +23,8 @@ struct Group {
 };
 
 struct Grouper {
+  explicit Grouper(const LaneIndexing &lanes) : lanes(lanes) {}
+
   /// Returns the copies that are still under way at the end of `block`.
   Group plan(Block &block);
   SmallVector<SyncCopy *> planRegions(Operation *op);
@@ -102,7 +104,7 @@ SmallVector<Refusal> nv::createAsyncGroups(RewriterBase &rewriter,
   LaneIndexing lanes(root);
   SmallVector<Refusal> refusals;
   std::list<SyncCopy> copies;
-  Grouper grouper{lanes};
+  Grouper grouper(lanes);
   SetVector<std::pair<Operation *, Value>> assumed;
   root->walk([&](Operation *op) {
     std::optional<SyncCopy> copy = SyncCopy::match(op);
