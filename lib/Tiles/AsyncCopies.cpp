@@ -20,7 +20,7 @@ constexpr int64_t kLineBytes = 128;
 /// thread's, as they need no address of their own.
 static LayoutAttr getCopyLayout(SharedTileType tile, int axis,
                                 const Team &team) {
-  int64_t run = kChunkBytes / tile.getElementBytes();
+  int64_t run = getChunkElements(tile.getElementType());
   Position part = tile.getShape();
   while (part[axis] * tile.getElementBytes() % (2 * kLineBytes) == 0 &&
          getEvenPart(part.getArea()) >= 2 * run << team.getBits())
@@ -178,7 +178,7 @@ void nv::copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment,
                    Trips &trips, RingFillOp fill, unsigned number,
                    const SharedTile &tile) {
   int axis = !tile.type.getColumnMajor();
-  int64_t run = kChunkBytes / tile.type.getElementBytes();
+  int64_t run = getChunkElements(tile.type.getElementType());
   LayoutAttr layout = getCopyLayout(tile.type, axis, builder.team);
   // Asking makes the launch check it.
   alignment.getAlignment(fill.getSources()[number]);

@@ -12,7 +12,7 @@ int64_t nv::getRegisterBits(Type element) {
   return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
 }
 
-static int64_t getChunkElements(Type element) {
+int64_t nv::getChunkElements(Type element) {
   return std::max<int64_t>(1, kChunkBytes * 8 /
                                   llvm::PowerOf2Ceil(std::max<int64_t>(
                                       getRegisterBits(element), 8)));

@@ -16,6 +16,8 @@ inline int64_t getEvenPart(int64_t extent) { return extent & -extent; }
 
 /// An element's size in registers.
 int64_t getRegisterBits(Type element);
+/// How many of them make 16 bytes.
+int64_t getChunkElements(Type element);
 
 /// How many neighbours along `axis` a thread can move at once.
 int64_t getRun(LayoutAttr layout, Position shape, Type element, int axis);

@@ -1,5 +1,6 @@
 #include "Repacker.h"
 
+#include "Layouts.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -10,10 +11,6 @@ using namespace mlir;
 using namespace mlir::nv;
 
 constexpr int64_t kCopiedExtent = 64, kCopyThreads = 256;
-
-static int64_t getChunkElements(MemRefType type) {
-  return kChunkBytes * 8 / getStorageBits(type.getElementType());
-}
 
 Rows Rows::of(const Window &window, int minorAxis, bool areWholeChunks) {
   Rows rows{{}, areWholeChunks};
@@ -40,7 +37,7 @@ bool Rows::areKnownOf(TypedValue<MemRefType> memref) const {
     return true;
   MemRefType type = memref.getType();
   auto [strides, offset] = type.getStridesAndOffset();
-  int64_t chunk = getChunkElements(type);
+  int64_t chunk = getChunkElements(type.getElementType());
   return !isGlobal(memref) && type.hasStaticShape() && type.getNumElements() &&
          (!areWholeChunks || type.getShape().back() % chunk == 0) &&
          strides.pop_back_val() == 1 && offset >= 0 && offset % chunk == 0 &&
@@ -63,7 +60,7 @@ public:
       : ImplicitLocOpBuilder(loc, launch), launch(launch), source(source),
         rows(rows), order(rows.order),
         element(source.getType().getElementType()),
-        chunk(getChunkElements(source.getType())) {}
+        chunk(getChunkElements(element)) {}
 
   Repacked run(SmallVectorImpl<Operation *> *added);
 

@@ -38,7 +38,7 @@ def double(x, out):
 
 def test_a_kernel_follows_the_sizes_and_the_strides(gpu, torch):
     kernel, replayed = nl.kernel(double.__wrapped__), []
-    # Rows that are no longer whole runs of 16 bytes need other code.
+    # Rows that are not whole runs of 16 bytes need other code.
     for rows, columns, pitch in [(2, 8, 8), (5, 16, 24), (3, 8, 20), (4, 9, 11), (7, 16, 16)]:
         x, out = (gpu.upload(halves(rows, pitch)) for _ in range(2))
         expected = np.concatenate([2 * x[:, :columns], out[:, columns:]], axis=1)
