@@ -221,7 +221,8 @@ bool nv::collectAccesses(Operation *op,
       (!declared && op->hasTrait<OpTrait::HasRecursiveMemoryEffects>()) ||
       isa<memref::AllocOp, memref::AllocaOp, memref::DeallocOp,
           MBarrierCreateOp, ElectOp, DeviceAsyncCreateGroupOp,
-          DeviceAsyncWaitOp, TmaPrefetchOp, TmaStoreCommitOp, TmaStoreWaitOp,
+          DeviceAsyncWaitOp, TmaPrefetchOp, TmaPrefetchBoxOp, VoteOp,
+          GridLaunchNextOp, TmaStoreCommitOp, TmaStoreWaitOp,
           WarpgroupMmaWaitOp, WarpgroupAccumulatorToVectorOp, gpu::ShuffleOp,
           gpu::SubgroupReduceOp, gpu::PrintfOp, cf::AssertOp>(op))
     return true;

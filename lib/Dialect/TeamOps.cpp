@@ -42,6 +42,41 @@ LogicalResult TileTransposeSharedOp::verify() {
   return emitOpError() << "gives " << expected << ", not " << result;
 }
 
+LogicalResult TileSliceSharedOp::verify() {
+  SharedTileType whole = getSource().getType(), part = getType();
+  Position corner =
+               Position{int64_t(getRow()), int64_t(getColumn())}.transposedIf(
+                   whole.getColumnMajor()),
+           outer = whole.getStoredShape(), inner = part.getStoredShape();
+  if (!whole.isArranged() || part != whole.withShape(part.getShape()) ||
+      corner.row || inner.row != outer.row || corner.column < 0 ||
+      corner.column > outer.column - inner.column ||
+      (corner.column | inner.column) * whole.getElementBytes() %
+          whole.getSwizzle())
+    return emitOpError() << part << " at [" << getRow() << ", " << getColumn()
+                         << "] is not whole panels of " << whole;
+  return success();
+}
+
+LogicalResult TileStageOp::verify() {
+  SharedTileType slot = getShared().getType();
+  if (slot.getShape() == getTileShape(getType()) &&
+      slot.getElementType() == getType().getElementType())
+    return success();
+  return emitOpError() << "cannot put " << getType() << " in " << slot;
+}
+
+static LogicalResult verifyConditions(Operation *op) {
+  Type tile = op->getOperand(0).getType();
+  if (getTileElementType(tile).isSignlessInteger(1))
+    return success();
+  return op->emitOpError() << "takes a tile of i1, not " << tile;
+}
+
+LogicalResult TileRarelyOp::verify() { return verifyConditions(*this); }
+
+LogicalResult TileVoteOp::verify() { return verifyConditions(*this); }
+
 /// The nearest op of a turn in one direction.
 static Operation *findNeighbour(Operation *op, bool isLater) {
   do

@@ -137,9 +137,14 @@ LogicalResult TileSliceOp::verify() {
   Position whole = getTileShape(getSource().getType()),
            part = getTileShape(getType()),
            corner{int64_t(getRow()), int64_t(getColumn())};
+  LayoutAttr layout = getLayout(getType());
+  bool keepsThreads = layout && layout == getLayout(getSource().getType()) &&
+                      layout.fitsSlice(whole, part);
   for (int axis : {0, 1})
-    if (!part[axis] || whole[axis] % part[axis] || corner[axis] % part[axis] ||
-        corner[axis] < 0 || corner[axis] >= whole[axis])
+    if (!part[axis] || corner[axis] < 0 ||
+        corner[axis] > whole[axis] - part[axis] ||
+        (keepsThreads ? !layout.repeatsAlong(corner, axis)
+                      : whole[axis] % part[axis] || corner[axis] % part[axis]))
       return emitOpError() << "[" << corner.row << ", " << corner.column
                            << "] is not the corner of one of the equal parts "
                            << getType() << " of " << getSource().getType();

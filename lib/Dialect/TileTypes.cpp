@@ -90,10 +90,34 @@ Position LayoutAttr::getMask() const {
   return mask;
 }
 
+bool LayoutAttr::repeatsAlong(Position shape, int axis) const {
+  return shape[axis] % llvm::NextPowerOf2(getMask()[axis]) == 0;
+}
+
+/// Whether the last steps count an odd number of equal parts of `extent`.
+static bool countsParts(ArrayRef<Position> steps, int axis, int64_t extent) {
+  for (int64_t step = llvm::bit_floor(uint64_t(extent));
+       step >= (extent & -extent); step /= 2, steps = steps.drop_back())
+    if (steps.size() <= kLaneBits ||
+        steps.back() != Position::along(axis, step))
+      return false;
+  return llvm::none_of(steps,
+                       [&](Position step) { return step[axis] > extent; });
+}
+
 bool LayoutAttr::fits(Position shape) const {
-  Position mask = getMask();
-  return shape.row % llvm::NextPowerOf2(mask.row) == 0 &&
-         shape.column % llvm::NextPowerOf2(mask.column) == 0;
+  return llvm::all_of(std::array{0, 1}, [&](int axis) {
+    return repeatsAlong(shape, axis) ||
+           (!llvm::isPowerOf2_64(shape[axis]) &&
+            countsParts(getSteps(), axis, shape[axis]));
+  });
+}
+
+bool LayoutAttr::fitsSlice(Position whole, Position part) const {
+  return llvm::all_of(std::array{0, 1}, [&](int axis) {
+    return part[axis] == whole[axis] ||
+           (repeatsAlong(whole, axis) && repeatsAlong(part, axis));
+  });
 }
 
 LayoutAttr LayoutAttr::transposed() const {
@@ -112,8 +136,10 @@ LayoutAttr LayoutAttr::without(int axis) const {
 
 Position LayoutAttr::getHeldShape(Position shape) const {
   Position mask = getMask();
-  return {shape.row >> llvm::popcount(uint64_t(mask.row)),
-          shape.column >> llvm::popcount(uint64_t(mask.column))};
+  for (int axis : {0, 1})
+    shape[axis] = llvm::alignTo(shape[axis], llvm::NextPowerOf2(mask[axis])) >>
+                  llvm::popcount(uint64_t(mask[axis]));
+  return shape;
 }
 
 SmallVector<Position> LayoutAttr::getHeldPositions(Position shape) const {

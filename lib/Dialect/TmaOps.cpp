@@ -23,6 +23,33 @@ LogicalResult TmaCreateDescriptorOp::verify() {
   return success();
 }
 
+static LogicalResult verifyCoordinates(Operation *op,
+                                       TensorMapDescriptorType map,
+                                       ValueRange coordinates) {
+  MemRefType box = map.getTensor();
+  if (int64_t(coordinates.size()) != box.getRank())
+    return op->emitOpError()
+           << "gets " << coordinates.size()
+           << " coordinates for a tensor of rank " << box.getRank();
+  for (Value coordinate : coordinates)
+    if (failed(verifyRange(op, "a coordinate", getConstant(coordinate),
+                           INT32_MIN, INT32_MAX)))
+      return failure();
+  int64_t bytes = getStorageBits(box.getElementType()) / 8;
+  if (auto first = getConstant(coordinates.front());
+      first && *first * bytes % kChunkBytes &&
+      map.getInterleave() == TensorMapInterleaveKind::INTERLEAVE_NONE)
+    return op->emitOpError() << "the box starts " << *first * bytes
+                             << " bytes into its rows, but TMA needs a "
+                             << "multiple of 16";
+  return success();
+}
+
+LogicalResult TmaPrefetchBoxOp::verify() {
+  return verifyCoordinates(*this, getTensorMapDescriptor().getType(),
+                           getCoordinates());
+}
+
 static LogicalResult verifyBoxCopy(const Buffer &tile,
                                    TensorMapDescriptorType map,
                                    ValueRange coordinates) {
@@ -39,21 +66,8 @@ static LogicalResult verifyBoxCopy(const Buffer &tile,
     return op->emitOpError()
            << tile.role << " must have the shape and element "
            << "type of the map's box, " << box << ", but is " << type;
-  if (int64_t(coordinates.size()) != box.getRank())
-    return op->emitOpError()
-           << "gets " << coordinates.size()
-           << " coordinates for a tensor of rank " << box.getRank();
-  for (Value coordinate : coordinates)
-    if (failed(verifyRange(op, "a coordinate", getConstant(coordinate),
-                           INT32_MIN, INT32_MAX)))
-      return failure();
-  int64_t bytes = getStorageBits(box.getElementType()) / 8;
-  if (auto first = getConstant(coordinates.front());
-      first && *first * bytes % kChunkBytes &&
-      map.getInterleave() == TensorMapInterleaveKind::INTERLEAVE_NONE)
-    return op->emitOpError() << "the box starts " << *first * bytes
-                             << " bytes into its rows, but TMA needs a "
-                             << "multiple of 16";
+  if (failed(verifyCoordinates(op, map, coordinates)))
+    return failure();
   if (failed(tile.verifyContiguous()))
     return failure();
   return tile.verifyAligned({},

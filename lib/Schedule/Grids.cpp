@@ -1,9 +1,8 @@
 // The steps that change which block, or which team, gets which tile.
 
-#include "Structured.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "Grids.h"
+
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -12,42 +11,8 @@ using namespace mlir;
 using namespace mlir::nv;
 using arith::CmpIPredicate;
 
-/// A part of K has at least this many steps, to pay for filling the ring.
-constexpr int64_t kLeastSteps = 4;
-
-namespace {
-struct IndexBuilder : ImplicitLocOpBuilder {
-  explicit IndexBuilder(Operation *op)
-      : ImplicitLocOpBuilder(op->getLoc(), op) {}
-
-  Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
-  template <typename Op>
-  Value apply(Value a, Value b) {
-    return createOrFold<Op>(a, b);
-  }
-  template <typename Op>
-  Value apply(Value a, int64_t b) {
-    return apply<Op>(a, index(b));
-  }
-  Value countSteps(scf::ForOp loop) {
-    return apply<arith::CeilDivUIOp>(
-        apply<arith::SubIOp>(loop.getUpperBound(), loop.getLowerBound()),
-        loop.getStep());
-  }
-  void when(CmpIPredicate predicate, Value a, Value b,
-            function_ref<void()> body) {
-    InsertionGuard guard(*this);
-    setInsertionPoint(
-        create<scf::IfOp>(create<arith::CmpIOp>(predicate, a, b)).thenYield());
-    body();
-  }
-};
-} // namespace
-
-/// Checks that `op` is a dot in a kernel from `map_to_blocks`. Null if it is
-/// gone.
-static Verdict findLaunch(RewriterBase &rewriter, Operation *&op,
-                          gpu::LaunchOp &launch) {
+Verdict nv::findLaunch(RewriterBase &rewriter, Operation *&op,
+                       gpu::LaunchOp &launch) {
   if (Verdict verdict = keepInRegisters(rewriter, op); verdict || !op)
     return verdict;
   launch = op->getParentOfType<gpu::LaunchOp>();
@@ -64,10 +29,8 @@ static scf::ForOp findTileLoop(Operation *op, gpu::LaunchOp launch) {
   return {};
 }
 
-/// The loop over K, if it is directly in `parent` and the same for all tiles.
-/// Its constants are made again outside the kernel.
-static scf::ForOp findSumLoop(Operation *dot, Operation *parent,
-                              gpu::LaunchOp launch) {
+scf::ForOp nv::findSumLoop(Operation *dot, Operation *parent,
+                           gpu::LaunchOp launch) {
   auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
   if (!loop || loop->getParentOp() != parent || loop.getNumResults() != 1)
     return {};
@@ -80,90 +43,16 @@ static scf::ForOp findSumLoop(Operation *dot, Operation *parent,
   return loop;
 }
 
-Verdict nv::splitReduction(RewriterBase &rewriter, Operation *&op,
-                           int64_t blocks) {
-  gpu::LaunchOp launch;
-  if (Verdict verdict = findLaunch(rewriter, op, launch); verdict || !op)
-    return verdict;
-  auto a = dyn_cast_or_null<TileLoadOp>(getOrigin(op->getOperand(0)));
-  if (!a)
-    return refuse(op, "it has a ring already; split before promote_to_shared");
-  scf::ForOp loop = findSumLoop(op, launch, launch);
-  if (!loop || loop.getResultTypes() != op->getResultTypes())
-    return refuse(
-        op, "it is not in one loop over K; take tile_reduction first, and "
-            "make_persistent afterwards");
-
+void nv::addClusters(gpu::LaunchOp launch, int64_t blocks) {
   IndexBuilder builder(launch);
-  auto type = cast<RankedTensorType>(op->getResultTypes()[0]);
-  Value tiles = launch.getGridSizeX(), steps = builder.countSteps(loop);
-  Value parts = builder.apply<arith::DivUIOp>(
-      builder.index(blocks), builder.apply<arith::MaxUIOp>(tiles, 1));
-  parts = builder.apply<arith::MinUIOp>(
-      parts, builder.apply<arith::DivUIOp>(steps, kLeastSteps));
-  parts = builder.apply<arith::MaxUIOp>(parts, 1);
-  Value length = builder.apply<arith::MulIOp>(
-      builder.apply<arith::CeilDivUIOp>(steps, parts), loop.getStep());
-  Value all = builder.apply<arith::MulIOp>(parts, tiles),
-        rows = builder.index(type.getDimSize(0));
-  // A short M leaves most rows of the tile empty.
-  if (isOutside(a.getMemref(), launch))
-    rows =
-        builder.apply<arith::MinUIOp>(builder.createOrFold<memref::DimOp>(
-                                          a.getMemref(), a.getWindow().dims[0]),
-                                      rows);
-  Value partial =
-      gpu::AllocOp::create(
-          builder,
-          MemRefType::get(
-              {ShapedType::kDynamic, ShapedType::kDynamic, type.getDimSize(1)},
-              type.getElementType()),
-          Type(), ValueRange(), ValueRange{all, rows}, ValueRange())
-          .getMemref();
-  Value zero = builder.index(0);
-
-  IRMapping mapping;
-  builder.setInsertionPointAfter(launch);
-  auto finish = cast<gpu::LaunchOp>(builder.clone(*launch, mapping));
-  finish.setFunction("add_parts");
-  gpu::DeallocOp::create(builder, Type(), ValueRange(), partial);
-  auto copy = cast<scf::ForOp>(mapping.lookup(loop.getOperation()));
-  builder.setInsertionPoint(copy);
-  auto adding = scf::ForOp::create(builder, finish.getBlockIds().x, all, tiles,
-                                   copy.getInitArgs());
-  builder.setInsertionPointToStart(adding.getBody());
-  Value part = TileLoadOp::create(
-      builder, type, partial, ValueRange{adding.getInductionVar(), zero, zero},
-      DenseI64ArrayAttr());
-  Value before = adding.getRegionIterArg(0);
-  scf::YieldOp::create(builder,
-                       type.getElementType().isFloat()
-                           ? builder.apply<arith::AddFOp>(before, part)
-                           : builder.apply<arith::AddIOp>(before, part));
-  copy->replaceAllUsesWith(adding);
-  copy.erase();
-
-  launch.getGridSizeXMutable().assign(all);
-  launch.walk([&](TileStoreOp store) { rewriter.eraseOp(store); });
-  Value block = launch.getBlockIds().x;
-  builder.setInsertionPointToStart(&launch.getBody().front());
-  auto tile = arith::RemUIOp::create(builder, block, tiles);
-  block.replaceAllUsesExcept(tile, tile);
-  Value first = builder.apply<arith::AddIOp>(
-      loop.getLowerBound(),
-      builder.apply<arith::MulIOp>(builder.apply<arith::DivUIOp>(block, tiles),
-                                   length));
-  loop.setLowerBound(first);
-  loop.setUpperBound(builder.apply<arith::MinSIOp>(
-      builder.apply<arith::AddIOp>(first, length), loop.getUpperBound()));
-  loop.getInitArgsMutable().assign(
-      arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
-  builder.setInsertionPointAfter(loop);
-  TileStoreOp::create(builder, loop.getResult(0), partial,
-                      ValueRange{block, zero, zero}, DenseI64ArrayAttr());
-  for (gpu::LaunchOp kernel : {launch, finish})
-    (void)runRegionDCE(rewriter, kernel->getRegions());
-  return std::nullopt;
+  Value one = builder.index(1);
+  launch.getClusterSizeXMutable().assign(builder.index(blocks));
+  launch.getClusterSizeYMutable().assign(one);
+  launch.getClusterSizeZMutable().assign(one);
+  // The numbers and the counts of the clusters.
+  for (int added = 0; added < 6; ++added)
+    launch.getBody().insertArgument(gpu::LaunchOp::kNumConfigRegionAttributes,
+                                    builder.getIndexType(), launch.getLoc());
 }
 
 Verdict nv::shareInCluster(RewriterBase &rewriter, Operation *&op,
@@ -175,6 +64,8 @@ Verdict nv::shareInCluster(RewriterBase &rewriter, Operation *&op,
   RingWaitOp wait = findWait(op);
   if (!wait || wait.getRing().getType().getEngine() != CopyEngine::TMA)
     return refuse(op, "only TMA can multicast; take copy_with_tma first");
+  if (wait.getNumResults() != 2)
+    return refuse(op, "it must come before split_operands");
   SmallVector<LocateTileOp> orders;
   bool hasSubviews = false;
   launch.walk([&](Operation *inner) {
@@ -202,7 +93,7 @@ Verdict nv::shareInCluster(RewriterBase &rewriter, Operation *&op,
   // The tiles that fill the last clusters up lie outside all memrefs.
   IndexBuilder builder(launch);
   SmallVector<Value> counts(orders[0].getCounts());
-  Value &rows = counts.end()[-2], grid = builder.index(1), one = grid;
+  Value &rows = counts.end()[-2], grid = builder.index(1);
   rows = builder.apply<arith::MulIOp>(
       builder.apply<arith::CeilDivUIOp>(rows, blocks), blocks);
   for (Value count : counts)
@@ -210,15 +101,10 @@ Verdict nv::shareInCluster(RewriterBase &rewriter, Operation *&op,
   for (LocateTileOp order : orders)
     order.getCountsMutable().assign(counts);
   launch.getGridSizeXMutable().assign(grid);
-  launch.getClusterSizeXMutable().assign(builder.index(blocks));
-  launch.getClusterSizeYMutable().assign(one);
-  launch.getClusterSizeZMutable().assign(one);
-  // The numbers and the counts of the clusters.
-  for (int added = 0; added < 6; ++added)
-    launch.getBody().insertArgument(gpu::LaunchOp::kNumConfigRegionAttributes,
-                                    builder.getIndexType(), launch.getLoc());
-  launch.walk(
-      [](RingFillOp fill) { fill.setMulticast(ArrayRef<int64_t>{-1, 0}); });
+  addClusters(launch, blocks);
+  for (Operation *user : wait.getRing().getUsers())
+    if (auto fill = dyn_cast<RingFillOp>(user))
+      fill.setMulticast(ArrayRef<int64_t>{-1, 0});
   return std::nullopt;
 }
 
@@ -229,6 +115,10 @@ Verdict nv::makePersistent(RewriterBase &rewriter, Operation *&op,
     return verdict;
   if (!launch.getGridSize().x.use_empty())
     return refuse(op, "its blocks loop over the tiles already");
+  if (launch.walk([](TileClusterSumOp) { return WalkResult::interrupt(); })
+          .wasInterrupted())
+    return refuse(op, "a cluster adds up only one tile; leave out "
+                      "split_in_cluster");
   int64_t cluster =
       launch.hasClusterSize()
           ? getConstantIntValue(launch.getClusterSizeX()).value_or(1)
@@ -252,7 +142,7 @@ Verdict nv::makePersistent(RewriterBase &rewriter, Operation *&op,
         scf::ForOp::create(builder, block, tiles, launch.getGridSize().x);
     for (Operation &inner : llvm::make_early_inc_range(
              llvm::make_range(body->begin(), loop->getIterator())))
-      if (!isa<RingCreateOp>(inner))
+      if (!isPrologue(&inner))
         rewriter.moveOpBefore(&inner, loop.getBody()->getTerminator());
     replaceAllUsesInRegionWith(block, loop.getInductionVar(), loop.getRegion());
   }
@@ -284,6 +174,16 @@ static void takeEverySecondTile(RoleOp role, scf::ForOp tiles, scf::ForOp sums,
                                               threads);
                });
   RingSkipOp::create(builder, ring, steps);
+  // The rings of the epilogue have one slot for each tile.
+  tiles.walk([&](RingReleaseOp release) {
+    if (release.getRing() == ring)
+      return;
+    builder.setInsertionPointAfter(release);
+    RingSkipOp::create(builder, release.getRing(), builder.index(1));
+    builder.setInsertionPoint(tiles);
+    if (own)
+      RingSkipOp::create(builder, release.getRing(), builder.index(1));
+  });
 }
 
 Verdict nv::takeTurns(RewriterBase &rewriter, Operation *&op) {
@@ -314,6 +214,12 @@ Verdict nv::takeTurns(RewriterBase &rewriter, Operation *&op) {
   if (consumers.getRegisters() && producer.getRegisters())
     consumers.setRegisters(
         getConsumerBudget(2 * warps * kWarpSize, *producer.getRegisters()));
+  // So each team has slots of its own there, and neither waits for the other.
+  for (RingCreateOp ring : launch.getOps<RingCreateOp>())
+    if (RingType type = ring.getType();
+        ring != findWait(op).getRing().getDefiningOp())
+      ring.getRing().setType(RingType::get(op->getContext(), 2,
+                                           type.getEngine(), type.getTiles()));
   builder.setInsertionPointAfter(consumers);
   IRMapping mapping;
   auto others = cast<RoleOp>(builder.clone(*consumers, mapping));

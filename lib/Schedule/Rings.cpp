@@ -3,6 +3,7 @@
 #include "Structured.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
+#include "mlir-nvgpu/Transforms/Recompute.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/IRMapping.h"
@@ -12,8 +13,8 @@ using namespace mlir;
 using namespace mlir::nv;
 
 /// A producer that copies with its own threads keeps an address for each row.
-constexpr int64_t kTmaRegisters = 40, kCopyingRegisters = 64,
-                  kConsumerRegisters = 232;
+constexpr int64_t kTmaRegisters = 40, kFewestTmaRegisters = 32,
+                  kCopyingRegisters = 64, kConsumerRegisters = 232;
 
 int64_t nv::getConsumerBudget(int64_t threads, int64_t producerBudget) {
   // The block starts with an even share for each thread, in steps of 8.
@@ -122,30 +123,6 @@ Verdict nv::copyWith(RewriterBase &rewriter, Operation *&op,
   return std::nullopt;
 }
 
-/// Copies what `value` is computed from inside `scope`; null if that is more
-/// than pure ops on what `mapping` has.
-static Value recompute(OpBuilder &builder, Value value, Operation *scope,
-                       IRMapping &mapping) {
-  if (mapping.contains(value) || isOutside(value, scope))
-    return mapping.lookupOrDefault(value);
-  Operation *op = value.getDefiningOp();
-  if (!op || !isMemoryEffectFree(op) || op->getNumRegions() ||
-      op->hasTrait<TileLevel>())
-    return {};
-  for (Value operand : op->getOperands())
-    if (!recompute(builder, operand, scope, mapping))
-      return {};
-  builder.clone(*op, mapping);
-  return mapping.lookup(value);
-}
-
-static bool recomputeOperands(OpBuilder &builder, ValueRange operands,
-                              Operation *scope, IRMapping &mapping) {
-  return llvm::all_of(operands, [&](Value operand) {
-    return recompute(builder, operand, scope, mapping);
-  });
-}
-
 Verdict nv::pipelineRing(RewriterBase &rewriter, Operation *&op,
                          int64_t stages) {
   if (Verdict verdict = promoteToShared(rewriter, op); verdict || !op)
@@ -165,7 +142,7 @@ Verdict nv::pipelineRing(RewriterBase &rewriter, Operation *&op,
     auto fillAt = [&](Value step) {
       IRMapping mapping;
       mapping.map(counter, step);
-      if (!recomputeOperands(builder, fill->getOperands(), loop, mapping))
+      if (!recomputeAll(builder, fill->getOperands(), loop, mapping))
         return false;
       Value isInside = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt,
                                              step, loop.getUpperBound());
@@ -212,9 +189,9 @@ static bool copyFills(OpBuilder &builder, Block &block, Operation *scope,
       continue;
     auto loop = dyn_cast<scf::ForOp>(op);
     if ((!loop && !isa<RingFillOp>(op)) ||
-        !recomputeOperands(
-            builder, loop ? op.getOperands().take_front(3) : op.getOperands(),
-            scope, mapping))
+        !recomputeAll(builder,
+                      loop ? op.getOperands().take_front(3) : op.getOperands(),
+                      scope, mapping))
       return false;
     if (!loop) {
       builder.clone(op, mapping);
@@ -253,8 +230,8 @@ Verdict nv::specializeWarps(RewriterBase &rewriter, Operation *&op,
   body.walk([&](Operation *inner) {
     if (isa<RoleOp, gpu::BlockDimOp>(inner) ||
         llvm::is_contained(inner->getOperands(), launch.getBlockSize().x) ||
-        !(inner->hasTrait<TileLevel>() || isa<scf::ForOp, scf::IfOp>(inner) ||
-          isMemoryEffectFree(inner)))
+        !(inner->hasTrait<TileLevel>() || isPrologue(inner) ||
+          isa<scf::ForOp, scf::IfOp>(inner) || isMemoryEffectFree(inner)))
       stranger = inner;
   });
   if (stranger)
@@ -273,12 +250,12 @@ Verdict nv::specializeWarps(RewriterBase &rewriter, Operation *&op,
   };
   int64_t budget =
       findWait(op).getRing().getType().getEngine() == CopyEngine::TMA
-          ? kTmaRegisters
+          ? (warps > 2 * kWarpgroupWarps ? kFewestTmaRegisters : kTmaRegisters)
           : kCopyingRegisters;
   RoleOp consumers = createRole(0, warps, getConsumerBudget(threads, budget));
   for (Operation &inner : llvm::make_early_inc_range(
            llvm::make_range(body.begin(), consumers->getIterator())))
-    if (!isa<RingCreateOp>(inner))
+    if (!isPrologue(&inner))
       rewriter.moveOpBefore(&inner, consumers.getBody()->getTerminator());
   RoleOp producer = createRole(warps, kWarpgroupWarps, budget);
   builder.setInsertionPointToStart(producer.getBody());
@@ -295,35 +272,5 @@ Verdict nv::specializeWarps(RewriterBase &rewriter, Operation *&op,
   builder.setInsertionPoint(launch);
   launch.getBlockSizeXMutable().assign(
       arith::ConstantIndexOp::create(builder, threads + kWarpgroupSize));
-  return std::nullopt;
-}
-
-Verdict nv::storeWithTma(RewriterBase &rewriter, Operation *&op) {
-  if (Verdict verdict = keepInRegisters(rewriter, op); verdict || !op)
-    return verdict;
-  auto launch = op->getParentOfType<gpu::LaunchOp>();
-  if (!launch || !launch->hasAttr(kCheckedAttr))
-    return refuse(op, "its kernel is not from tile_result and map_to_blocks");
-  launch.walk([&](TileStoreOp store) {
-    Window window = store.getWindow();
-    Position shape = getTileShape(store.getTile().getType())
-                         .transposedIf(!window.getMinorAxis());
-    auto isOther = [&](Operation *user) {
-      // Teams that take turns each have a copy of the store.
-      return launch->isProperAncestor(user) && user != store &&
-             !(isa<TileStoreOp>(user) && user->getParentOfType<RoleOp>() !=
-                                             store->getParentOfType<RoleOp>());
-    };
-    store.setTma(
-        isOutside(window.memref, launch) &&
-        window.indices.size() <= kMaxTmaRank &&
-        !llvm::is_contained(window.dims, -1) &&
-        shape.column *
-                getStorageBits(window.memref.getType().getElementType()) %
-                (kChunkBytes * 8) ==
-            0 &&
-        shape.row % kSwizzleRows == 0 &&
-        llvm::none_of(getAllUsers(getRoot(window.memref)), isOther));
-  });
   return std::nullopt;
 }

@@ -92,6 +92,10 @@ void keepTilesInRegisters(RewriterBase &rewriter, Operation *kernel);
 Operation *getOrigin(Value tile);
 /// Null unless the dot reads a ring.
 RingWaitOp findWait(Operation *dot);
+/// Whether the whole block runs `op` once, at the top of its kernel.
+inline bool isPrologue(Operation *op) {
+  return isa<RingCreateOp, RingPrefetchOp, GridWaitOp, GridLaunchNextOp>(op);
+}
 /// The registers of each of `threads` that work beside a producer warpgroup.
 int64_t getConsumerBudget(int64_t threads, int64_t producerBudget);
 

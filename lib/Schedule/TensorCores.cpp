@@ -115,6 +115,9 @@ Verdict nv::useTensorCores(RewriterBase &rewriter, Operation *&op,
     auto sum = arith::AddFOp::create(builder, dot.getC(), dot);
     rewriter.replaceAllUsesExcept(dot, sum, sum);
     dot.getCMutable().set(zeros);
+    // The slot is free as soon as the tensor core has read it.
+    if (auto release = dyn_cast<RingReleaseOp>(sum->getNextNode()))
+      release->moveBefore(sum);
   }
   return std::nullopt;
 }

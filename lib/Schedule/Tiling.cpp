@@ -2,6 +2,8 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -19,6 +21,31 @@ static OpFoldResult getTileSize(OpBuilder &builder, Location loc, int64_t tile,
       AffineMap::get(1, 1, {builder.getAffineConstantExpr(tile), left},
                      builder.getContext()),
       {offset, size});
+}
+
+Verdict nv::swapOperands(RewriterBase &rewriter, Operation *&target) {
+  Contraction contraction;
+  if (Verdict verdict = contraction.match(target))
+    return verdict;
+  linalg::LinalgOp op = contraction.op;
+  if (getContainer(op))
+    return refuse(op, "it is in a tile already; swap before tile_result");
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  std::swap(maps[0], maps[1]);
+  rewriter.setInsertionPoint(op);
+  auto swapped = linalg::GenericOp::create(
+      rewriter, op.getLoc(), ValueRange{op->getOperand(1), op->getOperand(0)},
+      op.getDpsInits(), maps, op.getIteratorTypesArray(),
+      [&](OpBuilder &builder, Location, ValueRange scalars) {
+        IRMapping mapping;
+        mapping.map(op.getBlock()->getArguments(),
+                    ValueRange{scalars[1], scalars[0], scalars[2]});
+        for (Operation &inner : *op.getBlock())
+          builder.clone(inner, mapping);
+      });
+  rewriter.eraseOp(op);
+  target = swapped;
+  return std::nullopt;
 }
 
 Verdict nv::tileResult(RewriterBase &rewriter, Operation *target,

@@ -28,6 +28,8 @@ static void findProducts(Value tile, bool isTransposed,
   for (OpOperand &use : tile.getUses()) {
     if (auto transpose = dyn_cast<TileTransposeSharedOp>(use.getOwner()))
       findProducts(transpose, !isTransposed, products);
+    if (auto slice = dyn_cast<TileSliceSharedOp>(use.getOwner()))
+      findProducts(slice, isTransposed, products);
     if (auto dot = dyn_cast<TileDotOp>(use.getOwner());
         dot && dot.getUnit() != DotUnit::FMA)
       products.push_back(

@@ -14,7 +14,17 @@ using namespace mlir::nv;
 
 static bool keepsLayout(Operation *op) {
   return op->hasTrait<OpTrait::Elementwise>() ||
-         isa<TileConvertLayoutOp, TileMapOp>(op);
+         isa<TileConvertLayoutOp, TileMapOp, TileRarelyOp, TileStageOp>(op);
+}
+
+/// Whether each thread's part of the result is some of its part of the source.
+static bool isSlicing(Operation *op) {
+  return isa_and_nonnull<TileSliceOp, TileClusterSumOp>(op);
+}
+
+static bool fitsSlice(Operation *op, LayoutAttr layout) {
+  return layout.fitsSlice(getTileShape(op->getOperand(0).getType()),
+                          getTileShape(op->getResultTypes()[0]));
 }
 
 static RankedTensorType withLayout(Type tile, LayoutAttr layout) {
@@ -116,7 +126,7 @@ bool Assignment::isFlexible(Value tile) {
   else if (isa_and_nonnull<tensor::SplatOp, TileIotaOp, TileBroadcastOp>(op))
     answer = true;
   else if (op && (keepsLayout(op) || isa<TileTransposeOp>(op)))
-    answer = op->getNumResults() == 1 && !isa<TileMapOp>(op) &&
+    answer = op->getNumResults() == 1 && !isa<TileMapOp, TileStageOp>(op) &&
              llvm::all_of(op->getOperands(), [&](Value operand) {
                return !isTile(operand) || isFlexible(operand);
              });
@@ -133,7 +143,9 @@ LayoutAttr Assignment::getOrDefault(Value tile, Operation *user) {
 }
 
 bool Assignment::choose(Value tile, LayoutAttr layout) {
+  Operation *op = tile.getDefiningOp();
   return layout && !isFlexible(tile) &&
+         (!isSlicing(op) || fitsSlice(op, layout)) &&
          chosen.try_emplace(getCarried(tile), layout).second;
 }
 
@@ -159,7 +171,7 @@ LayoutAttr Assignment::getDemand(OpOperand &operand) {
     return which == MmaOperand::C ? get(dot)
                                   : getOperandLayout(dot, which, get(dot));
   }
-  if (keepsLayout(op) || isa<TileTransposeOp, TileSliceOp>(op)) {
+  if (keepsLayout(op) || isSlicing(op) || isa<TileTransposeOp>(op)) {
     LayoutAttr result = get(op->getResult(0));
     return result ? getSourceLayout(op, result) : result;
   }
@@ -176,7 +188,7 @@ LayoutAttr Assignment::infer(Operation *op) {
     for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
       if (LayoutAttr layout = get(operand))
         return layout;
-  if (!isa<TileTransposeOp, TileSliceOp, TileReduceOp>(op))
+  if (!isSlicing(op) && !isa<TileTransposeOp, TileReduceOp>(op))
     return {};
   Type result = op->getResultTypes()[0];
   LayoutAttr source = isa<TileReduceOp>(op)
@@ -184,20 +196,19 @@ LayoutAttr Assignment::infer(Operation *op) {
                           : get(op->getOperand(0));
   if (!source || isa<TileTransposeOp>(op))
     return source ? source.transposed() : source;
-  if (isa<TileReduceOp>(op))
-    return project(source, result);
-  return source.fits(getTileShape(result)) ? source : LayoutAttr();
+  return isa<TileReduceOp>(op) ? project(source, result) : source;
 }
 
 /// A product or a reduction gives its own layout, and is converted to another.
 void Assignment::releaseNamedResults() {
   kernel->walk([](Operation *op) {
-    if (!isa<TileDotOp, TileReduceOp>(op))
+    if (!isa<TileDotOp, TileReduceOp>(op) && !isSlicing(op))
       return;
     Value result = op->getResult(0);
     LayoutAttr layout = getLayout(result.getType());
     auto dot = dyn_cast<TileDotOp>(op);
-    if (!layout || (dot && isSumLayout(dot, layout)))
+    if (!layout || (dot && isSumLayout(dot, layout)) ||
+        (isSlicing(op) && fitsSlice(op, layout)))
       return;
     OpBuilder builder(op->getNextNode());
     auto converted = TileConvertLayoutOp::create(builder, op->getLoc(),
@@ -268,8 +279,12 @@ bool Assignment::seed() {
   int axis = 1;
   if (auto load = best.getDefiningOp<TileLoadOp>())
     axis = load.getWindow().getMinorAxis();
-  return choose(best, getCoalescedLayout(best.getType(), axis,
-                                         Team::of(best.getParentBlock())));
+  Team team = Team::of(best.getParentBlock());
+  if (choose(best, getCoalescedLayout(best.getType(), axis, team)))
+    return true;
+  // A slice cannot be cut into the team's parts.
+  team.warps = llvm::bit_floor<uint64_t>(team.warps);
+  return choose(best, getCoalescedLayout(best.getType(), axis, team));
 }
 
 Value Assignment::materialize(Value tile, LayoutAttr layout, Operation *user) {
@@ -318,7 +333,7 @@ static void widen(TileLoadOp load) {
   if (team.isEachWarp ||
       !isGlobalSpace(load.getMemref().getType().getMemorySpace()) ||
       layout.getHeldShape(getTileShape(load.getType())).getArea()
-              << team.getBits() !=
+              << team.getBits() >
           load.getType().getNumElements() ||
       llvm::any_of(load->getUses(), [](OpOperand &use) {
         return isa<TileDotOp>(use.getOwner()) && use.getOperandNumber() < 2;

@@ -22,7 +22,9 @@ static LayoutAttr getCopyLayout(SharedTileType tile, int axis,
                                 const Team &team) {
   int64_t run = getChunkElements(tile.getElementType());
   Position part = tile.getShape();
-  while (part[axis] * tile.getElementBytes() % (2 * kLineBytes) == 0 &&
+  // An axis that the team's parts may share has to stay whole.
+  while ((team.getParts() == 1 || llvm::isPowerOf2_64(part[axis])) &&
+         part[axis] * tile.getElementBytes() % (2 * kLineBytes) == 0 &&
          getEvenPart(part.getArea()) >= 2 * run << team.getBits())
     part[axis] /= 2;
   return getCoalescedLayout(

@@ -56,6 +56,18 @@ static bool mustWait(Operation *outer, TileDotOp dot) {
   return walk.wasInterrupted() || outer->hasTrait<OpTrait::IsTerminator>();
 }
 
+/// Whether `next` only adds to the result of `dot`, from the same slot. The
+/// tensor core runs the two in order, and the wait of `next` serves both.
+static bool continues(Operation *next, TileDotOp dot) {
+  Operation *slot = getSharedRoot(dot.getB()).getDefiningOp();
+  return isWgmma(next) && dot->hasOneUse() && next->getOperand(2) == dot &&
+         llvm::all_of(
+             ValueRange{dot.getA(), next->getOperand(0), next->getOperand(1)},
+             [&](Value tile) {
+               return getSharedRoot(tile).getDefiningOp() == slot;
+             });
+}
+
 DenseMap<Operation *, DeferredWait> nv::deferWaits(Operation *kernel) {
   DenseMap<Operation *, DeferredWait> waits;
   kernel->walk([&](TileDotOp dot) {
@@ -68,7 +80,8 @@ DenseMap<Operation *, DeferredWait> nv::deferWaits(Operation *kernel) {
       wait.pending += isWgmma(wait.before);
       overlaps |= !wait.before->hasTrait<OpTrait::ConstantLike>();
     }
-    if (overlaps)
+    wait.isChained = continues(wait.before, dot);
+    if (overlaps || wait.isChained)
       waits[dot] = wait;
   });
   return waits;

@@ -23,18 +23,55 @@ int64_t nv::getRun(LayoutAttr layout, Position shape, Type element, int axis) {
                      getChunkElements(element));
 }
 
+using Steps = SmallVector<Position>;
+
+/// The layout whose steps `spread` gives for a shape and so many bits of a
+/// thread's number. A team of three warpgroups first cuts the tile in three, if
+/// that leaves a power of two that is no less than `unit`.
+static LayoutAttr layOut(Type tile, const Team &team, Position unit,
+                         function_ref<Steps(Position, int)> spread) {
+  Position shape = getTileShape(tile);
+  int64_t parts = team.getParts();
+  for (int axis : {0, 1}) {
+    Position part = shape;
+    part[axis] = getEvenPart(shape[axis]);
+    if (parts == 1 || part[axis] * parts != shape[axis] ||
+        part[axis] < unit[axis])
+      continue;
+    Steps steps = spread(part, team.getPartBits());
+    steps.resize(team.getPartBits());
+    for (int64_t step = part[axis]; step < shape[axis]; step *= 2)
+      steps.push_back(Position::along(axis, step));
+    return LayoutAttr::getShortest(tile.getContext(), steps);
+  }
+  return LayoutAttr::getShortest(tile.getContext(),
+                                 spread(shape, team.getBits()));
+}
+
 LayoutAttr nv::getCoalescedLayout(Type tile, int axis, const Team &team,
                                   int64_t shortestRun) {
-  Position shape = getTileShape(tile);
-  int64_t share = getEvenPart(shape.getArea()) >> team.getBits();
-  int64_t run = getEvenPart(shape[axis] | std::max(share, shortestRun) |
-                            getChunkElements(getTileElementType(tile)));
-  SmallVector<Position> steps;
-  for (auto [along, step] : {std::pair(axis, run), {!axis, 1}})
-    for (; shape[along] % (2 * step) == 0; step *= 2)
-      steps.push_back(Position::along(along, step));
-  steps.resize(team.getBits());
-  return LayoutAttr::getShortest(tile.getContext(), steps);
+  int64_t chunk = getChunkElements(getTileElementType(tile));
+  Position unit{1, 1};
+  unit[axis] = std::max(chunk, shortestRun);
+  return layOut(tile, team, unit, [&](Position shape, int bits) {
+    int64_t share = getEvenPart(shape.getArea()) >> bits;
+    int64_t run =
+        getEvenPart(shape[axis] | std::max(share, shortestRun) | chunk);
+    Steps steps;
+    for (auto [along, step] : {std::pair(axis, run), {!axis, 1}})
+      for (; shape[along] % (2 * step) == 0; step *= 2)
+        steps.push_back(Position::along(along, step));
+    steps.resize(bits);
+    return steps;
+  });
+}
+
+Position nv::getGroupPart(LayoutAttr layout, Position shape, int bits) {
+  for (size_t bit = bits; bit < layout.getSteps().size(); ++bit)
+    for (int axis : {0, 1})
+      if (int64_t step = layout.getStep(bit)[axis])
+        shape[axis] = std::min(shape[axis], step);
+  return shape;
 }
 
 /// How many neighbours along `axis` a thread holds with the lanes next to it.
@@ -104,10 +141,9 @@ Fragment::Fragment(TileDotOp dot, MmaOperand operand) {
 }
 
 /// Each warpgroup gets a part in one piece, which one descriptor can name.
-static SmallVector<Position> getWgmmaSteps(TileDotOp dot) {
-  Position part = getTileShape(dot.getType());
-  SmallVector<Position> steps(getWgmmaAccumulator(kWgmmaM, 8).getThreadBases());
-  for (int bit = kWarpgroupBits; bit < Team::of(dot).getBits(); ++bit) {
+static Steps getWgmmaSteps(Position part, int bits) {
+  Steps steps(getWgmmaAccumulator(kWgmmaM, 8).getThreadBases());
+  while (int(steps.size()) < bits) {
     int axis = !llvm::isPowerOf2_64(part.row) || part.row == kWgmmaM;
     if (!llvm::isPowerOf2_64(part[axis]) || part[axis] <= 16)
       break;
@@ -116,20 +152,14 @@ static SmallVector<Position> getWgmmaSteps(TileDotOp dot) {
   return steps;
 }
 
-LayoutAttr nv::getSumLayout(TileDotOp dot, bool keepsRows) {
-  Team team = Team::of(dot);
-  if (dot.getUnit() == DotUnit::FMA)
-    return getCoalescedLayout(dot.getType(), 1, team);
-  if (dot.getUnit() == DotUnit::WGMMA)
-    return LayoutAttr::getShortest(dot.getContext(), getWgmmaSteps(dot));
-
-  // Warps take turns along the rows, so that a strip of rows has all of them,
-  // and lie far apart along the columns, so that stores can spread the lanes.
-  SmallVector<Position> steps = Fragment(dot, MmaOperand::C).steps;
-  Position shape = getTileShape(dot.getType()), part = shape,
-           unit = dot.getMmaInstruction()->getWarpShape();
+/// Warps take turns along the rows, so that a strip of rows has all of them,
+/// and lie far apart along the columns, so that stores can spread the lanes.
+static Steps getMmaSyncSteps(TileDotOp dot, bool keepsRows, Position shape,
+                             int bits) {
+  Steps steps = Fragment(dot, MmaOperand::C).steps;
+  Position part = shape, unit = dot.getMmaInstruction()->getWarpShape();
   int64_t down = unit.row, across = getEvenPart(shape.column) / 2;
-  while (int(steps.size()) < team.getBits()) {
+  while (int(steps.size()) < bits) {
     bool hasRows = shape.row % (2 * down) == 0,
          hasColumns = across >= unit.column;
     if (hasRows && (keepsRows || !hasColumns || part.row >= part.column)) {
@@ -142,7 +172,19 @@ LayoutAttr nv::getSumLayout(TileDotOp dot, bool keepsRows) {
       break;
     }
   }
-  return LayoutAttr::getShortest(dot.getContext(), steps);
+  return steps;
+}
+
+LayoutAttr nv::getSumLayout(TileDotOp dot, bool keepsRows) {
+  Team team = Team::of(dot);
+  if (dot.getUnit() == DotUnit::FMA)
+    return getCoalescedLayout(dot.getType(), 1, team);
+  if (dot.getUnit() == DotUnit::WGMMA)
+    return layOut(dot.getType(), team, {kWgmmaM, 16}, getWgmmaSteps);
+  return layOut(dot.getType(), team, dot.getMmaInstruction()->getWarpShape(),
+                [&](Position shape, int bits) {
+                  return getMmaSyncSteps(dot, keepsRows, shape, bits);
+                });
 }
 
 bool nv::isSumLayout(TileDotOp dot, LayoutAttr layout) {
@@ -175,10 +217,8 @@ LayoutAttr nv::getOperandLayout(TileDotOp dot, MmaOperand operand,
 }
 
 Position nv::getWarpgroupPart(TileDotOp dot, MmaOperand operand) {
-  Position part = getTileShape(dot.getType());
-  SmallVector<Position> steps = getWgmmaSteps(dot);
-  for (Position step : ArrayRef(steps).drop_front(kWarpgroupBits))
-    part = part - step;
+  Position part = getGroupPart(getSumLayout(dot, /*keepsRows=*/false),
+                               getTileShape(dot.getType()), kWarpgroupBits);
   part[operand == MmaOperand::A] = dot.getK();
   return part;
 }

@@ -27,6 +27,9 @@ int64_t getRun(LayoutAttr layout, Position shape, Type element, int axis);
 LayoutAttr getCoalescedLayout(Type tile, int axis, const Team &team,
                               int64_t shortestRun = 1);
 
+/// The largest piece of a tile that lies in one group of `1 << bits` threads.
+Position getGroupPart(LayoutAttr layout, Position shape, int bits);
+
 /// `layout`, or one near it in which a warp writes whole sectors along `axis`,
 /// at 16 bytes a lane if shuffles can bring that about.
 LayoutAttr getStoreLayout(LayoutAttr layout, Type tile, int axis,

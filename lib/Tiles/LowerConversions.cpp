@@ -50,7 +50,9 @@ static std::optional<Route> findRoute(LayoutAttr from, LayoutAttr to,
                                       const Team &team) {
   Steps now = getSteps(from), goal = getSteps(to);
   for (size_t bit = kLaneBits; bit < now.size(); ++bit)
-    if (!now[bit].isZero() && now[bit] != goal[bit])
+    // A select picks one of two, and a team's parts are an odd number.
+    if (now[bit] != goal[bit] &&
+        (!now[bit].isZero() || !to.repeatsAlong(shape, !goal[bit].row)))
       return std::nullopt;
   Route route;
   auto take = [&](Move::Kind kind, int bit) {
@@ -192,10 +194,12 @@ Staging::Staging(LayoutAttr from, LayoutAttr to, Position shape,
                  int64_t elementBytes)
     : bytes(elementBytes) {
   Steps held, spread;
-  for (int axis : {1, 0})
-    for (int64_t step = 1; shape[axis] % (2 * step) == 0; step *= 2)
-      ((from.getMask()[axis] | to.getMask()[axis]) & step ? spread : held)
-          .push_back(Position::along(axis, step));
+  for (int axis : {1, 0}) {
+    int64_t taken = from.getMask()[axis] | to.getMask()[axis];
+    for (int64_t step = 1; shape[axis] % (2 * step) == 0 || step <= taken;
+         step *= 2)
+      (taken & step ? spread : held).push_back(Position::along(axis, step));
+  }
   for (Position bit : held)
     if (bytes < kChunkBytes)
       place(run.emplace_back(bit));

@@ -223,16 +223,18 @@ static void lowerToWgmma(TeamBuilder &builder, TileDotOp op, bool isOverlapped,
   };
   auto [a, transposesA] = describe(builder, op, MmaOperand::A);
   auto [b, transposesB] = describe(builder, op, MmaOperand::B);
-  Value sums = op.getC();
+  Value sums = op->getOperand(int(MmaOperand::C));
   if (matchPattern(sums, m_PosZeroFloat()) || matchPattern(sums, m_Zero()))
     sums = WarpgroupMmaInitAccumulatorOp::create(builder, type);
-  else if (!isOverlapped)
+  else if (!isa<WarpgroupAccumulatorType>(sums.getType()) && !isOverlapped)
     sums = enter(sums);
   bool isDeferred = wait.before && !isOverlapped;
   Value product = WarpgroupMmaOp::create(
       builder, type, a, b, /*waitGroup=*/isOverlapped || isDeferred,
       transposesA, transposesB, sums, /*overwrite=*/Value(),
       /*noWait=*/isDeferred);
+  if (wait.isChained)
+    return op.getD().replaceAllUsesWith(product);
   if (isDeferred) {
     builder.setInsertionPoint(wait.before);
     product = WarpgroupMmaWaitOp::create(builder, TypeRange(type),
@@ -259,8 +261,8 @@ static void lowerToWgmma(TeamBuilder &builder, TileDotOp op, bool isOverlapped,
 
 bool nv::isReadByWgmma(Value tile) {
   return llvm::any_of(tile.getUsers(), [](Operation *user) {
-    if (auto transpose = dyn_cast<TileTransposeSharedOp>(user))
-      return isReadByWgmma(transpose);
+    if (isa<TileTransposeSharedOp, TileSliceSharedOp>(user))
+      return isReadByWgmma(user->getResult(0));
     return isa<TileDotOp>(user) &&
            cast<TileDotOp>(user).getUnit() == DotUnit::WGMMA;
   });

@@ -34,6 +34,7 @@ static Registers reduce(TeamBuilder &builder, TileReduceOp op, Registers tile,
                         int axis) {
   Type element = op.getType().getElementType();
   tile.values = combineInThread(builder, op, tile, axis);
+  bool isInParts = !tile.layout.repeatsAlong(tile.shape, axis);
   tile.shape[axis] = 1;
   // Each warp's result gets a line of its own.
   SmallVector<Position> steps(tile.layout.getSteps());
@@ -53,6 +54,8 @@ static Registers reduce(TeamBuilder &builder, TileReduceOp op, Registers tile,
       value = combine(builder, op, value, builder.fromBytes(other, element));
   }
   tile.layout = LayoutAttr::getShortest(op.getContext(), steps);
+  if (int64_t parts = builder.team.getParts(); isInParts)
+    tile.shape[axis] = tile.shape[axis] / llvm::PowerOf2Ceil(parts) * parts;
   if (tile.shape[axis] == 1)
     return tile;
   tile = convertLayout(builder, tile, tile.layout.without(axis));

@@ -9,23 +9,15 @@
 #include "Stages.h"
 #include "Trips.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir-nvgpu/Transforms/Loops.h"
+#include "mlir-nvgpu/Transforms/Recompute.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
 using namespace mlir;
 using namespace mlir::nv;
-
-constexpr int64_t kWaitTicks = 10000000;
-
-/// The emulator's findings call them by the name of their location.
-static Value createBarriers(TeamBuilder &builder, Type type, std::string name) {
-  Location loc = builder.getLoc();
-  if (auto position = loc->findInstanceOf<FileLineColLoc>())
-    name += "_line" + std::to_string(position.getLine());
-  return MBarrierCreateOp::create(
-      builder, NameLoc::get(builder.getStringAttr(name), loc), type);
-}
 
 RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
     : ring(op), type(op.getType()) {
@@ -45,6 +37,9 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
   llvm::SmallBitVector releasing(kMaxBlockThreads / kWarpSize);
   SetVector<Value> maps;
   for (Operation *user : op->getUsers()) {
+    if (isa<RingPrefetchOp>(user))
+      continue;
+    stagesStores |= llvm::any_of(user->getResults(), isStagedIn);
     feedsWgmma |= llvm::any_of(user->getResults(), isReadByWgmma);
     auto fill = dyn_cast<RingFillOp>(user);
     Team team = Team::of(user);
@@ -67,11 +62,8 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
       releasers = Team::of(user).warps * blocks;
   if (!usesMBarriers(op))
     return;
-  auto barriers = builder.getType<MBarrierGroupType>(
-      cast<MemRefType>(builder.arena.getBytes().getType()).getMemorySpace(),
-      type.getStages());
-  full = createBarriers(builder, barriers, "full");
-  empty = createBarriers(builder, barriers, "empty");
+  full = createBarriers(builder, type.getStages(), "full");
+  empty = createBarriers(builder, type.getStages(), "empty");
   builder.when(builder.isLeader(), [&] {
     for (Value map : maps)
       TmaPrefetchOp::create(builder, map, Value());
@@ -92,9 +84,7 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
   for (Operation *before :
        {op.getOperation(), op->getBlock()->getTerminator()}) {
     builder.setInsertionPoint(before);
-    WarpBarrierOp::create(builder);
-    ClusterArriveOp::create(builder);
-    ClusterWaitOp::create(builder);
+    syncCluster(builder);
   }
 }
 
@@ -210,6 +200,70 @@ void RingLowering::copyWithTma(TeamBuilder &builder, RingFillOp op,
   }
 }
 
+/// Enters a copy of `loop` that ends after `trips`, if its bounds are known.
+static bool enterFirstTrips(TeamBuilder &builder, scf::ForOp loop,
+                            int64_t trips, Operation *kernel,
+                            IRMapping &mapping) {
+  if (loop.getUnsignedCmp() ||
+      !recomputeAll(builder, loop->getOperands().take_front(3), kernel,
+                    mapping))
+    return false;
+  Value first = mapping.lookupOrDefault(loop.getLowerBound()),
+        step = mapping.lookupOrDefault(loop.getStep());
+  auto copy = scf::ForOp::create(
+      builder, first,
+      builder.apply<arith::MinSIOp>(
+          builder.add(first, builder.apply<arith::MulIOp>(step, trips)),
+          mapping.lookupOrDefault(loop.getUpperBound())),
+      step);
+  copy->setAttr(kRolledAttribute, builder.getUnitAttr());
+  mapping.map(loop.getInductionVar(), copy.getInductionVar());
+  builder.setInsertionPointToStart(copy.getBody());
+  return true;
+}
+
+void RingLowering::prefetch(TeamBuilder &builder, int64_t fills) {
+  Operation *kernel = ring->getParentOp();
+  RingFillOp fill;
+  kernel->walk([&](RingFillOp op) {
+    fill = fill || op.getRing() != ring.getRing() ? fill : op;
+  });
+  if (!fill || type.getEngine() != CopyEngine::TMA)
+    return;
+  SmallVector<Operation *> outer;
+  for (Operation *op = fill; (op = op->getParentOp()) != kernel;)
+    if (!isa<RoleOp>(op))
+      outer.push_back(op);
+  IRMapping mapping;
+  for (Value argument : kernel->getRegion(0).getArguments())
+    mapping.map(argument, argument);
+  builder.when(builder.isLeader(), [&] {
+    for (Operation *op : llvm::reverse(outer))
+      if (!isa<scf::ForOp>(op) ||
+          !enterFirstTrips(builder, cast<scf::ForOp>(op),
+                           op == outer.front() ? fills : 1, kernel, mapping))
+        return;
+    for (auto [number, indices] : llvm::enumerate(fill.getIndices())) {
+      if (!recomputeAll(builder, indices, kernel, mapping))
+        continue;
+      Value map = getTensorMap(fill, number), share;
+      int64_t shares = countShares(fill, number);
+      if (shares > 1)
+        share =
+            findPeers(builder, cluster, fill.getMulticastAxis(number)).first;
+      forEachBox(builder, map, getTile(builder, builder.i32(0), number),
+                 llvm::map_to_vector(indices,
+                                     [&](Value index) {
+                                       return mapping.lookupOrDefault(index);
+                                     }),
+                 shares, share, [&](Value, ValueRange coordinates) {
+                   TmaPrefetchBoxOp::create(builder, map, coordinates);
+                 });
+    }
+  });
+  WarpBarrierOp::create(builder);
+}
+
 /// Loaded registers can wait for the next release, while the slot before is
 /// read.
 static Operation *findLatestWrite(RingFillOp fill) {
@@ -253,10 +307,8 @@ void RingLowering::fill(TeamBuilder &builder, AlignmentAnalysis &alignment,
               // On the first lap this waits for parity 1, which a new barrier
               // passes.
               if (full) {
-                Value isEven = builder.equals(isOdd, 0),
-                      ticks = builder.index(kWaitTicks);
-                MBarrierTryWaitParityOp::create(builder, empty, isEven, ticks,
-                                                builder.toIndex(slot));
+                Value isEven = builder.equals(isOdd, 0);
+                waitForPhase(builder, empty, builder.toIndex(slot), isEven);
               }
               if (engine == CopyEngine::TMA)
                 return copyWithTma(builder, op, slot);
@@ -285,9 +337,8 @@ void RingLowering::fill(TeamBuilder &builder, AlignmentAnalysis &alignment,
 void RingLowering::wait(TeamBuilder &builder, RingWaitOp op) {
   auto [slot, isOdd] = advance(builder, awaited);
   if (full) {
-    Value parity = builder.equals(isOdd, 1), ticks = builder.index(kWaitTicks);
-    MBarrierTryWaitParityOp::create(builder, full, parity, ticks,
-                                    builder.toIndex(slot));
+    Value parity = builder.equals(isOdd, 1);
+    waitForPhase(builder, full, builder.toIndex(slot), parity);
   } else {
     if (type.getEngine() == CopyEngine::CP_ASYNC)
       DeviceAsyncWaitOp::create(
@@ -307,6 +358,8 @@ void RingLowering::wait(TeamBuilder &builder, RingWaitOp op) {
 void RingLowering::release(TeamBuilder &builder) {
   if (!empty)
     return;
+  if (stagesStores)
+    waitForStoreReads(builder);
   Value slot = builder.toIndex(advance(builder, released).first);
   WarpBarrierOp::create(builder);
   if (int64_t blocks = llvm::product_of(cluster); blocks > 1) {

@@ -44,6 +44,30 @@ static void lowerIota(TeamBuilder &builder, TileIotaOp op) {
   builder.replace(op, tile);
 }
 
+/// Narrow elements that share a word and a condition stay packed.
+static void lowerSelect(TeamBuilder &builder, arith::SelectOp op) {
+  if (!isTile(op.getCondition()))
+    return;
+  int64_t bits = getStorageBits(getTileElementType(op.getType()));
+  if (bits != 8 && bits != 16)
+    return;
+  SmallVector<Value> conditions = builder.read(op.getCondition()).values;
+  size_t packing = 32 / bits;
+  for (auto [place, condition] : llvm::enumerate(conditions))
+    if (conditions.size() % packing ||
+        condition != conditions[place - place % packing])
+      return;
+  Registers result = builder.read(op.getTrueValue());
+  SmallVector<Value> words = builder.toWords(result.values),
+                     others = builder.toWords(
+                         builder.read(op.getFalseValue()).values);
+  for (auto [place, word] : llvm::enumerate(words))
+    word = builder.select(conditions[place * packing], word, others[place]);
+  result.values = builder.fromWords(words, getTileElementType(op.getType()),
+                                    conditions.size());
+  builder.replace(op, result);
+}
+
 static void lowerShare(TeamBuilder &builder, TileShareOp op) {
   SharedTile tile(op.getType(),
                   builder.i32(builder.arena.allocate(op.getType().getBytes())));
@@ -105,6 +129,7 @@ void Lowering::lower(Operation *op) {
         storeTile(builder, alignment, op.getWindow(),
                   builder.read(op.getTile()));
       })
+      .Case([&](arith::SelectOp op) { lowerSelect(builder, op); })
       .Case([&](TileIotaOp op) { lowerIota(builder, op); })
       .Case([&](tensor::SplatOp op) {
         Value splat = vector::BroadcastOp::create(
@@ -147,6 +172,30 @@ void Lowering::lower(Operation *op) {
       .Case([&](TileTransposeSharedOp op) {
         op.replaceAllUsesWith(builder.castTo(
             op.getType(), SharedTile(builder, op.getSource()).start));
+      })
+      .Case([&](TileSliceSharedOp op) {
+        SharedTile whole(builder, op.getSource());
+        Position corner{int64_t(op.getRow()), int64_t(op.getColumn())};
+        op.replaceAllUsesWith(builder.castTo(
+            op.getType(),
+            builder.add(whole.start, whole.type.getOffset(corner))));
+      })
+      .Case([&](TileVoteOp op) {
+        SmallVector<Value> own = builder.read(op.getSource()).values;
+        Value any = own.pop_back_val();
+        for (Value other : own)
+          any = builder.apply<arith::OrIOp>(any, other);
+        op.replaceAllUsesWith(VoteOp::create(builder, any).getResult());
+      })
+      .Case([&](TileClusterSumOp op) {
+        Block *body = &kernel->getRegion(0).front();
+        TeamBuilder block = getBuilder(
+            body->findAncestorOpInBlock(*ops.front()), Team::of(body));
+        block.setLoc(op.getLoc());
+        lowerClusterSum(block, builder, op);
+      })
+      .Case([&](RingPrefetchOp op) {
+        rings[op.getRing()]->prefetch(builder, op.getFills());
       })
       .Case([&](TeamSyncOp op) { lowerSync(builder, op); })
       .Case<TurnTakeOp, TurnPassOp>([&](Operation *op) {
@@ -283,6 +332,10 @@ LogicalResult Lowering::run() {
   }
   for (Operation *op : ops)
     lower(op);
+  // A store has looked for these, so they stay until all are lowered.
+  for (Operation *op : ops)
+    if (auto stage = dyn_cast<TileStageOp>(op))
+      stage.replaceAllUsesWith(stage.getSource());
   IRRewriter rewriter(kernel->getContext());
   for (Operation *op : llvm::reverse(ops)) {
     if (auto team = dyn_cast<EachWarpOp>(op)) {
@@ -334,6 +387,9 @@ LogicalResult nv::lowerTiles(Operation *kernel) {
     kernel = kernels.pop_back_val();
     if (failed(chooseLayouts(kernel)))
       return failure();
+    skipRareWork(kernel);
+    hoistEpilogueLoads(kernel);
+    stageStoresInSlots(kernel);
     splitEpilogues(kernel);
     if (failed(repackSources(kernel, kernels)) ||
         failed(Lowering(kernel).run()))

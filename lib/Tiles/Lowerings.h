@@ -87,12 +87,28 @@ void forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
                 function_ref<void(Value, ValueRange)> copy);
 void lowerTmaStore(TeamBuilder &builder, TeamState &state, Operation *launch,
                    TileStoreOp op);
+/// Waits until the team's TMA stores have read their shared memory.
+void waitForStoreReads(TeamBuilder &builder);
+
+/// The emulator's findings call them by `name` and their line.
+Value createBarriers(TeamBuilder &builder, int64_t count, std::string name);
+/// A null `isOdd` is false.
+void waitForPhase(TeamBuilder &builder, Value barriers, Value index,
+                  Value isOdd);
+/// Waits for all threads of the cluster. It orders only the initialisation of
+/// mbarriers, as a release would wait for each earlier store to global memory.
+void syncCluster(TeamBuilder &builder);
+
+/// `block` stands for the whole block, where it sets up its barriers.
+void lowerClusterSum(TeamBuilder &block, TeamBuilder &builder,
+                     TileClusterSumOp op);
 
 class RingLowering {
 public:
   RingLowering(TeamBuilder &builder, RingCreateOp op);
 
   void fill(TeamBuilder &builder, AlignmentAnalysis &alignment, RingFillOp op);
+  void prefetch(TeamBuilder &builder, int64_t fills);
   void wait(TeamBuilder &builder, RingWaitOp op);
   void release(TeamBuilder &builder);
   void skip(TeamBuilder &builder, Value count);
@@ -112,6 +128,7 @@ private:
   RingCreateOp ring;
   RingType type;
   bool feedsWgmma = false;
+  bool stagesStores = false;
   int64_t start, slotBytes = 0;
   SmallVector<int64_t> offsets;
   Counter filled, awaited, released;

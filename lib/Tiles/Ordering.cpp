@@ -11,9 +11,11 @@ using namespace mlir::nv;
 
 bool nv::usesMBarriers(Value ring) {
   return cast<RingType>(ring.getType()).getEngine() == CopyEngine::TMA ||
-         !llvm::all_equal(llvm::map_range(ring.getUsers(), [](Operation *user) {
-           return Team::of(user).op;
-         }));
+         !llvm::all_equal(llvm::map_range(
+             llvm::make_filter_range(
+                 ring.getUsers(),
+                 [](Operation *user) { return !isa<RingPrefetchOp>(user); }),
+             [](Operation *user) { return Team::of(user).op; }));
 }
 
 /// Turns `wait, fill, dot, release` into `wait, dot, release the slot before,

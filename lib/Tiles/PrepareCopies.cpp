@@ -2,9 +2,9 @@
 // address, or refuses it.
 
 #include "Buffers.h"
-#include "Repacker.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/LaneIndexing.h"
+#include "mlir-nvgpu/Tiles/Repacker.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,4 +1,4 @@
-#include "Repacker.h"
+#include "mlir-nvgpu/Tiles/Repacker.h"
 
 #include "Layouts.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
@@ -63,6 +63,7 @@ public:
         chunk(getChunkElements(element)) {}
 
   Repacked run(SmallVectorImpl<Operation *> *added);
+  SmallVector<Value> run(ArrayRef<Type> elements, Derivation derive);
 
 private:
   Value reorder();
@@ -70,7 +71,7 @@ private:
   Packing pack();
   /// A view of the source itself, which is right where `isSuitable` then holds.
   Value test(const Packing &packing);
-  Value allocate(Value count);
+  Value allocate(Value count, Type type);
   Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
   Value get(OpFoldResult value) {
     return getValueOrCreateConstantIndexOp(*this, getLoc(), value);
@@ -90,7 +91,9 @@ private:
   }
   Value view(Value base, Value offset, ArrayRef<Value> sizes,
              ArrayRef<Value> strides);
-  Operation *launchCopy(Value destination, ArrayRef<Value> sizes);
+  /// `store` gets each tile, and its indices in the copy.
+  gpu::LaunchOp launchCopy(StringRef name, ArrayRef<Value> sizes,
+                           function_ref<void(Value, ValueRange)> store);
 
   Operation *launch;
   TypedValue<MemRefType> source;
@@ -115,7 +118,9 @@ Value Repacker::view(Value base, Value offset, ArrayRef<Value> sizes,
       base, OpFoldResult(offset), SmallVector<OpFoldResult>(sizes), mixed);
 }
 
-Operation *Repacker::launchCopy(Value destination, ArrayRef<Value> sizes) {
+gpu::LaunchOp
+Repacker::launchCopy(StringRef name, ArrayRef<Value> sizes,
+                     function_ref<void(Value, ValueRange)> store) {
   size_t rank = sizes.size();
   auto getExtent = [&](size_t dim) {
     return index(dim + 2 < rank ? 1 : kCopiedExtent);
@@ -130,7 +135,7 @@ Operation *Repacker::launchCopy(Value destination, ArrayRef<Value> sizes) {
   Value origin = generalize();
   auto copy =
       create<gpu::LaunchOp>(blocks, one, one, index(kCopyThreads), one, one);
-  copy.setFunction("repack");
+  copy.setFunction(name);
   InsertionGuard guard(*this);
   setInsertionPointToStart(&copy.getBody().front());
   SmallVector<Value> from(rank), to(rank);
@@ -153,14 +158,14 @@ Operation *Repacker::launchCopy(Value destination, ArrayRef<Value> sizes) {
   Value tile = create<TileLoadOp>(
       RankedTensorType::get({kCopiedExtent, kCopiedExtent}, element), origin,
       from, getDenseI64ArrayAttr(order.take_back(2)));
-  create<TileStoreOp>(tile, destination, to, DenseI64ArrayAttr());
+  store(tile, to);
   create<gpu::TerminatorOp>();
   return copy;
 }
 
-Value Repacker::allocate(Value count) {
+Value Repacker::allocate(Value count, Type type) {
   Value buffer = create<gpu::AllocOp>(
-                     MemRefType::get(ShapedType::kDynamic, element, AffineMap(),
+                     MemRefType::get(ShapedType::kDynamic, type, AffineMap(),
                                      source.getType().getMemorySpace()),
                      Type(), ValueRange(), count, ValueRange())
                      .getMemref();
@@ -261,13 +266,59 @@ Repacked Repacker::run(SmallVectorImpl<Operation *> *added) {
     llvm::fill(packing.sizes, index(1));
     packing.count = index(chunk);
   }
-  Value buffer = allocate(select(isSuitable, index(0), packing.count));
+  Value buffer = allocate(select(isSuitable, index(0), packing.count), element);
   Value copy = view(buffer, index(0), packing.sizes, packing.strides);
   if (added) {
     copy.getDefiningOp()->setAttr(kAlignedRowsAttr, getUnitAttr());
-    added->push_back(launchCopy(copy, packing.sizes));
+    added->push_back(
+        launchCopy("repack", packing.sizes, [&](Value tile, ValueRange to) {
+          create<TileStoreOp>(tile, copy, to, DenseI64ArrayAttr());
+        }));
   }
   return {own ? select(isSuitable, own, copy) : copy, isSuitable};
+}
+
+SmallVector<Value> Repacker::run(ArrayRef<Type> elements, Derivation derive) {
+  Packing packing = pack();
+  isSuitable = create<arith::ConstantIntOp>(0, 1);
+  int64_t bits = getStorageBits(element);
+  Value bytes = apply<arith::MulIOp>(packing.count, index(bits / 8));
+  auto buffers = llvm::map_to_vector(
+      elements, [&](Type) { return allocate(bytes, getI8Type()); });
+  auto viewAs = [&](Value buffer, Type type) {
+    Value factor = index(bits / getStorageBits(type));
+    Packing own = packing;
+    for (Value *number : {&own.sizes.back(), &own.count})
+      *number = apply<arith::MulIOp>(*number, factor);
+    for (Value &stride : own.strides)
+      stride = apply<arith::MulIOp>(stride, factor);
+    Value typed =
+        create<memref::ViewOp>(cast<MemRefType>(buffer.getType()).clone(type),
+                               buffer, index(0), own.count);
+    // With its constants in its type, it gives folding no cause to replace it.
+    SmallVector<OpFoldResult> strides = getAsOpFoldResult(own.strides);
+    strides.back() = getIndexAttr(1);
+    Value copy = create<memref::ReinterpretCastOp>(
+        typed, getIndexAttr(0), getAsOpFoldResult(own.sizes), strides);
+    copy.getDefiningOp()->setAttr(kAlignedRowsAttr, getUnitAttr());
+    return copy;
+  };
+  auto copies = llvm::map_to_vector(
+      buffers, [&](Value buffer) { return viewAs(buffer, element); });
+  launchCopy("split", packing.sizes, [&](Value tile, ValueRange to) {
+    for (auto [part, copy] : llvm::zip_equal(derive(*this, tile), copies))
+      create<TileStoreOp>(part, copy, to, DenseI64ArrayAttr());
+  });
+  for (auto [copy, buffer, type] : llvm::zip(copies, buffers, elements))
+    copy = type == element ? copy : viewAs(buffer, type);
+  return copies;
+}
+
+SmallVector<Value> nv::packDerived(Location loc, Operation *launch,
+                                   TypedValue<MemRefType> memref,
+                                   const Rows &rows, ArrayRef<Type> elements,
+                                   Derivation derive) {
+  return Repacker(loc, launch, memref, rows).run(elements, derive);
 }
 
 Repacked nv::repack(Location loc, Operation *launch,

@@ -5,9 +5,8 @@
 #include "Buffers.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
+#include "mlir-nvgpu/Tiles/Strips.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -30,21 +29,16 @@ private:
   bool staysInItsStrip(Op access);
   bool canMove(Operation *op);
   void add(Value tile);
-  bool fits(Position parts);
-  int64_t getExcess(Position parts);
-  void addStrip(ArrayRef<Operation *> inOrder, Position parts, Position strip);
+  Position getPart(Value tile, Position strip);
+  bool fits(Position strip);
+  int64_t getExcess(Position strip);
+  void addStrip(Position corner, Position size);
 
   Position shape;
   SetVector<Value> inputs;
   SetVector<Operation *> ops;
 };
 } // namespace
-
-static Position cut(Type tile, Position parts) {
-  auto [rows, columns] = getTileShape(tile);
-  return {std::max<int64_t>(rows / parts.row, 1),
-          std::max<int64_t>(columns / parts.column, 1)};
-}
 
 /// Whether no strip of `access` meets another strip of a store.
 template <typename Op>
@@ -81,15 +75,15 @@ Epilogue::Epilogue(TileStoreOp first)
 
 /// Whether `op` can run again, at the stores and strip by strip.
 bool Epilogue::canMove(Operation *op) {
-  if (op->getBlock() != stores[0]->getBlock() || op->getNumResults() != 1 ||
-      !(op->hasTrait<OpTrait::Elementwise>() ||
-        isa<TileLoadOp, TileBroadcastOp, TileConvertLayoutOp, arith::ConstantOp,
-            tensor::SplatOp>(op)))
+  if (op->getBlock() != stores[0]->getBlock() || !worksOnStrips(op) ||
+      isa<TileTransposeOp>(op) ||
+      (isa<TileReadOp>(op) && !isStagedIn(op->getOperand(0))))
     return false;
   if (auto load = dyn_cast<TileLoadOp>(op); load && !staysInItsStrip(load))
     return false;
   for (; op->isBeforeInBlock(stores[0]); op = op->getNextNode())
-    if (!isa<TileLoadOp>(op) && !isMemoryEffectFree(op))
+    if (!isa<TileLoadOp, TileReadOp, TileStageOp>(op) &&
+        !isMemoryEffectFree(op))
       return false;
   return true;
 }
@@ -103,101 +97,94 @@ void Epilogue::add(Value tile) {
       add(operand);
 }
 
-bool Epilogue::fits(Position parts) {
-  bool isStaged =
-      llvm::any_of(stores, [](TileStoreOp store) { return store.getTma(); });
-  for (int axis : {0, 1})
-    if (parts[axis] > 1 &&
-        shape[axis] % (parts[axis] * (isStaged ? kStagedExtent : 1)))
-      return false;
-  auto fitsStrip = [&](Value tile) {
-    return getLayout(tile.getType()).fits(cut(tile.getType(), parts));
+/// How much of `tile` goes into a strip.
+Position Epilogue::getPart(Value tile, Position strip) {
+  Position whole = getTileShape(tile.getType());
+  return {std::min(whole.row, strip.row), std::min(whole.column, strip.column)};
+}
+
+bool Epilogue::fits(Position strip) {
+  auto fitsTile = [&](Value tile) {
+    Position whole = getTileShape(tile.getType()), part = getPart(tile, strip);
+    auto shared = dyn_cast<SharedTileType>(tile.getType());
+    if (!shared)
+      return getLayout(tile.getType()).fitsSlice(whole, part);
+    int minor = !shared.getColumnMajor();
+    return part[!minor] == whole[!minor] &&
+           part[minor] * shared.getElementBytes() % shared.getSwizzle() == 0;
   };
-  return llvm::all_of(inputs, fitsStrip) &&
-         llvm::all_of(
-             ops, [&](Operation *op) { return fitsStrip(op->getResult(0)); });
+  for (TileStoreOp store : stores)
+    for (int axis : {0, 1})
+      if (store.getTma() && strip[axis] != shape[axis] &&
+          strip[axis] < kStagedExtent)
+        return false;
+  return llvm::all_of(inputs, fitsTile) &&
+         llvm::all_of(ops, [&](Operation *op) {
+           return fitsTile(op->getResult(0)) &&
+                  (!isa<TileReadOp, TileStageOp>(op) ||
+                   fitsTile(op->getOperands().back()));
+         });
 }
 
 /// Falls for as long as smaller strips help.
-int64_t Epilogue::getExcess(Position parts) {
+int64_t Epilogue::getExcess(Position strip) {
   int64_t loadedBits = 0, stagedBits = 0;
   // Without sums beside them, the loads have all the registers.
   for (Operation *op : ops)
-    if (auto load = dyn_cast<TileLoadOp>(op); load && !inputs.empty())
-      loadedBits += getLayout(load.getType())
-                        .getHeldShape(cut(load.getType(), parts))
+    if (isa<TileLoadOp, TileReadOp>(op) && !inputs.empty()) {
+      Value tile = op->getResult(0);
+      loadedBits += getLayout(tile.getType())
+                        .getHeldShape(getPart(tile, strip))
                         .getArea() *
-                    getRegisterBits(load.getType().getElementType());
+                    getRegisterBits(getTileElementType(tile.getType()));
+    }
   for (TileStoreOp store : stores)
     if (Type tile = store.getTile().getType(); store.getTma())
       stagedBits =
-          std::max(stagedBits, cut(tile, parts).getArea() *
-                                   getRegisterBits(getTileElementType(tile)));
+          std::max(stagedBits,
+                   strip.getArea() * getRegisterBits(getTileElementType(tile)));
   return std::max(loadedBits / 32, kLoadedRegisters) +
          std::max(stagedBits / 8, kStagedBytes);
 }
 
-void Epilogue::addStrip(ArrayRef<Operation *> inOrder, Position parts,
-                        Position strip) {
+void Epilogue::addStrip(Position corner, Position size) {
   ImplicitLocOpBuilder builder(stores.back().getLoc(), stores.back());
-  auto getType = [&](Type tile) {
-    auto [rows, columns] = cut(tile, parts);
-    return RankedTensorType::get({rows, columns}, getTileElementType(tile),
-                                 getLayout(tile));
+  auto slice = [&](Value tile, const Strip &part) -> Value {
+    Type type = part.of(tile.getType());
+    int64_t row = *getConstantIntValue(part.corner[0]),
+            column = *getConstantIntValue(part.corner[1]);
+    if (!isTile(tile))
+      return TileSliceSharedOp::create(builder, type, tile, row, column);
+    return inputs.contains(tile)
+               ? TileSliceOp::create(builder, type, tile, row, column)
+               : Value();
   };
-  auto getCorner = [&](Type tile) {
-    Position corner = cut(tile, parts);
-    for (int axis : {0, 1})
-      corner[axis] *= getTileShape(tile)[axis] > 1 ? strip[axis] : 0;
-    return corner;
-  };
-  IRMapping mapping;
-  auto copyAccess = [&](auto access) {
-    Window window = access.getWindow();
-    Position corner = getCorner(access.getTile().getType());
-    for (int axis : {0, 1})
-      if (corner[axis])
-        window.indices[window.dims[axis]] = arith::AddIOp::create(
-            builder, window.indices[window.dims[axis]],
-            arith::ConstantIndexOp::create(builder, corner[axis]));
-    auto copy = cast<decltype(access)>(builder.clone(*access, mapping));
-    copy.getIndicesMutable().assign(window.indices);
-    return copy.getOperation();
-  };
-  for (Value input : inputs) {
-    Position corner = getCorner(input.getType());
-    mapping.map(input, TileSliceOp::create(builder, getType(input.getType()),
-                                           input, corner.row, corner.column));
-  }
-  for (Operation *op : inOrder) {
-    if (auto store = dyn_cast<TileStoreOp>(op)) {
-      copyAccess(store);
-      continue;
-    }
-    auto load = dyn_cast<TileLoadOp>(op);
-    Operation *copy = load ? copyAccess(load) : builder.clone(*op, mapping);
-    RankedTensorType type = getType(op->getResultTypes()[0]);
-    copy->getResult(0).setType(type);
-    if (auto constant = dyn_cast<arith::ConstantOp>(copy))
-      constant.setValueAttr(
-          cast<SplatElementsAttr>(constant.getValue()).resizeSplat(type));
-  }
+  Strip strip{
+      size,
+      {builder.getIndexAttr(corner.row), builder.getIndexAttr(corner.column)}};
+  StripBuilder(builder, slice)
+      .store(stores, SmallVector<Strip>(stores.size(), strip));
 }
 
 void Epilogue::split() {
-  Position parts{1, 1};
+  // Strips are powers of two, but for the last, which takes what is left.
+  Position strip = shape;
   for (int axis : {1, 0})
-    for (Position more = parts;
-         more[axis] *= 2, fits(more) && getExcess(more) < getExcess(parts);)
-      parts = more;
-  if (parts.getArea() == 1)
+    for (Position less = strip; less[axis] > 1; strip = less) {
+      less[axis] = llvm::bit_floor<uint64_t>(less[axis] - 1);
+      if (!fits(less) || getExcess(less) >= getExcess(strip))
+        break;
+    }
+  if (strip == shape)
     return;
+  for (int64_t row = 0; row < shape.row; row += strip.row)
+    for (int64_t column = 0; column < shape.column; column += strip.column)
+      addStrip({row, column}, {std::min(strip.row, shape.row - row),
+                               std::min(strip.column, shape.column - column)});
   SmallVector<Operation *> inOrder(ops.getArrayRef());
   llvm::append_range(inOrder, stores);
   llvm::sort(inOrder,
              [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  for (int64_t strip = 0; strip < parts.getArea(); ++strip)
-    addStrip(inOrder, parts, {strip / parts.column, strip % parts.column});
   for (Operation *op : llvm::reverse(inOrder))
     if (op->use_empty())
       op->erase();

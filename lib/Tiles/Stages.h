@@ -17,11 +17,20 @@ LogicalResult prepareDots(Operation *kernel);
 /// Gives each register tile a layout, with conversions where users differ.
 LogicalResult assignLayouts(Operation *kernel);
 
-/// Cuts a store into strips if its loads would not fit beside the sums.
-void splitEpilogues(Operation *kernel);
-
 /// Gives each shared tile its order and swizzle.
 LogicalResult arrangeSharedTiles(Operation *kernel);
+
+/// Puts a branch round the work that only seldom true conditions need.
+void skipRareWork(Operation *kernel);
+
+/// Loads an epilogue's vectors before the main loop, which hides their latency.
+void hoistEpilogueLoads(Operation *kernel);
+
+/// Lets a TMA store pass through the slot that its operand was read from.
+void stageStoresInSlots(Operation *kernel);
+
+/// Cuts a store into strips if its loads would not fit beside the sums.
+void splitEpilogues(Operation *kernel);
 
 /// Makes each source of a ring one that its engine can read. Adds the kernels
 /// that repack them to `added`. Checks the destinations of TMA stores.
@@ -35,6 +44,8 @@ struct DeferredWait {
   Operation *before;
   /// The products that start between the wgmma and its wait.
   uint64_t pending;
+  /// Whether `before` is a wgmma that adds to the result, and so needs no wait.
+  bool isChained = false;
 };
 /// The wait of each wgmma that can run beside the ops after it.
 DenseMap<Operation *, DeferredWait> deferWaits(Operation *kernel);

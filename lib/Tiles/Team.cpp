@@ -23,6 +23,15 @@ Team Team::of(Block *block) {
   return {op, 0, threads % kWarpSize ? 0 : threads / kWarpSize};
 }
 
+bool Team::holds(LayoutAttr layout, Position shape) const {
+  for (int axis : {0, 1})
+    if (!layout.repeatsAlong(shape, axis))
+      return layout.getStep(getPartBits())[axis] * getParts() == shape[axis];
+  return llvm::all_of(layout.getSteps().drop_front(std::min<size_t>(
+                          getBits(), layout.getSteps().size())),
+                      [](Position step) { return step.isZero(); });
+}
+
 static bool isTileLevel(Type type) {
   return isa<TensorType, SharedTileType, RingType>(type);
 }
@@ -89,9 +98,17 @@ Value nv::getReceiver(OpOperand &operand) {
 }
 
 Value nv::getSharedRoot(Value tile) {
-  while (auto transpose = tile.getDefiningOp<TileTransposeSharedOp>())
-    tile = transpose.getSource();
+  while (isa_and_nonnull<TileTransposeSharedOp, TileSliceSharedOp>(
+      tile.getDefiningOp()))
+    tile = tile.getDefiningOp()->getOperand(0);
   return tile;
+}
+
+bool nv::isStagedIn(Value tile) {
+  return llvm::any_of(tile.getUsers(), [](Operation *user) {
+    return isa<TileStageOp>(user) ||
+           (isa<TileSliceSharedOp>(user) && isStagedIn(user->getResult(0)));
+  });
 }
 
 bool nv::onlyReads(Operation *op) {
@@ -122,13 +139,19 @@ static LogicalResult checkValue(Operation *op, Value value) {
     return op->emitOpError() << "uses " << type << ", but a register tile is a "
                              << "static matrix of scalars that is not empty";
   LayoutAttr layout = getLayout(type);
-  for (size_t bit = Team::of(op).getBits();
-       layout && bit < layout.getSteps().size(); ++bit)
-    if (!layout.getStep(bit).isZero())
-      return op->emitOpError()
-             << "uses " << layout << ", which needs " << (2 << bit)
-             << " threads, but its team has " << Team::of(op).getThreads();
-  return success();
+  if (!layout || Team::of(op).holds(layout, getTileShape(type)))
+    return success();
+  int64_t threads =
+      1 << LayoutAttr::getShortest(op->getContext(), layout.getSteps())
+               .getSteps()
+               .size();
+  for (int axis : {0, 1})
+    if (int64_t extent = getTileShape(type)[axis];
+        !layout.repeatsAlong(getTileShape(type), axis))
+      threads = threads * extent / llvm::PowerOf2Ceil(extent);
+  return op->emitOpError() << "uses " << layout << ", which needs " << threads
+                           << " threads, but its team has "
+                           << Team::of(op).getThreads();
 }
 
 static bool canTakeTiles(Operation *op) {
@@ -149,6 +172,8 @@ static LogicalResult checkRingUser(Operation *op) {
     return op->emitOpError("cannot use a ring in each warp on its own");
   auto fill = dyn_cast<RingFillOp>(op);
   for (Operation *user : op->getOperand(0).getUsers()) {
+    if (isa<RingPrefetchOp>(user))
+      continue;
     Team other = Team::of(user);
     if (isa<RingSkipOp>(op) && !isa<RingFillOp>(user) &&
         other.warps != team.warps)
@@ -164,6 +189,21 @@ static LogicalResult checkRingUser(Operation *op) {
       !getClusterSize(getEnclosingKernel(op)))
     return op->emitOpError(
         "multicasts, so its gpu.launch needs clusters of a constant size");
+  return success();
+}
+
+static LogicalResult checkClusterSum(TileClusterSumOp op, Operation *kernel) {
+  Team team = Team::of(op);
+  auto cluster = getClusterSize(kernel);
+  int64_t strips =
+      op.getSource().getType().getDimSize(1) / op.getType().getDimSize(1);
+  if (!cluster || llvm::product_of(*cluster) < strips)
+    return op.emitOpError() << "makes " << strips << " strips, so it needs "
+                            << "clusters of a constant size, no less than that";
+  if (team.isEachWarp || op->getParentOp() != team.op ||
+      (team.op != kernel && team.op->getParentOp() != kernel))
+    return op.emitOpError("runs once in each block, so it must be at the top "
+                          "level of its kernel or of a role there");
   return success();
 }
 
@@ -222,6 +262,9 @@ LogicalResult nv::checkTeams(Operation *kernel) {
       return op->emitOpError("must be at the top level of its kernel");
     if (isa<RingFillOp, RingWaitOp, RingReleaseOp, RingSkipOp>(op) &&
         failed(checkRingUser(op)))
+      return failure();
+    if (auto sum = dyn_cast<TileClusterSumOp>(op);
+        sum && failed(checkClusterSum(sum, kernel)))
       return failure();
     if (isa<TurnTakeOp>(op) && team.warps > kWarpgroupWarps &&
         team.warps % kWarpgroupWarps)

@@ -68,16 +68,21 @@ struct Address {
   SmallVector<Value> indices;
 };
 
+/// Two buffers that TMA stores take in turn.
+struct StoreBuffers {
+  int64_t start = 0, bytes = 0, period = 1;
+  /// The variable that says which is next.
+  Value next;
+};
+
 /// What the ops of one team share, each made when it is first needed.
 struct TeamState {
   Value thread, warp, leader;
   int64_t barrier = 0, firstTurnBarrier = 0;
   bool hasTakenTurn = false;
   int64_t scratch = 0, scratchBytes = 0;
-  /// Two buffers that TMA stores take in turn, and the variable that says which
-  /// is next.
-  int64_t staging = 0, stagingBytes = 0;
-  Value nextStaging;
+  /// For the team as a whole, and for each of its warps.
+  std::array<StoreBuffers, 2> staging;
   DenseMap<std::pair<Value, Type>, Value> storeMaps;
 };
 

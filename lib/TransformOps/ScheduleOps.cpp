@@ -45,6 +45,7 @@ take(Operation *step, TransformResults &results, TransformState &state,
     return take(*this, results, state, [&](Operation *&op) { return call; });  \
   }
 
+STEP(SwapOperandsOp, swapOperands(rewriter, op))
 STEP(TileResultOp, tileResult(rewriter, op, {int64_t(getM()), int64_t(getN())}))
 STEP(TileReductionOp, tileReduction(rewriter, op, getK()))
 STEP(FuseElementwiseOp, fuseElementwise(rewriter, op))
@@ -62,23 +63,16 @@ STEP(UseWgmmaOp,
      useTensorCores(rewriter, op,
                     {DotUnit::WGMMA, getTf32(), {}, {}, getAddInF32()}))
 STEP(SplitAcrossBlocksOp, splitReduction(rewriter, op, getBlocks()))
+STEP(SplitOperandsOp, splitOperands(rewriter, op, getBf16()))
+STEP(SplitInClusterOp, splitInCluster(rewriter, op, getBlocks()))
 STEP(ShareInClusterOp, shareInCluster(rewriter, op, getBlocks()))
 STEP(MakePersistentOp, makePersistent(rewriter, op, getBlocks()))
 STEP(TakeTurnsOp, takeTurns(rewriter, op))
 STEP(StoreWithTmaOp, storeWithTma(rewriter, op))
+STEP(LoadWithTmaOp, loadWithTma(rewriter, op))
+STEP(PrefetchRingOp, prefetchRing(rewriter, op, getFills()))
+STEP(LaunchEarlyOp, launchEarly(rewriter, op))
 STEP(OffloadOp, offload(rewriter, op))
-
-void OffloadOp::getEffects(
-    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
-  onlyReadsHandle(getRootMutable(), effects);
-  modifiesPayload(effects);
-}
-
-void BufferizePayloadOp::getEffects(
-    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
-  onlyReadsHandle(getRootMutable(), effects);
-  modifiesPayload(effects);
-}
 
 DiagnosedSilenceableFailure
 BufferizePayloadOp::apply(TransformRewriter &rewriter,

@@ -2,6 +2,7 @@
 // and records on the gpu.module and its kernels what the back end needs.
 
 #include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir-nvgpu/Analysis/MemoryAccess.h"
 #include "mlir-nvgpu/Analysis/Symbols.h"
 #include "mlir-nvgpu/Analysis/WmmaOps.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
@@ -42,7 +43,7 @@ static int getGroupSize(Operation *op) {
   if (isa<WarpgroupMmaOp, WarpgroupMmaWaitOp, WarpgroupMmaStoreOp,
           WarpgroupAccumulatorToVectorOp, SetMaxRegistersOp>(op))
     return kWarpgroupSize;
-  if (isa<MmaSyncOp, MmaSparseSyncOp, LdMatrixOp, StMatrixOp, ElectOp,
+  if (isa<MmaSyncOp, MmaSparseSyncOp, LdMatrixOp, StMatrixOp, ElectOp, VoteOp,
           NamedBarrierSyncOp, NamedBarrierArriveOp, WarpBarrierOp,
           gpu::SubgroupReduceOp>(op) ||
       isWmmaCollective(op))
@@ -57,6 +58,30 @@ static bool escapes(Value value) {
            (isa<ViewLikeOpInterface, arith::SelectOp>(user) &&
             escapes(user->getResult(0)));
   });
+}
+
+/// The launch before may still read or write anything until the wait is over.
+static LogicalResult checkEarlyStart(GridWaitOp wait) {
+  auto kernel = dyn_cast<gpu::GPUFuncOp>(wait->getParentOp());
+  if (!kernel || !kernel.isKernel() || !wait->getBlock()->isEntryBlock())
+    return wait.emitOpError("must be at the top level of a kernel");
+  for (Operation &op : *wait->getBlock()) {
+    if (isa<GridWaitOp>(op))
+      break;
+    SmallVector<MemoryAccess> accesses;
+    collectNestedAccesses(&op, accesses);
+    for (const MemoryAccess &access : accesses)
+      if (!access.isShared &&
+          !(access.base &&
+            getRoot(access.base).getDefiningOp<memref::AllocaOp>())) {
+        InFlightDiagnostic error = emitError(
+            access.op->getLoc(), "this may touch global memory while the "
+                                 "launch before it still runs");
+        error.attachNote(wait.getLoc()) << "move this wait ahead of it";
+        return error;
+      }
+  }
+  return success();
 }
 
 static LogicalResult checkOp(Operation *op, const Target &target) {
@@ -74,6 +99,8 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
     return op->emitOpError(
         "gives the same shared memory each time that it runs, so its result "
         "cannot leave its loop or function; make it at the top of the kernel");
+  if (auto wait = dyn_cast<GridWaitOp>(op))
+    return checkEarlyStart(wait);
   if (isa<vector::PrintOp>(op))
     return op->emitOpError("runs on the host; a kernel prints with gpu.printf");
   if (auto global = dyn_cast<memref::GlobalOp>(op);

@@ -50,6 +50,10 @@ Tf32Parts nv::splitForTf32(ImplicitLocOpBuilder &builder, Value x) {
                                    arith::NegFOp::create(builder, big))};
 }
 
+Value nv::addTf32Products(ImplicitLocOpBuilder &builder, Value sum, Value c) {
+  return math::FmaOp::create(builder, sum, splat(builder, c, 4), c);
+}
+
 Value nv::multiplyInThree(ImplicitLocOpBuilder &builder, ArrayRef<Tf32Parts> as,
                           ArrayRef<Tf32Parts> bs, Value c,
                           function_ref<Value(Value, Value, Value)> multiply) {
@@ -64,7 +68,7 @@ Value nv::multiplyInThree(ImplicitLocOpBuilder &builder, ArrayRef<Tf32Parts> as,
   sum = arith::SelectOp::create(builder, isFinite, sum, zero);
   for (auto [a, b] : llvm::zip_equal(as, bs))
     sum = multiply(a.big, b.big, sum);
-  return math::FmaOp::create(builder, sum, splat(builder, c, 4), c);
+  return addTf32Products(builder, sum, c);
 }
 
 static void splitInThree(Operation *mma) {

@@ -63,6 +63,24 @@ def NVGPU_RingFillOp : NVGPU_TileLevelOp<"ring.fill", [AttrSizedOperandSegments]
   }];
 }
 
+def NVGPU_RingPrefetchOp : NVGPU_TileLevelOp<"ring.prefetch"> {
+  let summary = "Starts to bring into L2 what a ring will be filled with first";
+  let description = [{
+    A hint for a `tma` ring, which may stand before a `grid.wait`. It covers the first `fills`
+    trips of the loop round the ring's first `ring.fill`, if their indices can be computed here.
+
+    ```mlir
+    func.func @example(%ring: !nvgpu.ring<4, tma, [<64x64xf16>]>) {
+      nvgpu.ring.prefetch %ring, 8 : <4, tma, [<64x64xf16>]>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Ring:$ring,
+                       ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1024>]>:$fills);
+  let assemblyFormat = "$ring `,` $fills attr-dict `:` type($ring)";
+}
+
 def NVGPU_RingWaitOp : NVGPU_TileLevelOp<"ring.wait", [InferTypeOpAdaptor]> {
   let summary = "Waits for the next slot of a ring, and gives its tiles";
   let description = [{

@@ -62,6 +62,81 @@ def NVGPU_TileTransposeSharedOp : NVGPU_TileOp<"transpose_shared", [Pure]> {
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($shared)";
 }
 
+def NVGPU_TileSliceSharedOp : NVGPU_TileOp<"slice_shared", [Pure]> {
+  let summary = "Takes some of the panels of a shared tile";
+  let description = [{
+    Both tiles are arranged alike, and the part from `[row, column]` on is whole panels. It is the
+    same memory, and is valid for as long as the source is.
+
+    ```mlir
+    func.func @example(%c: !nvgpu.shared_tile<128x256xf16, row_major, swizzle = 128>) {
+      %strip = nvgpu.tile.slice_shared %c[0, 64]
+          : <128x256xf16, row_major, swizzle = 128> -> <128x64xf16, row_major, swizzle = 128>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_SharedTile:$source, I64Attr:$row, I64Attr:$column);
+  let results = (outs NVGPU_SharedTile:$shared);
+  let assemblyFormat = [{
+    $source `[` $row `,` $column `]` attr-dict `:` type($source) `->` type($shared)
+  }];
+}
+
+def NVGPU_TileStageOp : NVGPU_TileOp<"stage", [AllTypesMatch<["source", "tile"]>]> {
+  let summary = "Names the slot of a ring through which a tile is to be stored";
+  let description = [{
+    Gives its operand back. A `tile.store` with `tma` of the result may pass it through `shared`,
+    which then holds no defined values, in place of buffers of its own. `shared` is of the same
+    shape and type, and from a ring that this team alone reads and releases afterwards.
+
+    ```mlir
+    func.func @example(%sum: tensor<128x64xf16>, %residual: !nvgpu.shared_tile<128x64xf16>) {
+      %staged = nvgpu.tile.stage %sum in %residual : tensor<128x64xf16>, <128x64xf16>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Tile:$source, Arg<NVGPU_SharedTile, "", [MemWrite]>:$shared);
+  let results = (outs NVGPU_Tile:$tile);
+  let assemblyFormat = "$source `in` $shared attr-dict `:` type($source) `,` type($shared)";
+}
+
+def NVGPU_TileRarelyOp : NVGPU_TileOp<"rarely", [Pure, SameOperandsAndResultType]> {
+  let summary = "Marks a tile of conditions as seldom true";
+  let description = [{
+    Gives its operand back. A warp that holds no true element skips each `arith.select` on the
+    result or on a broadcast of it, and what is computed only for the true side of those.
+
+    ```mlir
+    func.func @example(%overflows: tensor<64x1xi1>) {
+      %rare = nvgpu.tile.rarely %overflows : tensor<64x1xi1>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Tile:$source);
+  let results = (outs NVGPU_Tile:$tile);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def NVGPU_TileVoteOp : NVGPU_TileOp<"vote", [Pure]> {
+  let summary = "Tells each warp whether it holds a true element of a tile";
+  let description = [{
+    The result may differ between the warps of the team.
+
+    ```mlir
+    func.func @example(%overflows: tensor<64x1xi1>) {
+      %any = nvgpu.tile.vote %overflows : tensor<64x1xi1>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Tile:$source);
+  let results = (outs I1:$any);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
 def NVGPU_TeamSyncOp : NVGPU_TileLevelOp<"team.sync"> {
   let summary = "Waits until the whole team has arrived";
   let description = [{

@@ -50,6 +50,23 @@ def NVGPU_ElectOp : NVGPU_DeviceOp<"elect", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
+def NVGPU_VoteOp : NVGPU_DeviceOp<"vote", "70"> {
+  let summary = "Tells whether a condition holds in any lane of the warp";
+  let details = [{
+    The whole warp runs it.
+
+    ```mlir
+    func.func @example(%overflows: i1) {
+      %any = nvgpu.vote %overflows
+      return
+    }
+    ```
+  }];
+  let arguments = (ins I1:$condition);
+  let results = (outs I1:$any);
+  let assemblyFormat = "$condition attr-dict";
+}
+
 def RegisterAction : NVGPU_Enum<"RegisterAction", "change of a register budget", [
   I32EnumAttrCase<"DECREASE", 0, "decrease">,
   I32EnumAttrCase<"INCREASE", 1, "increase">]>;

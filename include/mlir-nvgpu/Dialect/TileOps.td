@@ -119,7 +119,8 @@ def NVGPU_TileTransposeOp : NVGPU_ReshapingOp<"transpose"> {
 def NVGPU_TileSliceOp : NVGPU_ReshapingOp<"slice"> {
   let summary = "Takes a part of a tile";
   let description = [{
-    The part starts at `[row, column]`. That and the source's shape are multiples of its shape.
+    The part starts at `[row, column]`. That and the source's shape are multiples of its shape, or
+    both tiles name one layout and the corner is a multiple of twice each of its steps.
 
     ```mlir
     func.func @example(%c: tensor<64x256xf32>) {

@@ -13,7 +13,8 @@ def NVGPU_LayoutAttr
     of its lane and then those of its warp, has a `[row, column]` step that is a power of two
     along one axis. A thread holds the elements whose positions have the steps of its set bits,
     and none of the other steps. A bit with `[0, 0]` makes copies, as do the bits past the last.
-    The tile is a multiple of twice each step.
+    The tile is a multiple of twice each step. Or, in a team such as three warpgroups, the last
+    steps count its parts along one axis, and the tile ends where the team does.
 
     The accumulator of `mma.sync`, over two warps that lie one below the other, is
     `#nvgpu.layout<[0, 2], [0, 4], [1, 0], [2, 0], [4, 0], [16, 0]>`.
@@ -30,7 +31,11 @@ def NVGPU_LayoutAttr
     }
     /// The sum of the steps.
     Position getMask() const;
+    /// Whether the steps repeat a whole number of times along `axis`.
+    bool repeatsAlong(Position shape, int axis) const;
     bool fits(Position shape) const;
+    /// Whether it can lay out a tile and a slice of it, which then moves no data.
+    bool fitsSlice(Position whole, Position part) const;
     LayoutAttr transposed() const;
     /// With copies in place of the steps along `axis`.
     LayoutAttr without(int axis) const;
@@ -66,6 +71,10 @@ def NVGPU_SharedTile : NVGPU_Type<"SharedTile", "shared_tile"> {
     SharedTileType transposed() const {
       return get(getContext(), getColumns(), getRows(), getElementType(),
                  isArranged() && !getColumnMajor(), getSwizzle(), getUnit());
+    }
+    SharedTileType withShape(Position shape) const {
+      return get(getContext(), shape.row, shape.column, getElementType(), getColumnMajor(),
+                 getSwizzle(), getUnit());
     }
     Position getShape() const { return {getRows(), getColumns()}; }
     int64_t getBytes() const;

@@ -60,6 +60,28 @@ def NVGPU_TmaPrefetchOp : NVGPU_DeviceOp<"tma.prefetch.descriptor", "90"> {
   }];
 }
 
+def NVGPU_TmaPrefetchBoxOp : NVGPU_DeviceOp<"tma.prefetch.box", "90"> {
+  let summary = "Starts to bring a box of a tensor into L2";
+  let details = [{
+    The coordinates are those of `tma.async.load`. No later access sees a difference but in time.
+
+    ```mlir
+    !map = !nvgpu.tensormap.descriptor<tensor = memref<64xf32, 3>, swizzle = none,
+                                       l2promo = none, oob = zero, interleave = none>
+    func.func @example(%map: !map, %i: index) {
+      nvgpu.tma.prefetch.box %map[%i] : !map
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_TensorMapDescriptor:$tensorMapDescriptor,
+                       Variadic<Index>:$coordinates);
+  let assemblyFormat = [{
+    $tensorMapDescriptor `[` $coordinates `]` attr-dict `:` type($tensorMapDescriptor)
+  }];
+  let hasVerifier = 1;
+}
+
 def NVGPU_TmaFenceOp : NVGPU_DeviceOp<"tma.fence.descriptor", "90", [], "83"> {
   let summary = "Makes TMA see a tensor map that was written in memory";
   let details = [{

@@ -15,6 +15,7 @@ using Verdict = std::optional<Refusal>;
 Verdict bufferizePayload(RewriterBase &rewriter, Operation *root);
 bool isContraction(Operation *op);
 
+Verdict swapOperands(RewriterBase &rewriter, Operation *&op);
 Verdict tileResult(RewriterBase &rewriter, Operation *op, Position tile);
 Verdict tileReduction(RewriterBase &rewriter, Operation *op, int64_t k);
 Verdict fuseElementwise(RewriterBase &rewriter, Operation *op);
@@ -30,10 +31,16 @@ Verdict specializeWarps(RewriterBase &rewriter, Operation *&op,
                         bool budgetsRegisters);
 
 Verdict splitReduction(RewriterBase &rewriter, Operation *&op, int64_t blocks);
+Verdict splitInCluster(RewriterBase &rewriter, Operation *&op, int64_t blocks);
 Verdict shareInCluster(RewriterBase &rewriter, Operation *&op, int64_t blocks);
 Verdict makePersistent(RewriterBase &rewriter, Operation *&op, int64_t blocks);
 Verdict takeTurns(RewriterBase &rewriter, Operation *&op);
+
+Verdict loadWithTma(RewriterBase &rewriter, Operation *&op);
 Verdict storeWithTma(RewriterBase &rewriter, Operation *&op);
+
+Verdict prefetchRing(RewriterBase &rewriter, Operation *&op, int64_t fills);
+Verdict launchEarly(RewriterBase &rewriter, Operation *root);
 
 struct TensorCoreOptions {
   DotUnit unit;
@@ -45,6 +52,7 @@ struct TensorCoreOptions {
 
 Verdict useTensorCores(RewriterBase &rewriter, Operation *&op,
                        const TensorCoreOptions &options);
+Verdict splitOperands(RewriterBase &rewriter, Operation *&op, bool inBf16);
 /// Replaces a contraction in any kernel with tile ops.
 Verdict rewriteAsDots(RewriterBase &rewriter, Operation *op,
                       const TensorCoreOptions &options);

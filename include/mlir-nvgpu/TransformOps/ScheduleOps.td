@@ -7,6 +7,13 @@ class NVGPU_PayloadStep<string mnemonic>
           DeclareOpInterfaceMethods<TransformOpInterface>]> {
   let arguments = (ins TransformHandleTypeInterface:$root);
   let assemblyFormat = "$root attr-dict `:` type($root)";
+  let extraClassDefinition = [{
+    void $cppClass::getEffects(
+        ::llvm::SmallVectorImpl<::mlir::MemoryEffects::EffectInstance> &effects) {
+      ::mlir::transform::onlyReadsHandle(getRootMutable(), effects);
+      ::mlir::transform::modifiesPayload(effects);
+    }
+  }];
 }
 
 // A step that takes contractions, as linalg ops or as `tile.dot` ops, and gives them back.
@@ -31,6 +38,14 @@ def MatchContractionsOp
   let arguments = (ins TransformHandleTypeInterface:$root);
   let results = (outs TransformHandleTypeInterface:$result);
   let assemblyFormat = "$root attr-dict `:` functional-type(operands, results)";
+}
+
+def SwapOperandsOp : NVGPU_Step<"swap_operands"> {
+  let summary = "Computes the transpose of a contraction's result, as `B^T A^T`";
+  let description = [{
+    No data moves, but M and N change places for all later steps. wgmma takes 64 rows and any
+    multiple of 8 columns, so this suits an A of few rows. It comes before `tile_result`.
+  }];
 }
 
 def TileResultOp : NVGPU_Step<"tile_result", (ins CountUpTo<1024>:$m, CountUpTo<1024>:$n)> {
@@ -80,6 +95,14 @@ def SplitAcrossBlocksOp : NVGPU_Step<"split_reduction", (ins CountUpTo<65536>:$b
   }];
 }
 
+def SplitInClusterOp : NVGPU_Step<"split_in_cluster", (ins CountUpTo<8>:$blocks)> {
+  let summary = "Shares the loop over K out over a cluster of `blocks` blocks (sm_90)";
+  let description = [{
+    Split-K in one launch: each block gets a strip of the others' sums in its shared memory, adds
+    them in a fixed order, and does the fused ops there. It comes before `promote_to_shared`.
+  }];
+}
+
 def PromoteToSharedOp : NVGPU_Step<"promote_to_shared"> {
   let summary = "Passes the operands of a contraction through a ring in shared memory";
   let description = "The ring has one stage. The steps on rings take this one first if need be.";
@@ -125,6 +148,19 @@ def TakeTurnsOp : NVGPU_Step<"take_turns"> {
   }];
 }
 
+def LoadWithTmaOp : NVGPU_Step<"load_with_tma"> {
+  let summary = "Lets the producer bring the matrices of the fused ops, such as a residual";
+  let description = [{
+    Each gets a ring of one slot. `store_with_tma` passes a result of the same type back through
+    that slot. It comes after `specialize_warps`, and before `make_persistent`.
+  }];
+}
+
+def PrefetchRingOp : NVGPU_Step<"prefetch_ring", (ins CountUpTo<1024>:$fills)> {
+  let summary = "Starts each block by bringing its first `fills` steps of K into L2";
+  let description = "With `launch_early`, memory then stays busy from one launch to the next.";
+}
+
 def StoreWithTmaOp : NVGPU_Step<"store_with_tma"> {
   let summary = "Stores the results of a contraction's kernel with TMA, without waiting";
 }
@@ -139,6 +175,23 @@ def UseWgmmaOp : NVGPU_Step<"use_wgmma", (ins UnitAttr:$tf32, UnitAttr:$add_in_f
   let description = [{
     f32 runs as tf32x3, or as tf32 with `tf32`. With `add_in_f32`, each step's product starts from
     zero and is added outside the tensor core, whose sums of fp8 keep only about 14 bits.
+  }];
+}
+
+def SplitOperandsOp : NVGPU_Step<"split_operands", (ins UnitAttr:$bf16)> {
+  let summary = "Splits the f32 operands of tf32x3 once, in kernels of their own";
+  let description = [{
+    The parts take twice the operands' memory, and twice the shared memory of each stage. With
+    `bf16`, the two small products run in bf16, which saves a third of the tensor cores' time and
+    leaves an error of about 7e-7. It comes after `use_wgmma` and `share_in_cluster`.
+  }];
+}
+
+def LaunchEarlyOp : NVGPU_PayloadStep<"launch_early"> {
+  let summary = "Lets each kernel set itself up while the launch before it still runs (sm_90)";
+  let description = [{
+    Programmatic dependent launch: each gets a `grid.wait` before its first access to global
+    memory. It comes last.
   }];
 }
 

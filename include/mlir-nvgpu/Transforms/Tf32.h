@@ -13,6 +13,9 @@ struct Tf32Parts {
 
 Tf32Parts splitForTf32(ImplicitLocOpBuilder &builder, Value x);
 
+/// `c` plus a sum of products of parts, which are halves of their operands.
+Value addTf32Products(ImplicitLocOpBuilder &builder, Value sum, Value c);
+
 /// `c` plus each `a * b`, from a `multiply` that computes `a * b + c` in tf32.
 Value multiplyInThree(ImplicitLocOpBuilder &builder, ArrayRef<Tf32Parts> as,
                       ArrayRef<Tf32Parts> bs, Value c,

@@ -79,7 +79,37 @@ static LogicalResult lowerStore(StoreOp op, StoreOp::Adaptor adaptor,
   return emitter.replaceWith();
 }
 
+static LogicalResult lowerRemoteStore(StoreRemoteOp op,
+                                      StoreRemoteOp::Adaptor adaptor,
+                                      Emitter &emitter) {
+  Words words(op, adaptor, emitter);
+  Value rank = emitter.resize(adaptor.getBlockRank(), 32);
+  auto map = [&](Value address) {
+    InlinePtx ptx(emitter);
+    std::string remote = ptx.result(emitter.intType(32)),
+                local = ptx.input(address);
+    ptx.line("mapa.shared::cluster.u32 {0}, {1}, {2};", remote, local,
+             ptx.input(rank));
+    return ptx.emit(/*pure=*/true).front();
+  };
+  Value destination = map(words.address),
+        barrier = map(getBarrierAddress(emitter, adaptor.getBarriers(),
+                                        adaptor.getMbarId()));
+  SmallVector<Value> registers =
+      emitter.unpackVector(emitter.bitcast(adaptor.getValue(), words.type));
+  InlinePtx ptx(emitter);
+  std::string address = ptx.input(destination),
+              values = registers.size() > 1 ? ptx.inputs(registers)
+                                            : ptx.input(registers[0]);
+  ptx.line("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0} "
+           "[{1}], {2}, [{3}];",
+           StringRef(words.qualifiers).drop_front(strlen("shared")), address,
+           values, ptx.input(barrier));
+  ptx.emit();
+  return emitter.replaceWith();
+}
+
 void nv::addAccessLowerings(const LLVMTypeConverter &converter,
                             RewritePatternSet &patterns) {
-  addLowerings(converter, patterns, lowerLoad, lowerStore);
+  addLowerings(converter, patterns, lowerLoad, lowerStore, lowerRemoteStore);
 }

@@ -1,4 +1,4 @@
-// Reciprocals, electing a thread, register budgets and the warp's barrier.
+// Reciprocals, what a warp does together, register budgets and early launches.
 
 #include "Families.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -42,8 +42,29 @@ static LogicalResult lowerWarpBarrier(WarpBarrierOp, WarpBarrierOp::Adaptor,
   return emitter.replaceWith();
 }
 
+static LogicalResult lowerVote(VoteOp, VoteOp::Adaptor adaptor,
+                               Emitter &emitter) {
+  auto vote = emitter.create<NVVM::VoteSyncOp>(
+      emitter.intType(1), emitter.i32(-1), adaptor.getCondition(),
+      NVVM::VoteSyncKind::any);
+  return emitter.replaceWith(vote->getResults());
+}
+
+static LogicalResult lowerGridWait(GridWaitOp, GridWaitOp::Adaptor,
+                                   Emitter &emitter) {
+  emitter.create<NVVM::GriddepcontrolOp>(NVVM::GridDepActionKind::wait);
+  return emitter.replaceWith();
+}
+
+static LogicalResult
+lowerLaunchNext(GridLaunchNextOp, GridLaunchNextOp::Adaptor, Emitter &emitter) {
+  emitter.create<NVVM::GriddepcontrolOp>(
+      NVVM::GridDepActionKind::launch_dependents);
+  return emitter.replaceWith();
+}
+
 void nv::addThreadLowerings(const LLVMTypeConverter &converter,
                             RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerRcp, lowerElect, lowerSetMaxRegisters,
-               lowerWarpBarrier);
+               lowerWarpBarrier, lowerVote, lowerGridWait, lowerLaunchNext);
 }

@@ -71,6 +71,16 @@ static std::string addBox(InlinePtx &ptx, Emitter &emitter, Adaptor adaptor) {
   return "[" + map + ", " + ptx.inputs(coordinates) + "]";
 }
 
+static LogicalResult lowerBoxPrefetch(TmaPrefetchBoxOp op,
+                                      TmaPrefetchBoxOp::Adaptor adaptor,
+                                      Emitter &emitter) {
+  InlinePtx ptx(emitter);
+  ptx.line("cp.async.bulk.prefetch.tensor.{0}d.L2.global {1};",
+           op.getCoordinates().size(), addBox(ptx, emitter, adaptor));
+  ptx.emit();
+  return emitter.replaceWith();
+}
+
 /// Ends a load of either kind, given its kind and its source operands.
 template <typename Adaptor>
 static LogicalResult emitLoad(InlinePtx &ptx, Emitter &emitter, Adaptor adaptor,
@@ -190,7 +200,7 @@ void nv::populateTensorMapCreationPattern(const LLVMTypeConverter &converter,
 
 void nv::addTmaLowerings(const LLVMTypeConverter &converter,
                          RewritePatternSet &patterns) {
-  addLowerings(converter, patterns, lowerPrefetch, lowerFence, lowerLoad,
-               lowerStore, lowerBulkLoad, lowerBulkStore, lowerCommit,
-               lowerWait);
+  addLowerings(converter, patterns, lowerPrefetch, lowerBoxPrefetch, lowerFence,
+               lowerLoad, lowerStore, lowerBulkLoad, lowerBulkStore,
+               lowerCommit, lowerWait);
 }

@@ -173,7 +173,8 @@ class CudaQueue(Queue):
                 f"it asks for {config.shared_bytes} bytes of dynamic shared memory, "
                 f"but {self.device} has {function.max_shared_bytes} to give it",
             )
-        function.launch(driver_config(config, self._stream), self._stream, parameters)
+        settings = driver_config(config, self._stream, kernel.starts_early)
+        function.launch(settings, self._stream, parameters)
 
     def _allocate(self, size: int, host_visible: bool) -> int:
         if not host_visible:

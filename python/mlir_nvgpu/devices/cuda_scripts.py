@@ -85,7 +85,7 @@ class ReplayWriter:
             values.append(value)
         buffer.write(layout.pack(values))
         config = start.config._replace(grid=_values(start.config.grid))
-        settings = self._name(driver_config.__wrapped__(config, self._stream))
+        settings = self._name(driver_config.__wrapped__(config, self._stream, start.starts_early))
         for axis, size in zip("XYZ", start.config.grid, strict=True):
             if type(size) is Symbol:
                 self._work.append(f"{settings}.gridDim{axis} = {size}")

@@ -27,6 +27,7 @@ class Kernel:
     arch: str
     layout: ParameterLayout
     handle: Any  # the device's own
+    starts_early: bool = False  # programmatic dependent launch
 
 
 class Device(ABC):

@@ -121,19 +121,23 @@ def memory_pool(ordinal: int) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def driver_config(config: LaunchConfig, stream: int) -> Any:
+def driver_config(config: LaunchConfig, stream: int, starts_early: bool) -> Any:
     settings = driver.CUlaunchConfig()
     settings.gridDimX, settings.gridDimY, settings.gridDimZ = config.grid
     settings.blockDimX, settings.blockDimY, settings.blockDimZ = config.block
     settings.sharedMemBytes = config.shared_bytes
     settings.hStream = driver.CUstream(stream)
+    attributes, names = [], driver.CUlaunchAttributeID
     if config.cluster is not None:
-        attribute = driver.CUlaunchAttribute()
-        attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        attributes.append(attribute := driver.CUlaunchAttribute())
+        attribute.id = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
         sizes = attribute.value.clusterDim
         sizes.x, sizes.y, sizes.z = config.cluster
-        settings.attrs = [attribute]
-        settings.numAttrs = 1
+    if starts_early:
+        attributes.append(attribute := driver.CUlaunchAttribute())
+        attribute.id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+    settings.attrs, settings.numAttrs = attributes, len(attributes)
     return settings
 
 

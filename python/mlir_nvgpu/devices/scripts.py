@@ -89,6 +89,7 @@ class Start(NamedTuple):
     layout: ParameterLayout
     config: LaunchConfig
     arguments: Sequence[Any]  # a tensor map is its `DriverArguments`
+    starts_early: bool
 
 
 Action = Locate | Take | Give | Start

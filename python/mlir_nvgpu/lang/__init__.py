@@ -24,6 +24,7 @@ from mlir_nvgpu.lang.atomics import (
 from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.conversion import arange, full, zeros
 from mlir_nvgpu.lang.debugging import static_print
+from mlir_nvgpu.lang.hints import rarely
 from mlir_nvgpu.lang.kernel import Kernel, kernel
 from mlir_nvgpu.lang.layouts import Layout, Swizzle, with_layout
 from mlir_nvgpu.lang.loops import grouped, tiles, unrolled
@@ -34,6 +35,7 @@ from mlir_nvgpu.lang.shared import Ring, Shared, pipelined, share
 from mlir_nvgpu.lang.teams import (
     Barrier,
     block_id,
+    cluster_sum,
     grid,
     grid_size,
     multiprocessors,
@@ -68,6 +70,7 @@ __all__ = [
     "atomic_xor",
     "block_id",
     "cdiv",
+    "cluster_sum",
     "dot",
     "empty",
     "erf",
@@ -84,6 +87,7 @@ __all__ = [
     "multiprocessors",
     "pipelined",
     "random",
+    "rarely",
     "reduce",
     "role",
     "rsqrt",

@@ -56,6 +56,8 @@ class Launch:
     cluster: tuple[int, ...]
     named_barriers: int = 0
     role_warps: int = 0
+    # What sets the block up, and touches no global memory.
+    prologue: Region = field(default_factory=Region)
 
 
 def quote(text: str) -> str:

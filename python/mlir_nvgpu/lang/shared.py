@@ -81,9 +81,18 @@ class Ring(RunTime):
     """A queue of `stages` slots in shared memory. The first `fill` says what a slot holds.
 
     `engine` is "tma", "cp_async" or "registers"; by default the first that the chip has.
+    With TMA, a block starts by bringing its first `prefetch` fills into L2, which an `early` grid
+    does while the launch before it still runs.
     """
 
-    def __init__(self, stages: int, *, engine: str | None = None, swizzle: int | None = None):
+    def __init__(
+        self,
+        stages: int,
+        *,
+        engine: str | None = None,
+        swizzle: int | None = None,
+        prefetch: int = 0,
+    ):
         b = builder()
         self._launch, self._site, self._name = launch("a Ring"), b.site, b.fresh()
         available = [name for name, oldest in _ENGINES.items() if capability(b.arch) >= oldest]
@@ -92,7 +101,9 @@ class Ring(RunTime):
         self.stages, self.engine = operator.index(stages), engine or available[0]
         if not 1 <= self.stages <= 64:
             raise Misuse(f"a ring has 1 to 64 stages, not {stages}")
-        self._swizzle = swizzle
+        self._swizzle, self._prefetch = swizzle, operator.index(prefetch)
+        if not 0 <= self._prefetch <= 1024:
+            raise Misuse(f"a ring prefetches 0 to 1024 fills, not {prefetch}")
         self._teams: set[Team] = set()
         self._tiles: list[tuple[Kind, str]] = []
 
@@ -118,9 +129,11 @@ class Ring(RunTime):
             held = ", ".join(str(kind) for kind, _ in self._tiles) or "at least one tile"
             raise Misuse(f"each fill of this ring needs {held}")
         if not self._tiles:
-            with b.inside(self._launch.region):
+            with b.inside(self._launch.prologue):
                 self._tiles, site, b.site = described, b.site, self._site
-                b.emit(f"{self._name} = nvgpu.ring.create : {self._type('fill')}")
+                b.emit(f"{self._name} = nvgpu.ring.create : {(ring := self._type('fill'))}")
+                if self._prefetch:
+                    b.emit(f"nvgpu.ring.prefetch {self._name}, {self._prefetch} : {ring}")
                 b.site = site
         ring = self._type("fill")
         sources = ", ".join(window.memory.name for window in windows)

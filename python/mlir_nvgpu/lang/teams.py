@@ -62,18 +62,22 @@ def multiprocessors() -> Any:
     return Tile(MULTIPROCESSORS, PYTHON_KINDS[int])
 
 
-def grid(*sizes: Any, warps: int | None = None, cluster: int | tuple[int, ...] = 1) -> Boundary:
+def grid(
+    *sizes: Any, warps: int | None = None, cluster: int | tuple[int, ...] = 1, early: bool = False
+) -> Boundary:
     """Runs the body of a `with` in each block of a grid, and gives it the block's place.
 
-    A block has 4 warps, or as many as its roles take.
+    A block has 4 warps, or as many as its roles take. With `early`, blocks on sm_90 set up their
+    rings while the launch before them still runs (programmatic dependent launch).
     """
-    return Boundary(
-        "grid", _grid(sizes, warps, cluster if isinstance(cluster, tuple) else (cluster,))
-    )
+    clusters = cluster if isinstance(cluster, tuple) else (cluster,)
+    return Boundary("grid", _grid(sizes, warps, clusters, early))
 
 
 @contextmanager
-def _grid(sizes: tuple[Any, ...], warps: int | None, cluster: tuple[int, ...]) -> Iterator[Any]:
+def _grid(
+    sizes: tuple[Any, ...], warps: int | None, cluster: tuple[int, ...], early: bool
+) -> Iterator[Any]:
     b = builder()
     if b.launch:
         raise Misuse("a grid cannot be inside another")
@@ -87,10 +91,14 @@ def _grid(sizes: tuple[Any, ...], warps: int | None, cluster: tuple[int, ...]) -
     b.launch = current = Launch(Region(isolated=True), limit, cluster)
     b.team = Team(0, warps or WARPGROUP_WARPS)
     with b.inside(current.region):
+        if early and capability(b.arch) >= 90:
+            b.emit("nvgpu.grid.wait")
+            b.emit("nvgpu.grid.launch_next")
         places = tuple(map(block_id, range(len(sizes))))
         yield places if places[1:] else places[0]
         b.emit("gpu.terminator")
     b.launch = b.team = None
+    current.region.lines[:0] = current.prologue.lines
     threads = WARP_SIZE * (warps or max(current.role_warps, WARPGROUP_WARPS))
     geometry["threads"] = [index(threads), index(1), index(1)]
     if math.prod(cluster) > 1:
@@ -157,6 +165,26 @@ def sync_cluster() -> None:
     _block_level("sync_cluster", may_repeat=True)
     b.emit("nvgpu.cluster.arrive")
     b.emit("nvgpu.cluster.wait")
+
+
+def cluster_sum(tile: Tile, strips: int = 1) -> Any:
+    """A strip of the columns of the sum of `tile` over the cluster's blocks, for split-K.
+
+    The block of rank `r` gets strip `r` of `strips`, and any further blocks get zeros. Each block
+    runs it once, outside run-time control flow.
+    """
+    require_hopper("cluster_sum")
+    blocks = math.prod(launch("cluster_sum").cluster)
+    if not isinstance(tile, Tile) or not tile.shape or tile.dtype.itemsize < 4:
+        raise Misuse(f"cluster_sum adds tiles of 32 or 64 bits, not {tile!r}; use astype")
+    *rows, columns = tile.shape
+    if columns % _count("strips", strips, blocks):
+        raise Misuse(f"{columns} columns are not {strips} equal strips")
+    if blocks == 1:
+        return tile
+    kind = tile.kind._replace(shape=(*rows, columns // strips))
+    op = f"nvgpu.tile.cluster_sum {tile.name} : {tile.kind.ir} -> {kind.ir}"
+    return Tile(builder().result(op), kind)
 
 
 @contextmanager

@@ -8,11 +8,20 @@ import numpy as np
 from mlir_nvgpu.devices.storage import stored_element
 
 _LOG2_E = math.log2(math.e)
-# log2 of the normal distribution's tail beyond t, highest power first. It is a weighted minimax
-# fit on [0, 7] that leaves GELU within 3e-8, and it keeps falling after that.
+# log2 of the normal distribution's tail beyond t, highest power first. These are weighted minimax
+# fits on [0, 7] that keep falling after that. The first leaves GELU within 3e-8, and the second
+# within 2e-6, which is no more than 2e-5 of it plus 2e-7.
 _LOG_TAIL = (
     *(-1.43401451e-06, 2.23415918e-05, -0.000104141225, -0.000337212405, 0.00732661458),
     *(-0.0526779518, -0.459149301, -1.15111172, -1.0),
+)
+_ROUGH_LOG_TAIL = (
+    -0.00043200354,
+    0.00679245871,
+    -0.0511225368,
+    -0.460667559,
+    -1.15057082,
+    -1.00004604,
 )
 _END_OF_TAIL = 20.0
 
@@ -20,8 +29,9 @@ _END_OF_TAIL = 20.0
 class Scalars:
     """The body of a linalg op that computes in the one type `element`."""
 
-    def __init__(self, element: str) -> None:
+    def __init__(self, element: str, *, is_narrowed: bool = False) -> None:
         self.element = element
+        self.is_narrowed = is_narrowed  # whether the result is rounded to 16 bits or fewer
         self.is_float = not element.startswith("i")
         self.lines: list[str] = []
 
@@ -72,8 +82,9 @@ def _relu(body: Scalars, x: str) -> str:
 def _gelu(body: Scalars, x: str) -> str:
     """`relu(x) - |x| * tail(|x|)`, in less than half the instructions of a formula with erf."""
     t = body.op("arith.minnumf", body.op("math.absf", x), _END_OF_TAIL)
-    power = body.op("math.fma", _LOG_TAIL[0], t, _LOG_TAIL[1])
-    for coefficient in _LOG_TAIL[2:]:
+    highest, second, *others = _ROUGH_LOG_TAIL if body.is_narrowed else _LOG_TAIL
+    power = body.op("math.fma", highest, t, second)
+    for coefficient in others:
         power = body.op("math.fma", power, t, coefficient)
     tail = body.op("math.exp2", power, fast=True)
     return body.op("math.fma", body.op("arith.negf", t), tail, _relu(body, x))

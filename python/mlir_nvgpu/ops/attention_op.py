@@ -15,7 +15,7 @@ from mlir_nvgpu.ops.broadcasting import tidy_view
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, View, epsilon, fresh, viewed
 from mlir_nvgpu.schedules import Target
-from mlir_nvgpu.schedules.recipes import BARRIER_BYTES, TMA_STORE_BYTES
+from mlir_nvgpu.schedules.recipe import BARRIER_BYTES, TMA_STORE_BYTES
 
 # Queries, keys and warps, by the padded head size. Each keeps its tiles in registers.
 _WGMMA_TILES = {
@@ -40,6 +40,12 @@ class AttentionConfig(NamedTuple):
     persistent_blocks: int = 0  # 0 is one block for each tile
     cluster: int = 1  # blocks that share their copies of the keys and values
     tma_store: bool = False
+    query_stages: int = 1
+    take_turns: bool = True  # ping-pong: the warpgroups use the tensor cores one after another
+    overlap: bool = True  # whether a softmax runs beside its own warpgroup's last product
+    split_blocks: int = 0  # the keys are shared out so that about so many blocks run
+    early: bool = False  # programmatic dependent launch
+    prefetch: int = 0
 
 
 class Attention(Op):

@@ -14,13 +14,8 @@ from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread, tidy_view
 from mlir_nvgpu.ops.matmul_payload import NUMBER_DTYPES, Input, MatmulVariant
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, as_dtype, epsilon, fresh, viewed
-from mlir_nvgpu.schedules.recipes import (
-    Recipe,
-    Wishes,
-    has_room_for_tma_store,
-    rank_recipes,
-    size_class,
-)
+from mlir_nvgpu.schedules.recipe import Recipe
+from mlir_nvgpu.schedules.recipes import rank_recipes, size_class
 
 # The dtypes that can be multiplied with each other.
 _FAMILIES = (
@@ -154,21 +149,7 @@ class _MatmulTask(Task):
         target: schedules.Target,
         multiprocessors: int,
     ) -> list[Recipe]:
-        *batch, m, n, k = sizes
-        a, b = (
-            schedules.Operand(stored_element(each.dtype), 8 * each.dtype.itemsize, None)
-            for each in variant.inputs[:2]
-        )
-        c = schedules.Operand(variant.sums, int(variant.sums[1:]), "n")
-        problem = schedules.Problem(a, b, c, m, n, k, tuple(batch))
-        wishes = Wishes(
-            tf32=variant.tf32,
-            fast_sums=variant.fast_sums,
-            multiprocessors=multiprocessors,
-            epilogue=variant.count_epilogue(),
-            tma_store=has_room_for_tma_store([8 * variant.dtype.itemsize]),
-        )
-        return rank_recipes(target, problem, wishes)
+        return rank_recipes(target, *variant.describe(sizes, multiprocessors))
 
 
 def _check_scales(operands: dict[str, Operand]) -> None:

@@ -9,6 +9,7 @@ from mlir_nvgpu import schedules
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.storage import Storage, stored_element
 from mlir_nvgpu.ops.activations import ACTIVATIONS, Scalars
+from mlir_nvgpu.schedules.recipe import Wishes, has_room_for_tma_store
 
 NUMBER_DTYPES: dict[type, np.dtype[Any]] = {int: np.dtype(np.int32), float: np.dtype(np.float64)}
 
@@ -23,6 +24,17 @@ class Input(NamedTuple):
         if isinstance(self.storage, Storage):
             return self.storage.dtype
         return NUMBER_DTYPES[self.storage]
+
+    @property
+    def unit_loop(self) -> int:
+        """The one along which its elements lie side by side, or -1."""
+        axis = self.storage.unit_axis if isinstance(self.storage, Storage) else None
+        return -1 if axis is None else self.loops[axis]
+
+    @property
+    def has_aligned_rows(self) -> bool:
+        is_aligned = isinstance(self.storage, Storage) and self.storage.is_aligned
+        return is_aligned and self.unit_loop == self.loops[-1]
 
 
 class _Value(NamedTuple):
@@ -60,13 +72,39 @@ class MatmulVariant(NamedTuple):
             recipe=config, tf32=self.tf32, fast_sums=self.fast_sums
         )
 
-    def count_epilogue(self) -> int:
-        """About how many instructions each element of the result takes."""
-        return sum("constant" not in line for line in self._epilogue(Scalars("f32")))
+    def describe(
+        self, sizes: tuple[int, ...], multiprocessors: int
+    ) -> tuple[schedules.Problem, Wishes]:
+        """What the choice of a recipe depends on."""
+        *batch, m, n, k = sizes
+        a, b, *others, _ = self.inputs
+        axes: dict[int, Any] = dict(enumerate("mnk", len(batch)))
+        left, right = (
+            schedules.Operand(
+                stored_element(each.dtype), 8 * each.dtype.itemsize, axes.get(each.unit_loop)
+            )
+            for each in (a, b)
+        )
+        sums = schedules.Operand(self.sums, int(self.sums[1:]), "n")
+        matrices = [
+            each
+            for each in others
+            if each.loops[-2:] == (len(batch), len(batch) + 1) and each.has_aligned_rows
+        ]
+        return schedules.Problem(left, right, sums, m, n, k, tuple(batch)), Wishes(
+            tf32=self.tf32,
+            fast_sums=self.fast_sums,
+            multiprocessors=multiprocessors,
+            epilogue=sum("constant" not in line for line in self._epilogue(Scalars("f32"))),
+            tma_store=has_room_for_tma_store([8 * self.dtype.itemsize]),
+            stored_bits=8 * self.dtype.itemsize,
+            loaded_bits=8 * matrices[0].dtype.itemsize if len(matrices) == 1 else 0,
+        )
 
     def _text(self) -> str:
         is_whole = self.sums == "i32" and self.dtype == np.int32
-        epilogue = Scalars("i32" if is_whole else "f64" if self.sums == "f64" else "f32")
+        element = "i32" if is_whole else "f64" if self.sums == "f64" else "f32"
+        epilogue = Scalars(element, is_narrowed=self.dtype.itemsize <= 2)
         values = [_argument(each, epilogue.element) for each in self.inputs]
         a, b, *others, out = values
         rank = self.inputs[0].loops[-1]

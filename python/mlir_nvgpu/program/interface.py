@@ -76,6 +76,7 @@ class KernelInterface:
     alignments: tuple[Alignment, ...]
     tensor_maps: frozenset[int]  # positions among the kernel's parameters
     dynamic_shared_bytes: int | None  # the most of any launch, if all are constants
+    starts_early: bool  # whether it waits by itself for the launch before it
 
 
 def symbol_name(op: ir.Operation) -> str:
@@ -234,6 +235,7 @@ def read_kernels(module: ir.Module) -> dict[str, KernelInterface]:
                 tuple(each for argument in arguments for each in _alignments(kernel, *argument)),
                 frozenset(position for position, value in arguments if is_tensor_map(value)),
                 max(known) if known and known == sizes else None,
+                any(children(kernel, "nvgpu.grid.wait")),
             )
     return interfaces
 

@@ -1,6 +1,7 @@
 """A compiled module's kernels on their device, launched with their assumptions checked."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +33,9 @@ class Kernels:
 
     @cached_property
     def loaded(self) -> Mapping[str, Kernel]:
-        return self.device.load(self._compilation.ptx, self._compilation.arch, self._cubin)
+        kernels = self.device.load(self._compilation.ptx, self._compilation.arch, self._cubin)
+        early = {name for name, each in self.interfaces.items() if each.starts_early}
+        return {name: replace(each, starts_early=name in early) for name, each in kernels.items()}
 
     def _cubin(self, arch: str) -> bytes:
         own = self._compilation

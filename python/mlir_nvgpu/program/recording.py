@@ -119,7 +119,9 @@ class Recording:
         arguments = [
             each.for_driver() if type(each) is TensorMapSpec else each for each in launch.arguments
         ]
-        self._actions.append(Start(kernel.handle, kernel.layout, launch.config, arguments))
+        self._actions.append(
+            Start(kernel.handle, kernel.layout, launch.config, arguments, kernel.starts_early)
+        )
 
     def allocate(self, buffer: Buffer) -> Any:
         address = next(self._buffers)

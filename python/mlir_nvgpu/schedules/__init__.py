@@ -3,7 +3,7 @@
 from mlir_nvgpu.schedules.handles import Contraction, Handle, Payload
 from mlir_nvgpu.schedules.matmul_script import matmul
 from mlir_nvgpu.schedules.problem import Operand, Problem, Target
-from mlir_nvgpu.schedules.recipes import Recipe
+from mlir_nvgpu.schedules.recipe import Recipe
 from mlir_nvgpu.schedules.script import Script, build_sequence, transform_ir
 
 __all__ = [

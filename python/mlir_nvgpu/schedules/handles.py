@@ -112,6 +112,14 @@ class Contraction(Handle):
         """The width of the elements of each result of its kernel, after `keep_in_registers`."""
         return [bits for each in self._preview(self.value, _stored_bits) for bits in each]
 
+    def swap_operands(self) -> Self:
+        """Computes `B.T @ A.T`, so that few rows of A become wgmma's columns.
+
+        M and N change places in the later steps, and in `problem`.
+        """
+        self.problem = self.problem.swapped()
+        return self._step("swap_operands")
+
     def tile_result(self, m: int, n: int) -> Self:
         """Cuts the result into tiles of `m` by `n`."""
         return self._step("tile_result", m=m, n=n)
@@ -135,6 +143,11 @@ class Contraction(Handle):
     def split_reduction(self, blocks: int) -> Self:
         """Shares K out so that about `blocks` blocks run. A second kernel adds the parts."""
         return self._step("split_reduction", blocks=blocks)
+
+    def split_in_cluster(self, blocks: int) -> Self:
+        """Split-K in one launch: a cluster of `blocks` shares K, and adds up in shared memory."""
+        self._require("sm_90", "split_in_cluster", "use split_reduction")
+        return self._step("split_in_cluster", blocks=blocks)
 
     def promote_to_shared(self) -> Self:
         """Passes A and B through a ring of swizzled tiles in shared memory."""
@@ -171,6 +184,14 @@ class Contraction(Handle):
         """Adds a second team of consumers, which multiplies while the first stores."""
         return self._step("take_turns")
 
+    def prefetch_ring(self, fills: int) -> Self:
+        """Starts each block by bringing its first `fills` steps of K into L2."""
+        return self._step("prefetch_ring", fills=fills)
+
+    def load_with_tma(self) -> Self:
+        """Lets the producer bring the epilogue's matrices, such as a residual, ahead of use."""
+        return self._step("load_with_tma")
+
     def store_with_tma(self) -> Self:
         """Stores the results through shared memory, in the background."""
         self._require("sm_90", "store_with_tma", "leave it out")
@@ -184,6 +205,10 @@ class Contraction(Handle):
         """f32 runs as tf32x3, unless `tf32`. `add_in_f32` keeps long sums of fp8 accurate."""
         self._require("sm_90a", "use_wgmma", "take use_mma_sync")
         return self._step("use_wgmma", tf32=tf32, add_in_f32=add_in_f32)
+
+    def split_operands(self, *, bf16: bool = False) -> Self:
+        """Splits f32 for tf32x3 once, in kernels of their own. `bf16` is for the small products."""
+        return self._step("split_operands", bf16=bf16)
 
     def _size_ring(self, name: str, /, **options: Option) -> Self:
         """Shared memory runs out only in the lowering, whose error finds this step by location."""
@@ -219,6 +244,12 @@ class Payload(Handle):
     def offload(self) -> Self:
         """Gives each linalg op that is still on the host a plain kernel."""
         self._add("nvgpu.offload", 0)
+        return self
+
+    def launch_early(self) -> Self:
+        """Lets each kernel set itself up while the one before it still runs."""
+        self._require("sm_90", "launch_early", "leave it out")
+        self._add("nvgpu.launch_early", 0)
         return self
 
 

@@ -3,13 +3,8 @@
 from typing import Never
 
 from mlir_nvgpu.schedules.handles import Contraction, Payload
-from mlir_nvgpu.schedules.recipes import (
-    Recipe,
-    Wishes,
-    adds_in_f32,
-    has_room_for_tma_store,
-    rank_recipes,
-)
+from mlir_nvgpu.schedules.recipe import Recipe, Wishes, adds_in_f32, has_room_for_tma_store
+from mlir_nvgpu.schedules.recipes import rank_recipes
 from mlir_nvgpu.schedules.script import Script
 
 
@@ -39,23 +34,31 @@ def matmul(
     wishes = Wishes(tile, warps, stages, band, tf32, fast_sums, multiprocessors)
 
     def script(payload: Payload) -> None:
+        starts_early = False
         for product in payload.bufferize().match_contractions():
             chosen = recipe or rank_recipes(payload.target, product.problem, wishes)[0]
             _follow(chosen, product, wishes, is_default=recipe is None)
+            starts_early |= chosen.early
         payload.offload()
+        if starts_early:
+            payload.launch_early()
 
     return script
 
 
 def _follow(recipe: Recipe, product: Contraction, wishes: Wishes, *, is_default: bool) -> None:
+    if recipe.swap:
+        product.swap_operands()
     product.tile_result(recipe.m, recipe.n).fuse_elementwise().tile_reduction(recipe.k)
     product.map_to_blocks(recipe.warps, band=recipe.band).keep_in_registers()
     if recipe.split_blocks:
         product.split_reduction(recipe.split_blocks)
+    if recipe.split_cluster > 1:
+        product.split_in_cluster(recipe.split_cluster)
     product.promote_to_shared()
     if recipe.unit == "wgmma":
         product.copy_with_tma()
-        product.specialize_warps(budget_registers=recipe.warps > 4 or recipe.take_turns)
+        product.specialize_warps(budget_registers=_needs_budget(recipe, product, wishes))
     elif product.target.supports("sm_80"):
         product.copy_with_cp_async()
     product.pipeline_ring(recipe.stages)
@@ -63,11 +66,24 @@ def _follow(recipe: Recipe, product: Contraction, wishes: Wishes, *, is_default:
         product.use_wgmma(tf32=wishes.tf32, add_in_f32=adds_in_f32(product.problem, wishes))
     elif recipe.unit == "mma_sync":
         product.use_mma_sync(tf32=wishes.tf32)
+    if recipe.tma_load:
+        product.load_with_tma()
     if recipe.tma_store and (not is_default or has_room_for_tma_store(product.stored_bits())):
         product.store_with_tma()
     if recipe.cluster > 1:
         product.share_in_cluster(recipe.cluster)
+    if recipe.split_operands:
+        product.split_operands(bf16=recipe.split_operands == "bf16")
+    if recipe.prefetch:
+        product.prefetch_ring(recipe.prefetch)
     if recipe.persistent_blocks:
         product.make_persistent(recipe.persistent_blocks)
     if recipe.take_turns:
         product.take_turns()
+
+
+def _needs_budget(recipe: Recipe, product: Contraction, wishes: Wishes) -> bool:
+    """Without one, a block with few sums leaves registers for another block."""
+    is_plain = product.problem.a.bits <= 16 and not adds_in_f32(product.problem, wishes)
+    has_few = is_plain and recipe.m * recipe.n <= 32 * 32 * recipe.warps
+    return recipe.take_turns or (recipe.warps > 4 and not has_few)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from mlir_nvgpu import ir
@@ -61,6 +61,14 @@ class Problem:
     n: int | None
     k: int | None
     batch: tuple[int | None, ...]  # the sizes of all other loops over the result
+
+    def swapped(self) -> "Problem":
+        """Its transpose, C.T += B.T A.T."""
+        mirror: dict[Axis | None, Axis] = {"m": "n", "n": "m", "k": "k"}
+        b, a, c = (
+            replace(x, contiguous=mirror.get(x.contiguous)) for x in (self.a, self.b, self.c)
+        )
+        return Problem(a, b, c, self.n, self.m, self.k, self.batch)
 
 
 def read_problem(op: ir.Operation) -> Problem:

@@ -12,16 +12,21 @@ from typing import Literal, NamedTuple
 
 from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
 from mlir_nvgpu.schedules.problem import Problem, Target
+from mlir_nvgpu.schedules.recipe import (
+    BARRIER_BYTES,
+    CONVERSION_BYTES,
+    LEAST_STEPS,
+    TMA_STORE_BYTES,
+    Recipe,
+    Tile,
+    Unit,
+    Wishes,
+    adds_in_f32,
+    pieces,
+)
+from mlir_nvgpu.schedules.wgmma_recipes import rank_wgmma_recipes
 
-Unit = Literal["wgmma", "mma_sync", "fma"]
-Tile = tuple[int, int, int]
-
-BARRIER_BYTES = 2 << 10  # with the alignment of swizzled tiles
-_CONVERSION_BYTES = 16 << 10  # for the epilogue's changes of layout
-TMA_STORE_BYTES = 32 << 10  # for each team
 _TILE_UNIT, _LARGEST_TILE = 32, 256  # along M and N
-_TYPICAL_SIZE = 4096  # stands in for a dynamic size
-_LEAST_STEPS = 4  # of a part of K, as `split_reduction` has it
 
 # What a multiprocessor does in a cycle.
 _PRODUCTS = {"wgmma": 2048, "mma_sync": 1024, "fma": 128}  # of 16-bit numbers
@@ -37,51 +42,13 @@ _TILE_CYCLES = 300  # to find a tile, and to drain its last product
 _LAUNCH_CYCLES = 4000
 
 
-class Recipe(NamedTuple):
-    """The options of the steps in `matmul_script.py`. A number of blocks is 0 without its step."""
-
-    unit: Unit
-    m: int
-    n: int
-    k: int
-    warps: int
-    stages: int
-    band: int = 8
-    split_blocks: int = 0
-    persistent_blocks: int = 0
-    cluster: int = 1
-    take_turns: bool = False
-    tma_store: bool = False
-
-
-class Wishes(NamedTuple):
-    """What the caller has settled. None leaves the choice to `rank_recipes`."""
-
-    tile: Tile | None = None
-    warps: int | None = None
-    stages: int | None = None
-    band: int = 8
-    tf32: bool = False
-    fast_sums: bool = False
-    multiprocessors: int | None = None
-    # The instructions for each element of the result, beyond those that store it.
-    epilogue: int = 0
-    tma_store: bool = True
-
-
-def adds_in_f32(problem: Problem, wishes: Wishes) -> bool:
-    """Whether wgmma must leave the sums to other instructions, to keep those of fp8 accurate."""
-    return problem.a.element.startswith("f8") and not wishes.fast_sums
-
-
-def has_room_for_tma_store(bits: Sequence[int]) -> bool:
-    """Whether `TMA_STORE_BYTES` are enough for results whose elements are so wide."""
-    return len(bits) == 1 and bits[0] <= 32
-
-
 def rank_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recipe]:
     """The most promising first."""
     chooser = _Chooser(target, problem, wishes)
+    elements = problem.a.element, problem.b.element, problem.c.element
+    is_free = wishes.multiprocessors and wishes[:3] == (None, None, None)
+    if is_free and _units(target, *elements, chooser.is_tf32x3)[0] == "wgmma":
+        return [recipe for _, recipe in rank_wgmma_recipes(target, problem, wishes)]
     return sorted(dict.fromkeys(chooser.recipes()), key=chooser.cycles)
 
 
@@ -160,17 +127,17 @@ class _Chooser:
         for each in teams:
             yield each
             # Each block of a cluster fetches half of B, in whole groups of 8 lines.
-            if _pieces(self.problem.m, recipe.m) > 1 and recipe.band % 2 == 0 and recipe.k > 8:
+            if pieces(self.problem.m, recipe.m) > 1 and recipe.band % 2 == 0 and recipe.k > 8:
                 yield each._replace(cluster=2)
 
     def _stages(self, recipe: Recipe) -> int:
         target, (unit, m, n, k, *_) = self.target, recipe
-        spare = target.shared_bytes - _CONVERSION_BYTES
+        spare = target.shared_bytes - CONVERSION_BYTES
         if recipe.tma_store:
             spare = target.shared_bytes - BARRIER_BYTES - TMA_STORE_BYTES * (1 + recipe.take_turns)
         if unit == "wgmma" and self.is_tf32x3:
             # For the two parts of B, and for those of A if warpgroups have the same rows.
-            spare -= 2 * 4 * k * n + 2 * _CONVERSION_BYTES * (m < 16 * recipe.warps)
+            spare -= 2 * 4 * k * n + 2 * CONVERSION_BYTES * (m < 16 * recipe.warps)
         room = spare // max(k * (m * self.problem.a.bits + n * self.problem.b.bits) // 8, 1)
         # A block that has a multiprocessor to itself needs all the loads in flight that it can get.
         is_alone = recipe.persistent_blocks or self._count_tiles(recipe) <= (
@@ -178,22 +145,22 @@ class _Chooser:
         )
         wanted = 2 if not target.supports("sm_80") else 8 if is_alone and unit == "wgmma" else 4
         is_short = self.problem.k and not recipe.persistent_blocks
-        return max(1, min(wanted, room, _pieces(self.problem.k, k) if is_short else room))
+        return max(1, min(wanted, room, pieces(self.problem.k, k) if is_short else room))
 
     def _count_tiles(self, recipe: Recipe) -> int:
         problem = self.problem
-        rows = _pieces(problem.m, recipe.m * recipe.cluster) * recipe.cluster
-        return self.batch * rows * _pieces(problem.n, recipe.n)
+        rows = pieces(problem.m, recipe.m * recipe.cluster) * recipe.cluster
+        return self.batch * rows * pieces(problem.n, recipe.n)
 
     def _count_parts(self, recipe: Recipe) -> int:
         if not recipe.split_blocks:
             return 1
-        most = _pieces(self.problem.k, recipe.k) // _LEAST_STEPS
+        most = pieces(self.problem.k, recipe.k) // LEAST_STEPS
         return max(1, min(recipe.split_blocks // max(self._count_tiles(recipe), 1), most))
 
     def cycles(self, recipe: Recipe) -> float:
         (unit, m, n, k, *_), parts = recipe, self._count_parts(recipe)
-        waves = _pieces(self._count_tiles(recipe) * parts, self.wishes.multiprocessors or 1)
+        waves = pieces(self._count_tiles(recipe) * parts, self.wishes.multiprocessors or 1)
         multiplying = m * n * k * self.bits / 16 / _PRODUCTS[unit]
         multiplying *= _TF32X3_COSTS[unit] if self.is_tf32x3 else 1
         # Rows past the edge are zeros, which cost no loads.
@@ -203,7 +170,7 @@ class _Chooser:
         step = max(multiplying + (m + n) * line_bytes / _SHARED_BYTES, loading) + loading / 16
         side_by_side = 1 if unit == "wgmma" else max(min(waves, 4), 1)
         step = max(step, _LOAD_CYCLES / max(recipe.stages * side_by_side, 1))
-        summing = _pieces(_pieces(self.problem.k, k), parts) * step
+        summing = pieces(pieces(self.problem.k, k), parts) * step
         storing = _TILE_CYCLES + m * n * (1 / _STORED_SUMS + self.wishes.epilogue / _LANES)
         if recipe.take_turns:
             return _LOAD_CYCLES + waves * max(summing, storing) + storing
@@ -235,7 +202,3 @@ def _shrink(tile: int, least: int, size: int | None) -> int:
     while size is not None and tile > least and tile >= 2 * size:
         tile //= 2
     return tile
-
-
-def _pieces(size: int | None, piece: int) -> int:
-    return -(-(_TYPICAL_SIZE if size is None else size) // (piece if piece > 0 else 1))

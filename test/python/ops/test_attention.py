@@ -4,6 +4,7 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, finfo
+from mlir_nvgpu.ops.attention_op import AttentionConfig
 
 hopper = nv.ops.attention.options(device="emulator")
 ampere = hopper.options(arch="sm_80")
@@ -65,6 +66,44 @@ def test_scores_far_from_zero():
     q, k, v = arrays(70, 200, 64)
     check(hopper, q * 30, k * 10, v, True)
     check(ampere, -abs(q) * 30, abs(k) * 10, v, True)
+
+
+@both
+@pytest.mark.parametrize(
+    ("dtype", "size", "scale"),
+    [(np.float16, 1e4, 0.125), (bfloat16, 1e5, 0.125), (bfloat16, 1e18, 1), (np.float16, 1, 1e9)],
+)
+@pytest.mark.parametrize("queries", [1, 130])
+def test_huge_finite_scores(op, dtype, size, scale, queries):
+    q, k, v = arrays(queries, 700, 64, dtype=np.float32)
+    check(op, (q * size).astype(dtype), (k * size).astype(dtype), v.astype(dtype), scale=scale)
+
+
+@both
+@pytest.mark.parametrize("slope", [-2, -0.1, -0.03, 0.03, 0.1, 2])
+@pytest.mark.parametrize("level", [-5000, 0, 2830, 2**24])
+def test_scores_that_grow_from_step_to_step(op, slope, level):
+    """Exact scores, whose peak is soon stale, and whose size crosses from one way to the other."""
+    q, k, v = arrays(70, 600, 64, dtype=bfloat16)
+    q[:], k[:] = 0, 0
+    q[..., :2], k[..., 0] = 1, level
+    q[..., ::3, 1], k[..., 1] = 0, np.rint(np.arange(600) * slope / 2) * 2
+    check(op, q, k, v, scale=1.0)
+
+
+@pytest.mark.parametrize(("queries", "keys", "warps"), [(128, 128, 8), (192, 64, 12)])
+@pytest.mark.parametrize("length", [100, 380, 500, 600])
+def test_causal_tiles_in_pairs(queries, keys, warps, length):
+    config = AttentionConfig(queries, keys, warps, 2, 3, tma_store=True, query_stages=2)
+    check(hopper, *arrays(length, length - 7, 64, heads=(2, 1)), True, config=config)
+
+
+@both
+@pytest.mark.parametrize(("blocks", "keys"), [(1, 300), (5, 300), (80, 2500), (600, 17000)])
+def test_keys_split_over_blocks(op, blocks, keys):
+    given = arrays(1, keys, 40, heads=(6, 2))
+    config = AttentionConfig(64, 64, 4, 2, split_blocks=blocks, early=True, prefetch=2)
+    check(op, *given, config=config)
 
 
 @pytest.mark.parametrize(("arch", "size"), [("sm_75", 256), ("sm_86", 256), ("sm_90", 64)])

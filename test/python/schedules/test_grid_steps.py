@@ -3,6 +3,7 @@
 from operator import methodcaller
 
 import mlir_nvgpu as nv
+import numpy as np
 import pytest
 from payloads import Matmul, total
 
@@ -20,6 +21,13 @@ STEPS = {
     "persistent": methodcaller("make_persistent", 2),
     "turns": methodcaller("take_turns"),
     "store": methodcaller("store_with_tma"),
+    "load": methodcaller("load_with_tma"),
+    "prefetch": methodcaller("prefetch_ring", 3),
+    "in_2": methodcaller("split_in_cluster", 2),
+    "in_3": methodcaller("split_in_cluster", 3),
+    "in_8": methodcaller("split_in_cluster", 8),
+    "once": methodcaller("split_operands"),
+    "once_bf16": methodcaller("split_operands", bf16=True),
 }
 # An odd number of row tiles, rows that TMA cannot store, one tile, and no K.
 SIZES = [(136, 136, 328), (300, 75, 70), (5, 8, 1000), (70, 70, 0)]
@@ -28,10 +36,15 @@ SIZES = [(136, 136, 328), (300, 75, 70), (5, 8, 1000), (70, 70, 0)]
 def script_of(names, tile=(64, 64, 32), warps=4):
     def script(payload):
         [product] = payload.bufferize().match_contractions()
+        if "swap" in names:
+            product.swap_operands()
         product.tile_result(*tile[:2]).fuse_elementwise().tile_reduction(tile[2])
         product.map_to_blocks(warps, band=2)
         for name in names.split():
-            STEPS[name](product)
+            if name == "early":
+                payload.launch_early()
+            elif name != "swap":
+                STEPS[name](product)
 
     return script
 
@@ -49,6 +62,14 @@ def script_of(names, tile=(64, 64, 32), warps=4):
         "cp_async specialize pipeline mma_sync persistent turns store",
         "split cp_async pipeline mma_sync",
         "split tma specialize pipeline wgmma persistent",
+        "swap tma specialize pipeline wgmma load cluster prefetch persistent turns store early",
+        "swap split tma specialize pipeline wgmma early",
+        "swap in_2 tma specialize pipeline wgmma prefetch store early",
+        "in_3 tma specialize pipeline exact",
+        "in_8 cp_async pipeline mma_sync",
+        "in_2",
+        "tma specialize pipeline wgmma load cluster persistent turns store",
+        "tma pipeline wgmma prefetch early",
     ],
 )
 def test_results_stay_the_same(names):
@@ -57,6 +78,9 @@ def test_results_stay_the_same(names):
         LAYER.check(program, sizes)
     assert ("multicast::cluster" in program.ptx) == ("cluster" in names)
     assert ("stmatrix" in program.ptx) == ("store" in names)
+    assert ("st.async" in program.ptx) == ("in_" in names)
+    assert ("bulk.prefetch" in program.ptx) == ("prefetch" in names)
+    assert ("griddepcontrol.wait" in program.ptx) == ("early" in names)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +94,12 @@ def test_results_stay_the_same(names):
     ids=["batch", "transposed", "adding", "static"],
 )
 @pytest.mark.parametrize(
-    "names", ["tma specialize pipeline wgmma cluster persistent turns store", "split mma_sync"]
+    "names",
+    [
+        "tma specialize pipeline wgmma load cluster persistent turns store",
+        "split mma_sync",
+        "swap in_3 tma specialize pipeline wgmma",
+    ],
 )
 def test_other_forms(matmul, names):
     matmul.check(matmul.compile(script_of(names)), (192, 128, 256))
@@ -91,6 +120,9 @@ def test_a_split_runs_as_many_parts_as_fill_the_blocks():
         ("tma specialize pipeline wgmma cluster persistent store", (128, 256, 64), 8),
         ("tma specialize pipeline wgmma cluster persistent turns store", (128, 128, 64), 4),
         ("tma specialize pipeline exact persistent store", (128, 128, 64), 8),
+        ("tma specialize pipeline wgmma persistent store", (128, 176, 64), 8),
+        ("tma specialize pipeline wgmma persistent store", (192, 128, 64), 12),
+        ("in_2 tma specialize pipeline wgmma", (128, 128, 64), 8),
     ],
 )
 def test_the_recipes_are_clean(names, tile, warps):
@@ -113,6 +145,13 @@ def test_the_recipes_are_clean(names, tile, warps):
         ("tma cluster cp_async", "only TMA can"),
         ("tma specialize wgmma persistent turns exact", "a second team has a copy"),
         ("tma specialize persistent turns", "choose the tensor cores before"),
+        ("tma in_2", "split before promote_to_shared"),
+        ("in_2 in_2", "more than elementwise work|not in one loop"),
+        ("in_2 persistent", "a cluster adds up only one tile"),
+        ("in_2 tma cluster", "needs one block for each tile"),
+        ("cp_async prefetch", "only TMA can prefetch"),
+        ("tma load", "needs tile_reduction and specialize_warps"),
+        ("tma specialize wgmma once", "two f32 tiles"),
     ],
 )
 def test_refusals(names, reason):
@@ -136,3 +175,41 @@ def test_cp_async_leaves_wgmma_its_registers_and_its_overlap(names):
     LAYER.check(program, SIZES[0])
     used = program.resources["f_kernel"]
     assert (used.spill_bytes, used.notes) == (0, ())
+
+
+def test_a_residual_comes_by_tma_and_lends_the_result_its_slot():
+    layer = Matmul(fill=True, epilogue="f32", tensors=True)
+
+    def shared_bytes(names):
+        program = layer.compile(
+            script_of(f"tma specialize pipeline wgmma {names}", (128, 64, 32), 8)
+        )
+        for sizes in SIZES:
+            layer.check(program, sizes)
+        return program.resources["f_kernel"].dynamic_shared_bytes
+
+    ring, tile = 3 * (128 + 64) * 32 * 2, 128 * 64 * 4
+    assert shared_bytes("load persistent store") == ring + tile
+
+
+@pytest.mark.parametrize(("step", "tolerance"), [("once", 3e-7), ("once_bf16", 1e-6)])
+@pytest.mark.parametrize("form", [{}, {"transposed": "ab", "batch": 2}, {"static": (72, 80, 100)}])
+def test_f32_is_split_once(step, tolerance, form):
+    matmul = Matmul("f32", "f32", fill=True, **form)
+    program = matmul.compile(script_of(f"tma specialize pipeline wgmma cluster {step} early"))
+    for sizes in [form["static"]] if "static" in form else SIZES:
+        matmul.check(program, sizes, tolerance=tolerance)
+    assert not any("repack" in name for name in program.resources)
+    assert not any(used.notes for used in program.resources.values())
+    assert ("f32.bf16.bf16" in program.ptx) == (step == "once_bf16")
+
+
+@pytest.mark.parametrize("step", ["once", "once_bf16"])
+def test_split_operands_keep_infinities_and_extremes(step):
+    program = Matmul("f32", "f32", fill=True).compile(script_of(f"tma specialize wgmma {step}"))
+    a, b = np.zeros((7, 8), np.float32), np.full((8, 3), [1, -0.3, 0], np.float32)
+    a[:, 0] = np.inf, -np.inf, np.nan, np.finfo(np.float32).max, -3e38, 1e-30, 1 / 3
+    for x, y in (a, b), (b.T.copy(), a.T.copy()):
+        program["f"](x, y, c := np.empty((len(x), y.shape[1]), np.float32))
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(c, x.astype("f8") @ y, rtol=4e-6)

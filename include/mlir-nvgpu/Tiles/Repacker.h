@@ -5,8 +5,8 @@
 //   launch   (suitable ? 0 : tiles) blocks that fill it
 //   source = suitable ? operand : copy
 
-#ifndef MLIR_NVGPU_LIB_TILES_REPACKER_H
-#define MLIR_NVGPU_LIB_TILES_REPACKER_H
+#ifndef MLIR_NVGPU_TILES_REPACKER_H
+#define MLIR_NVGPU_TILES_REPACKER_H
 
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 
@@ -44,6 +44,17 @@ struct Repacked {
 /// element.
 Repacked repack(Location loc, Operation *launch, TypedValue<MemRefType> memref,
                 const Rows &rows, SmallVectorImpl<Operation *> *added);
+
+/// Makes several tiles of the same type from one.
+using Derivation =
+    function_ref<SmallVector<Value>(ImplicitLocOpBuilder &, Value)>;
+
+/// Emits a kernel before `launch` that packs each tile that `derive` makes of
+/// `memref`. Gives them as arrays of `elements`, where a narrower one makes the
+/// rows longer.
+SmallVector<Value> packDerived(Location loc, Operation *launch,
+                               TypedValue<MemRefType> memref, const Rows &rows,
+                               ArrayRef<Type> elements, Derivation derive);
 
 } // namespace mlir::nv
 

@@ -1,0 +1,53 @@
+// What the steps that share out a kernel's work have in common.
+
+#ifndef MLIR_NVGPU_LIB_SCHEDULE_GRIDS_H
+#define MLIR_NVGPU_LIB_SCHEDULE_GRIDS_H
+
+#include "Structured.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+namespace mlir::nv {
+
+struct IndexBuilder : ImplicitLocOpBuilder {
+  explicit IndexBuilder(Operation *op)
+      : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
+  template <typename Op>
+  Value apply(Value a, Value b) {
+    return createOrFold<Op>(a, b);
+  }
+  template <typename Op>
+  Value apply(Value a, int64_t b) {
+    return apply<Op>(a, index(b));
+  }
+  Value countSteps(scf::ForOp loop) {
+    return apply<arith::CeilDivUIOp>(
+        apply<arith::SubIOp>(loop.getUpperBound(), loop.getLowerBound()),
+        loop.getStep());
+  }
+  void when(arith::CmpIPredicate predicate, Value a, Value b,
+            function_ref<void()> body) {
+    InsertionGuard guard(*this);
+    setInsertionPoint(
+        create<scf::IfOp>(create<arith::CmpIOp>(predicate, a, b)).thenYield());
+    body();
+  }
+};
+
+/// Checks that `op` is a dot in a kernel from `map_to_blocks`. Null if it is
+/// gone.
+Verdict findLaunch(RewriterBase &rewriter, Operation *&op,
+                   gpu::LaunchOp &launch);
+
+/// The loop over K, if it is directly in `parent` and the same for all tiles.
+/// Its constants are made again outside the kernel.
+scf::ForOp findSumLoop(Operation *dot, Operation *parent, gpu::LaunchOp launch);
+
+/// Makes clusters of so many neighbouring blocks.
+void addClusters(gpu::LaunchOp launch, int64_t blocks);
+
+} // namespace mlir::nv
+
+#endif

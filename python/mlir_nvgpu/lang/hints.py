@@ -1,0 +1,19 @@
+"""What a kernel can tell the compiler without changing its results."""
+
+from typing import Any
+
+from mlir_nvgpu.lang.builder import builder
+from mlir_nvgpu.lang.conversion import cast
+from mlir_nvgpu.lang.kinds import BOOL
+from mlir_nvgpu.lang.tile import Tile
+
+
+def rarely(condition: Any) -> Any:
+    """`condition`, with the hint that few of its elements are ever true.
+
+    A warp that holds none skips each `np.where` on it, and what only their true sides need.
+    """
+    if not isinstance(condition, Tile) or not condition.shape:
+        return condition
+    tile = cast(condition, BOOL)
+    return Tile(builder().pure(f"nvgpu.tile.rarely {tile.name} : {tile.kind.ir}"), tile.kind)

@@ -1,0 +1,61 @@
+"""A softmax over keys that come a tile at a time, which seldom looks for a row's maximum.
+
+Weights are taken relative to `peak`, the largest score of some earlier step. A later score may
+exceed it, which only makes its weight larger than 1. So a step just computes the weights and their
+sum. Only if that sum is too large does a warp go back, find the new peak and rescale its rows.
+
+`scale` includes log2(e), so that weights are powers of two.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlir_nvgpu import lang as nl
+
+# A row that has seen no key yet has this peak, since -inf minus -inf would be NaN.
+LOWEST = float(np.finfo(np.float32).min)
+# The most that a row's weights may add up to in one step. float16 holds four times as much.
+_LARGEST_SUM = 2.0**14
+# Past this, the rounding of `peak * scale` would show in the weights, and later overflow them.
+_LARGEST_SHIFT = 2.0**12
+
+
+class Rows(NamedTuple):
+    """Columns with one element for each query."""
+
+    peak: Any
+    # Minus the scaled peak. Infinity sends each step the long way, which subtracts first.
+    shift: Any
+    total: Any
+
+
+def start(scores: Any, scale: Any, dtype: Any, peak: Any = LOWEST) -> tuple[Any, Rows]:
+    """The weights relative to the true maximum of `scores` and `peak`."""
+    peak = np.fmax(peak, nl.reduce(np.fmax, scores, axis=1, keepdims=True))
+    weights, shift = nl.fast_exp2((scores - peak) * scale), peak * -scale
+    shift = np.where(abs(shift) < _LARGEST_SHIFT, shift, np.inf)
+    return weights.astype(dtype), Rows(peak, shift, weights.sum(axis=1, keepdims=True))
+
+
+class Step:
+    """The weights of a further tile of keys. `finish` checks them."""
+
+    def __init__(self, scores: Any, scale: Any, dtype: Any, rows: Rows) -> None:
+        self.scores, self.scale, self.rows = scores, scale, rows
+        weights = nl.fast_exp2(nl.fma(scores, scale, rows.shift))
+        self.weights, self.added = weights.astype(dtype), weights.sum(axis=1, keepdims=True)
+
+    def finish(self, sums: Any) -> tuple[Any, Rows, Any]:
+        """The weights, the rows, and the weighted sums of the earlier steps in the new scale."""
+        old, total = self.rows, self.rows.total + self.added
+        overflows = nl.rarely(~(self.added <= _LARGEST_SUM))
+        weights, new = start(self.scores, self.scale, self.weights.dtype, old.peak)
+        decay = nl.fast_exp2((old.peak - new.peak) * self.scale)
+        rows = Rows(
+            np.where(overflows, new.peak, old.peak),
+            np.where(overflows, new.shift, old.shift),
+            np.where(overflows, old.total * decay + new.total, total),
+        )
+        weights = np.where(overflows, weights, self.weights)
+        return weights, rows, np.where(overflows, sums * decay, sums)

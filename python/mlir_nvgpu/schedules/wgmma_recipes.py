@@ -1,0 +1,151 @@
+"""The wgmma recipes that are worth weighing for a problem, on a GPU whose size is known."""
+
+import math
+from collections.abc import Iterator
+
+from mlir_nvgpu.schedules.problem import Problem, Target
+from mlir_nvgpu.schedules.recipe import (
+    BARRIER_BYTES,
+    CONVERSION_BYTES,
+    TMA_STORE_BYTES,
+    Recipe,
+    Wishes,
+    adds_in_f32,
+    pieces,
+    typical,
+)
+from mlir_nvgpu.schedules.wgmma_model import Work, count_parts, count_slots, count_tiles, cycles
+
+# Rows and warps of a tile, and the most sums that a thread then has registers for.
+_TEAMS = [(64, 4, 128), (128, 8, 128), (192, 12, 128), (256, 8, 160)]
+_MOST_COLUMNS, _MOST_STAGES = 256, 16
+_CLUSTER_SPLITS = 2, 3, 4, 8
+# From this K on, a plain f32 sum has more error than small products in bf16 leave.
+_LEAST_K_FOR_BF16 = 2048
+
+
+def rank_wgmma_recipes(
+    target: Target, problem: Problem, wishes: Wishes
+) -> list[tuple[float, Recipe]]:
+    """Each with its cycles."""
+    ranked = []
+    for swap in (False, True):
+        finder = Finder(target, problem, wishes, swap)
+        ranked += [(cycles(finder.work, recipe), recipe) for recipe in set(finder.recipes())]
+    return sorted(ranked, key=lambda pair: (pair[0], pair[1][:12]))
+
+
+class Finder:
+    def __init__(self, target: Target, problem: Problem, wishes: Wishes, swap: bool) -> None:
+        self.target, self.wishes, self.swap = target, wishes, swap
+        self.problem = problem = problem.swapped() if swap else problem
+        self.work = Work(
+            math.prod(size or 1 for size in problem.batch),
+            *(max(typical(size), 1) for size in (problem.m, problem.n, problem.k)),
+            max(problem.a.bits, problem.b.bits) // 8,
+            adds_in_f32(problem, wishes),
+            problem.a.element == problem.b.element == "f32" and not wishes.tf32,
+            wishes.epilogue,
+            wishes.stored_bits // 8,
+            wishes.loaded_bits // 8,
+            wishes.multiprocessors or 1,
+        )
+
+    def recipes(self) -> Iterator[Recipe]:
+        for tile in self._tiles():
+            for grid in self._grids(tile):
+                for recipe in self._depths(grid):
+                    if (stages := self.count_stages(recipe)) >= 3 - bool(recipe.split_operands):
+                        yield recipe._replace(stages=stages)
+
+    def _tiles(self) -> Iterator[Recipe]:
+        """For each number of waves, the narrowest tiles that take no more."""
+        work = self.work
+        # TMA would move a B that lies along N in short rows, unless they are whole panels.
+        unit = 64 if self.problem.b.contiguous == "n" and work.bytes == 2 else 16
+        for m, warps, sums in _TEAMS:
+            if m > 64 and m - 64 >= work.m:
+                continue
+            if work.adds_in_f32 or work.is_tf32x3:
+                sums = 64 if warps == 12 else 96
+            widest = min(sums * 32 * warps // m, _MOST_COLUMNS) // unit * unit
+            down = work.batch * pieces(work.m, m)
+            for parts in (1, *_CLUSTER_SPLITS):
+                slots = count_slots(work.multiprocessors, parts)
+                least = pieces(down * pieces(work.n, widest) * parts, slots)
+                if parts > 1 and least > 1:
+                    break
+                for waves in range(least, least + (3 if parts == 1 else 1)):
+                    across = waves * slots // (down * parts)
+                    n = 8 if work.n <= 8 else pieces(pieces(work.n, across), unit) * unit
+                    for columns in {n, min(pieces(n, 32) * 32, widest)} if n > 16 else {n}:
+                        yield Recipe(
+                            "wgmma", m, columns, 128 // work.bytes, warps, 1, self.wishes.band,
+                            swap=self.swap, split_cluster=parts, early=True,
+                        )  # fmt: skip
+            if 2 * down * pieces(work.n, widest) * _CLUSTER_SPLITS[-2] <= work.multiprocessors:
+                n = min(pieces(work.n, unit) * unit, 128, widest)
+                yield Recipe(
+                    "wgmma", m, n, 128 // work.bytes, warps, 1, self.wishes.band,
+                    split_blocks=work.multiprocessors, swap=self.swap, early=True,
+                )  # fmt: skip
+
+    def _grids(self, recipe: Recipe) -> Iterator[Recipe]:
+        """The ways to share the tiles out."""
+        work, teams = self.work, [recipe]
+        if recipe.split_blocks or recipe.split_cluster > 1:
+            yield recipe
+            return
+        if count_tiles(work, recipe) > work.multiprocessors:
+            recipe = recipe._replace(persistent_blocks=work.multiprocessors)
+            teams = [recipe]
+            is_plain = not work.adds_in_f32 and not work.is_tf32x3
+            if is_plain and recipe.m <= 128 and recipe.m * recipe.n <= 128 * 160:
+                teams.append(recipe._replace(warps=4, take_turns=True))
+        for each in teams:
+            if self.wishes.tma_store and each.n > 8 and (each.persistent_blocks or each.m > 64):
+                loads = work.loaded_bytes == work.stored_bytes and each.n % 64 == 0
+                each = each._replace(tma_store=True, tma_load=loads and not self.swap)
+            yield each
+            # Each block of a cluster fetches half of B, in whole groups of 8 lines.
+            if work.m > each.m and each.band % 2 == 0 and each.n % 16 == 0:
+                yield each._replace(cluster=2)
+
+    def _depths(self, recipe: Recipe) -> Iterator[Recipe]:
+        work = self.work
+        if work.is_tf32x3:
+            yield recipe
+            yield recipe._replace(split_operands="bf16" if work.k >= _LEAST_K_FOR_BF16 else "tf32")
+            return
+        yield recipe
+        # Tensor cores keep only about 14 bits of a step's sum of fp8, so those stay short.
+        if not work.adds_in_f32:
+            for factor in (2, 4):
+                longer = recipe._replace(k=recipe.k * factor)
+                if work.k >= 2 * longer.k * count_parts(work, recipe) and (
+                    (recipe.m + recipe.n) * factor <= 320
+                ):
+                    yield longer
+
+    def count_stages(self, recipe: Recipe, shared_bytes: int = 0) -> int:
+        """As many as shared memory has room for."""
+        work, (_, m, n, k, warps, *_) = self.work, recipe
+        spare = (shared_bytes or self.target.shared_bytes) - BARRIER_BYTES
+        teams, result = 1 + recipe.take_turns, m * n * work.stored_bytes
+        if recipe.tma_load:
+            spare -= teams * result
+        elif recipe.tma_store:
+            rows = 32 if recipe.swap else m
+            narrowest = 2 * rows * (m if recipe.swap else 32) * work.stored_bytes
+            spare -= teams * min(max(TMA_STORE_BYTES, narrowest), 2 * result)
+        if not recipe.tma_store or (work.loaded_bytes and recipe.swap):
+            spare -= teams * min(CONVERSION_BYTES, 2 * m * n * max(work.stored_bytes, 4))
+        if (strips := recipe.split_cluster) > 1:
+            while strips > 1 and n % (8 * strips):
+                strips -= 1
+            spare -= (recipe.split_cluster - 1) * m * n * 4 // strips
+        if work.is_tf32x3 and not recipe.split_operands:
+            # For the two parts of B, and for those of A if warpgroups have the same rows.
+            spare -= 2 * 4 * k * n + 2 * CONVERSION_BYTES * (m < 16 * warps)
+        stage = (m + n) * k * work.bytes * (2 if recipe.split_operands else 1)
+        return min(spare // stage, _MOST_STAGES)
