@@ -43,6 +43,13 @@ scf::ForOp nv::findSumLoop(Operation *dot, Operation *parent,
   return loop;
 }
 
+void nv::assertCountable(IndexBuilder &builder, Value tiles) {
+  cf::AssertOp::create(builder,
+                       builder.createOrFold<arith::CmpIOp>(
+                           CmpIPredicate::ule, tiles, builder.index(INT32_MAX)),
+                       "the result has 2^31 tiles or more; use larger ones");
+}
+
 void nv::addClusters(gpu::LaunchOp launch, int64_t blocks) {
   IndexBuilder builder(launch);
   Value one = builder.index(1);
@@ -125,10 +132,7 @@ Verdict nv::makePersistent(RewriterBase &rewriter, Operation *&op,
           : 1;
   IndexBuilder builder(launch);
   Value tiles = launch.getGridSizeX(), block = launch.getBlockIds().x;
-  cf::AssertOp::create(builder,
-                       builder.createOrFold<arith::CmpIOp>(
-                           CmpIPredicate::ule, tiles, builder.index(INT32_MAX)),
-                       "the result has 2^31 tiles or more; use larger ones");
+  assertCountable(builder, tiles);
   launch.getGridSizeXMutable().assign(builder.apply<arith::MinUIOp>(
       tiles, std::max<int64_t>(blocks / cluster, 1) * cluster));
 

@@ -22,6 +22,11 @@ struct IndexBuilder : ImplicitLocOpBuilder {
   Value apply(Value a, int64_t b) {
     return apply<Op>(a, index(b));
   }
+  Value select(arith::CmpIPredicate predicate, Value a, Value b, Value ifTrue,
+               Value ifFalse) {
+    return createOrFold<arith::SelectOp>(
+        createOrFold<arith::CmpIOp>(predicate, a, b), ifTrue, ifFalse);
+  }
   Value countSteps(scf::ForOp loop) {
     return apply<arith::CeilDivUIOp>(
         apply<arith::SubIOp>(loop.getUpperBound(), loop.getLowerBound()),
@@ -44,6 +49,9 @@ Verdict findLaunch(RewriterBase &rewriter, Operation *&op,
 /// The loop over K, if it is directly in `parent` and the same for all tiles.
 /// Its constants are made again outside the kernel.
 scf::ForOp findSumLoop(Operation *dot, Operation *parent, gpu::LaunchOp launch);
+
+/// Blocks that loop over their tiles number them in 32 bits.
+void assertCountable(IndexBuilder &builder, Value tiles);
 
 /// Makes clusters of so many neighbouring blocks.
 void addClusters(gpu::LaunchOp launch, int64_t blocks);

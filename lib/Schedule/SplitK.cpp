@@ -120,9 +120,10 @@ static Verdict findWork(RewriterBase &rewriter, Operation *&op,
 }
 
 /// Gives a kernel the number of its tile in place of that of its block. Returns
-/// the number of its block among those of the tile.
-static Value shareTiles(IndexBuilder &builder, gpu::LaunchOp launch,
-                        Value tiles, Value parts, bool areNeighbours) {
+/// that, and the number of its block among those of the tile.
+static std::pair<Value, Value> shareTiles(IndexBuilder &builder,
+                                          gpu::LaunchOp launch, Value tiles,
+                                          Value parts, bool areNeighbours) {
   builder.setInsertionPoint(launch);
   launch.getGridSizeXMutable().assign(
       builder.apply<arith::MulIOp>(tiles, parts));
@@ -141,54 +142,137 @@ static Value shareTiles(IndexBuilder &builder, gpu::LaunchOp launch,
   if (areNeighbours)
     std::swap(tile, part);
   block.replaceAllUsesExcept(tile, number);
-  return part;
+  return {tile, part};
 }
 
-/// Leaves `loop` one of the even `parts` of its steps, from zeros. Returns what
+/// Leaves `loop` its steps from `first` up to `end`, from zeros. Returns what
 /// it started from.
-static Value takePart(IndexBuilder &builder, scf::ForOp loop, Value part,
-                      Value parts) {
+static Value takeSteps(IndexBuilder &builder, scf::ForOp loop, Value first,
+                       Value end) {
   Value start = loop.getLowerBound(), initial = loop.getInitArgs()[0];
-  builder.setInsertionPoint(getEnclosingKernel(loop));
-  Value steps = builder.countSteps(loop),
-        least = builder.apply<arith::DivUIOp>(steps, parts),
-        longer = builder.apply<arith::RemUIOp>(steps, parts);
-  builder.setInsertionPoint(loop);
-  auto getStart = [&](Value number) {
-    Value before = builder.apply<arith::AddIOp>(
-        builder.apply<arith::MulIOp>(number, least),
-        builder.apply<arith::MinUIOp>(number, longer));
+  auto locate = [&](Value step) {
     return builder.apply<arith::AddIOp>(
-        start, builder.apply<arith::MulIOp>(before, loop.getStep()));
+        start, builder.apply<arith::MulIOp>(step, loop.getStep()));
   };
-  loop.setLowerBound(getStart(part));
-  loop.setUpperBound(getStart(builder.apply<arith::AddIOp>(part, 1)));
+  loop.setLowerBound(locate(first));
+  loop.setUpperBound(locate(end));
   loop.getInitArgsMutable().assign(arith::ConstantOp::create(
       builder, builder.getZeroAttr(initial.getType())));
   return initial;
 }
 
-/// The sum of a strip of the parts `first`, `first + stride`, and so on.
-static Value addParts(IndexBuilder &builder, Value partial, Value first,
-                      Value stride, Value end, Type type, const Strip &strip) {
+/// The same for one of some even `parts`.
+static Value takePart(IndexBuilder &builder, scf::ForOp loop, Value part,
+                      Value parts) {
+  builder.setInsertionPoint(getEnclosingKernel(loop));
+  Value steps = builder.countSteps(loop),
+        least = builder.apply<arith::DivUIOp>(steps, parts),
+        longer = builder.apply<arith::RemUIOp>(steps, parts);
+  builder.setInsertionPoint(loop);
+  auto countBefore = [&](Value number) {
+    Value even = builder.apply<arith::MulIOp>(number, least);
+    return builder.apply<arith::AddIOp>(
+        even, builder.apply<arith::MinUIOp>(number, longer));
+  };
+  Value first = countBefore(part);
+  return takeSteps(builder, loop, first,
+                   countBefore(builder.apply<arith::AddIOp>(part, 1)));
+}
+
+namespace {
+/// Some entries of the buffer of parts: `first`, `first + stride`, and so on.
+struct Parts {
+  Value first, stride, end;
+};
+} // namespace
+
+/// The sum of a strip of each.
+static Value addParts(IndexBuilder &builder, Value buffer, Parts parts,
+                      Type type, const Strip &strip) {
   Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(type));
-  Value step = builder.apply<arith::MulIOp>(stride, kLoadedParts),
-        row = cast<Value>(strip.corner[0]), column = builder.index(0);
-  auto loop = scf::ForOp::create(builder, first, end, step, zeros);
+  Value step = builder.apply<arith::MulIOp>(parts.stride, kLoadedParts),
+        row = cast<Value>(strip.corner[0]), column = builder.index(0),
+        outside = builder.index(-1);
+  auto loop = scf::ForOp::create(builder, parts.first, parts.end, step, zeros);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
-  // A part past the last is outside the buffer, and so zeros.
-  SmallVector<Value> parts;
-  for (Value number = loop.getInductionVar(); parts.size() < kLoadedParts;
-       number = builder.apply<arith::AddIOp>(number, stride))
-    parts.push_back(TileLoadOp::create(builder, type, partial,
-                                       ValueRange{number, row, column},
-                                       DenseI64ArrayAttr()));
+  SmallVector<Value> loaded;
+  for (Value number = loop.getInductionVar(); loaded.size() < kLoadedParts;
+       number = builder.apply<arith::AddIOp>(number, parts.stride))
+    loaded.push_back(TileLoadOp::create(
+        builder, type, buffer,
+        ValueRange{builder.select(arith::CmpIPredicate::slt, number, parts.end,
+                                  number, outside),
+                   row, column},
+        DenseI64ArrayAttr()));
   Value sum = loop.getRegionIterArg(0);
-  for (Value part : parts)
+  for (Value part : loaded)
     sum = add(builder, sum, part);
   scf::YieldOp::create(builder, sum);
   return loop.getResult(0);
+}
+
+/// Follows `launch` with a kernel that finishes `tiles` tiles from number
+/// `first` on. `find` gives the parts of each, counting from zero. Returns the
+/// buffer for `count` parts.
+static Value addSecondKernel(RewriterBase &rewriter, gpu::LaunchOp launch,
+                             scf::ForOp loop, Value count, Value first,
+                             Value tiles,
+                             function_ref<Parts(IndexBuilder &, Value)> find) {
+  IndexBuilder builder(launch);
+  auto type = cast<RankedTensorType>(loop.getResultTypes()[0]);
+  Position shape = getTileShape(type);
+  auto a = cast<TileLoadOp>(
+      getOrigin((*loop.getOps<TileDotOp>().begin())->getOperand(0)));
+  Value rows = builder.index(shape.row);
+  // A short M leaves most rows of the tile empty.
+  if (isOutside(a.getMemref(), launch))
+    rows =
+        builder.apply<arith::MinUIOp>(builder.createOrFold<memref::DimOp>(
+                                          a.getMemref(), a.getWindow().dims[0]),
+                                      rows);
+  Value buffer =
+      gpu::AllocOp::create(builder,
+                           MemRefType::get({ShapedType::kDynamic,
+                                            ShapedType::kDynamic, shape.column},
+                                           type.getElementType()),
+                           Type(), ValueRange(), ValueRange{count, rows},
+                           ValueRange())
+          .getMemref();
+
+  // Each thread adds about four sums.
+  Strip strip{shape, {Value(), builder.getIndexAttr(0)}};
+  while (strip.shape.row % 2 == 0 &&
+         strip.shape.getArea() > 4 * countThreads(launch))
+    strip.shape.row /= 2;
+  Value strips = builder.apply<arith::CeilDivUIOp>(rows, strip.shape.row);
+  IRMapping mapping;
+  builder.setInsertionPointAfter(launch);
+  auto finish = cast<gpu::LaunchOp>(builder.clone(*launch, mapping));
+  finish.setFunction("add_parts");
+  gpu::DeallocOp::create(builder, Type(), ValueRange(), buffer);
+  auto copy = cast<scf::ForOp>(mapping.lookup(loop.getOperation()));
+  Epilogue epilogue;
+  epilogue.find(copy);
+
+  auto [tile, number] = shareTiles(builder, finish, tiles, strips, false);
+  auto shifted = arith::AddIOp::create(builder, tile, first);
+  tile.replaceAllUsesExcept(shifted, shifted);
+  strip.corner[0] = builder.apply<arith::MulIOp>(number, strip.shape.row);
+  builder.setInsertionPoint(finish.getBody().front().getTerminator());
+  epilogue.narrow(
+      builder, copy, copy.getInitArgs()[0],
+      addParts(builder, buffer, find(builder, tile), strip.of(type), strip),
+      strip);
+  (void)runRegionDCE(rewriter, finish->getRegions());
+  return buffer;
+}
+
+static void storePart(IndexBuilder &builder, scf::ForOp loop, Value buffer,
+                      Value entry) {
+  Value zero = builder.index(0);
+  TileStoreOp::create(builder, loop.getResult(0), buffer,
+                      ValueRange{entry, zero, zero}, DenseI64ArrayAttr());
 }
 
 Verdict nv::splitReduction(RewriterBase &rewriter, Operation *&op,
@@ -199,11 +283,7 @@ Verdict nv::splitReduction(RewriterBase &rewriter, Operation *&op,
   if (Verdict verdict = findWork(rewriter, op, launch, loop, epilogue);
       verdict || !op)
     return verdict;
-  auto a = cast<TileLoadOp>(getOrigin(op->getOperand(0)));
-
   IndexBuilder builder(launch);
-  auto type = cast<RankedTensorType>(op->getResultTypes()[0]);
-  Position shape = getTileShape(type);
   Value tiles = launch.getGridSizeX();
   Value parts = builder.apply<arith::DivUIOp>(
       builder.index(blocks), builder.apply<arith::MaxUIOp>(tiles, 1));
@@ -211,57 +291,105 @@ Verdict nv::splitReduction(RewriterBase &rewriter, Operation *&op,
       parts,
       builder.apply<arith::DivUIOp>(builder.countSteps(loop), kLeastSteps));
   parts = builder.apply<arith::MaxUIOp>(parts, 1);
-  Value all = builder.apply<arith::MulIOp>(parts, tiles),
-        rows = builder.index(shape.row);
-  // A short M leaves most rows of the tile empty.
-  if (isOutside(a.getMemref(), launch))
-    rows =
-        builder.apply<arith::MinUIOp>(builder.createOrFold<memref::DimOp>(
-                                          a.getMemref(), a.getWindow().dims[0]),
-                                      rows);
-  Value partial = gpu::AllocOp::create(
-                      builder,
-                      MemRefType::get({ShapedType::kDynamic,
-                                       ShapedType::kDynamic, shape.column},
-                                      type.getElementType()),
-                      Type(), ValueRange(), ValueRange{all, rows}, ValueRange())
-                      .getMemref();
-  Value zero = builder.index(0);
-
-  // Each thread of the second kernel adds about four sums.
-  Strip strip{shape, {zero, builder.getIndexAttr(0)}};
-  while (strip.shape.row % 2 == 0 &&
-         strip.shape.getArea() > 4 * countThreads(launch))
-    strip.shape.row /= 2;
-  Value strips = builder.apply<arith::CeilDivUIOp>(rows, strip.shape.row);
-  IRMapping mapping;
-  builder.setInsertionPointAfter(launch);
-  auto finish = cast<gpu::LaunchOp>(builder.clone(*launch, mapping));
-  finish.setFunction("add_parts");
-  gpu::DeallocOp::create(builder, Type(), ValueRange(), partial);
-  auto copy = cast<scf::ForOp>(mapping.lookup(loop.getOperation()));
-  Epilogue finishing;
-  finishing.find(copy);
-  builder.setInsertionPoint(finish.getBody().front().getTerminator());
-  Value tile = arith::AddIOp::create(builder, finish.getBlockIds().x, zero);
-  Value number = shareTiles(builder, finish, tiles, strips, false);
-  strip.corner[0] = builder.apply<arith::MulIOp>(number, strip.shape.row);
-  builder.setInsertionPoint(finish.getBody().front().getTerminator());
-  finishing.narrow(
-      builder, copy, copy.getInitArgs()[0],
-      addParts(builder, partial, tile, tiles, all, strip.of(type), strip),
-      strip);
+  Value all = builder.apply<arith::MulIOp>(parts, tiles);
+  Value buffer = addSecondKernel(
+      rewriter, launch, loop, all, builder.index(0), tiles,
+      [&](IndexBuilder &, Value tile) { return Parts{tile, tiles, all}; });
 
   for (TileStoreOp store : epilogue.stores)
     rewriter.eraseOp(store);
-  takePart(builder, loop, shareTiles(builder, launch, tiles, parts, false),
-           parts);
+  takePart(builder, loop,
+           shareTiles(builder, launch, tiles, parts, false).second, parts);
   builder.setInsertionPointAfter(loop);
-  TileStoreOp::create(builder, loop.getResult(0), partial,
-                      ValueRange{launch.getBlockIds().x, zero, zero},
-                      DenseI64ArrayAttr());
-  for (gpu::LaunchOp kernel : {launch, finish})
-    (void)runRegionDCE(rewriter, kernel->getRegions());
+  storePart(builder, loop, buffer, launch.getBlockIds().x);
+  (void)runRegionDCE(rewriter, launch->getRegions());
+  return std::nullopt;
+}
+
+// The steps of the last wave's tiles lie end to end, and each block takes an
+// equal run of them, which touches two tiles at most. Block `b` keeps its part
+// of the wave's tile `t` in entry `b + t`, as no other such pair has that sum.
+Verdict nv::streamK(RewriterBase &rewriter, Operation *&op, int64_t blocks) {
+  using namespace arith;
+  gpu::LaunchOp launch;
+  scf::ForOp loop;
+  Epilogue epilogue;
+  if (Verdict verdict = findWork(rewriter, op, launch, loop, epilogue);
+      verdict || !op)
+    return verdict;
+  IndexBuilder builder(launch);
+  Value tiles = launch.getGridSizeX(), zero = builder.index(0),
+        one = builder.index(1);
+  assertCountable(builder, tiles);
+  Value waves = builder.apply<DivUIOp>(tiles, blocks),
+        left = builder.apply<RemUIOp>(tiles, blocks),
+        whole = builder.apply<SubIOp>(tiles, left),
+        steps = builder.apply<MaxUIOp>(builder.countSteps(loop), one),
+        all = builder.apply<MulIOp>(left, steps),
+        run =
+            builder.apply<MaxUIOp>(builder.apply<CeilDivUIOp>(all, blocks),
+                                   builder.apply<MinUIOp>(steps, kLeastSteps));
+  Value buffer = addSecondKernel(
+      rewriter, launch, loop, builder.apply<AddIOp>(left, blocks), whole, left,
+      [&](IndexBuilder &kernel, Value tile) {
+        Value start = kernel.apply<MulIOp>(tile, steps);
+        return Parts{
+            kernel.apply<AddIOp>(kernel.apply<DivUIOp>(start, run), tile), one,
+            kernel.apply<AddIOp>(kernel.apply<CeilDivUIOp>(
+                                     kernel.apply<AddIOp>(start, steps), run),
+                                 tile)};
+      });
+
+  launch.getGridSizeXMutable().assign(builder.select(
+      CmpIPredicate::eq, tiles, zero, zero, builder.index(blocks)));
+  Block &body = launch.getBody().front();
+  auto work =
+      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  builder.setInsertionPoint(body.getTerminator());
+  Value block = launch.getBlockIds().x,
+        start = builder.apply<MulIOp>(block, run),
+        end = builder.apply<MinUIOp>(builder.apply<AddIOp>(start, run), all),
+        firstLeft = builder.apply<DivUIOp>(start, steps),
+        touched = builder.select(
+            CmpIPredicate::ult, start, end,
+            builder.apply<SubIOp>(builder.apply<CeilDivUIOp>(end, steps),
+                                  firstLeft),
+            zero);
+  auto turns = scf::ForOp::create(builder, zero,
+                                  builder.apply<AddIOp>(waves, touched), one);
+  builder.setInsertionPointToStart(turns.getBody());
+  Value turn = turns.getInductionVar(),
+        own = builder.apply<AddIOp>(firstLeft,
+                                    builder.apply<SubIOp>(turn, waves)),
+        before = builder.apply<MulIOp>(own, steps);
+  auto choose = [&](Value ifWhole, Value ifPart) {
+    return builder.select(CmpIPredicate::ult, turn, waves, ifWhole, ifPart);
+  };
+  Value tile =
+      choose(builder.apply<AddIOp>(
+                 builder.apply<MulIOp>(turn, launch.getGridSize().x), block),
+             builder.apply<AddIOp>(whole, own));
+  Value first = choose(zero, builder.apply<MaxSIOp>(
+                                 builder.apply<SubIOp>(start, before), zero)),
+        last = choose(steps, builder.apply<MinSIOp>(
+                                 builder.apply<SubIOp>(end, before), steps));
+  for (Operation *inner : work) {
+    inner->moveBefore(turns.getBody()->getTerminator());
+    inner->walk([&](Operation *user) { user->replaceUsesOfWith(block, tile); });
+  }
+  builder.setInsertionPoint(loop);
+  Value initial = takeSteps(builder, loop, first, last);
+
+  builder.setInsertionPoint(turns.getBody()->getTerminator());
+  builder.when(CmpIPredicate::uge, turn, waves, [&] {
+    storePart(builder, loop, buffer, builder.apply<AddIOp>(block, own));
+  });
+  builder.when(CmpIPredicate::ult, turn, waves, [&] {
+    Attribute corner = builder.getIndexAttr(0);
+    epilogue.narrow(builder, loop, initial, loop.getResult(0),
+                    {getTileShape(initial.getType()), {corner, corner}});
+  });
+  (void)runRegionDCE(rewriter, launch->getRegions());
   return std::nullopt;
 }
 
@@ -286,7 +414,8 @@ Verdict nv::splitInCluster(RewriterBase &rewriter, Operation *&op,
 
   IndexBuilder builder(launch);
   Value parts = builder.index(blocks);
-  Value rank = shareTiles(builder, launch, launch.getGridSizeX(), parts, true);
+  Value rank =
+      shareTiles(builder, launch, launch.getGridSizeX(), parts, true).second;
   addClusters(launch, blocks);
   Value initial = takePart(builder, loop, rank, parts);
   builder.setInsertionPoint(launch.getBody().front().getTerminator());

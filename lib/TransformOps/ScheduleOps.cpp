@@ -65,6 +65,7 @@ STEP(UseWgmmaOp,
 STEP(SplitAcrossBlocksOp, splitReduction(rewriter, op, getBlocks()))
 STEP(SplitOperandsOp, splitOperands(rewriter, op, getBf16()))
 STEP(SplitInClusterOp, splitInCluster(rewriter, op, getBlocks()))
+STEP(StreamKOp, streamK(rewriter, op, getBlocks()))
 STEP(ShareInClusterOp, shareInCluster(rewriter, op, getBlocks()))
 STEP(MakePersistentOp, makePersistent(rewriter, op, getBlocks()))
 STEP(TakeTurnsOp, takeTurns(rewriter, op))

@@ -32,6 +32,7 @@ Verdict specializeWarps(RewriterBase &rewriter, Operation *&op,
 
 Verdict splitReduction(RewriterBase &rewriter, Operation *&op, int64_t blocks);
 Verdict splitInCluster(RewriterBase &rewriter, Operation *&op, int64_t blocks);
+Verdict streamK(RewriterBase &rewriter, Operation *&op, int64_t blocks);
 Verdict shareInCluster(RewriterBase &rewriter, Operation *&op, int64_t blocks);
 Verdict makePersistent(RewriterBase &rewriter, Operation *&op, int64_t blocks);
 Verdict takeTurns(RewriterBase &rewriter, Operation *&op);

@@ -103,6 +103,14 @@ def SplitInClusterOp : NVGPU_Step<"split_in_cluster", (ins CountUpTo<8>:$blocks)
   }];
 }
 
+def StreamKOp : NVGPU_Step<"stream_k", (ins CountUpTo<65536>:$blocks)> {
+  let summary = "Launches `blocks` persistent blocks, which share the last wave's steps of K evenly";
+  let description = [{
+    Stream-K, in place of `make_persistent`. A second kernel adds the parts of the last wave's
+    tiles in order. It comes before `promote_to_shared`.
+  }];
+}
+
 def PromoteToSharedOp : NVGPU_Step<"promote_to_shared"> {
   let summary = "Passes the operands of a contraction through a ring in shared memory";
   let description = "The ring has one stage. The steps on rings take this one first if need be.";

@@ -46,6 +46,7 @@ class AttentionConfig(NamedTuple):
     split_blocks: int = 0  # the keys are shared out so that about so many blocks run
     early: bool = False  # programmatic dependent launch
     prefetch: int = 0
+    poly: int = 0
 
 
 class Attention(Op):

@@ -38,12 +38,26 @@ def start(scores: Any, scale: Any, dtype: Any, peak: Any = LOWEST) -> tuple[Any,
     return weights.astype(dtype), Rows(peak, shift, weights.sum(axis=1, keepdims=True))
 
 
+def _exp2_without_sfu(x: Any) -> Any:
+    x = np.fmax(np.fmin(x, 100.0), -125.0)
+    shifted = x + 12582912.0
+    rest = x - (shifted - 12582912.0)
+    power = nl.fma(
+        nl.fma(nl.fma(rest, 0.0551716685, 0.242611125), rest, 0.693260968), rest, 0.999928057
+    )
+    return (power.view(np.int32) + (shifted.view(np.int32) << 23)).view(np.float32)
+
+
 class Step:
     """The weights of a further tile of keys. `finish` checks them."""
 
-    def __init__(self, scores: Any, scale: Any, dtype: Any, rows: Rows) -> None:
+    def __init__(self, scores: Any, scale: Any, dtype: Any, rows: Rows, poly: int = 0) -> None:
         self.scores, self.scale, self.rows = scores, scale, rows
-        weights = nl.fast_exp2(nl.fma(scores, scale, rows.shift))
+        powers = nl.fma(scores, scale, rows.shift)
+        weights = nl.fast_exp2(powers)
+        if poly:
+            is_spared = (nl.arange(scores.shape[1], np.int32) & 56) < 8 * poly
+            weights = np.where(is_spared, _exp2_without_sfu(powers), weights)
         self.weights, self.added = weights.astype(dtype), weights.sum(axis=1, keepdims=True)
 
     def finish(self, sums: Any) -> tuple[Any, Rows, Any]:

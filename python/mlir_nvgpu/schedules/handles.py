@@ -149,6 +149,10 @@ class Contraction(Handle):
         self._require("sm_90", "split_in_cluster", "use split_reduction")
         return self._step("split_in_cluster", blocks=blocks)
 
+    def stream_k(self, blocks: int) -> Self:
+        """Launches `blocks` persistent blocks, which share the last wave's steps of K evenly."""
+        return self._step("stream_k", blocks=blocks)
+
     def promote_to_shared(self) -> Self:
         """Passes A and B through a ring of swizzled tiles in shared memory."""
         return self._size_ring("promote_to_shared")

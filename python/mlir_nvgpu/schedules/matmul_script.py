@@ -55,6 +55,8 @@ def _follow(recipe: Recipe, product: Contraction, wishes: Wishes, *, is_default:
         product.split_reduction(recipe.split_blocks)
     if recipe.split_cluster > 1:
         product.split_in_cluster(recipe.split_cluster)
+    if recipe.stream_blocks:
+        product.stream_k(recipe.stream_blocks)
     product.promote_to_shared()
     if recipe.unit == "wgmma":
         product.copy_with_tma()

@@ -36,6 +36,7 @@ class Recipe(NamedTuple):
     split_operands: Literal["tf32", "bf16"] | None = None  # the type of the small products
     early: bool = False
     prefetch: int = 0
+    stream_blocks: int = 0
 
 
 class Wishes(NamedTuple):

@@ -26,6 +26,8 @@ STEPS = {
     "in_2": methodcaller("split_in_cluster", 2),
     "in_3": methodcaller("split_in_cluster", 3),
     "in_8": methodcaller("split_in_cluster", 8),
+    "stream_4": methodcaller("stream_k", 4),
+    "stream_7": methodcaller("stream_k", 7),
     "once": methodcaller("split_operands"),
     "once_bf16": methodcaller("split_operands", bf16=True),
 }
@@ -68,6 +70,8 @@ def script_of(names, tile=(64, 64, 32), warps=4):
         "in_3 tma specialize pipeline exact",
         "in_8 cp_async pipeline mma_sync",
         "in_2",
+        "stream_4 cp_async pipeline mma_sync",
+        "swap stream_7 tma specialize pipeline wgmma store early",
         "tma specialize pipeline wgmma load cluster persistent turns store",
         "tma pipeline wgmma prefetch early",
     ],
@@ -98,6 +102,7 @@ def test_results_stay_the_same(names):
     [
         "tma specialize pipeline wgmma load cluster persistent turns store",
         "split mma_sync",
+        "stream_4 tma specialize pipeline wgmma store",
         "swap in_3 tma specialize pipeline wgmma",
     ],
 )
@@ -149,6 +154,7 @@ def test_the_recipes_are_clean(names, tile, warps):
         ("in_2 in_2", "more than elementwise work|not in one loop"),
         ("in_2 persistent", "a cluster adds up only one tile"),
         ("in_2 tma cluster", "needs one block for each tile"),
+        ("stream_4 persistent", "loop over the tiles already"),
         ("cp_async prefetch", "only TMA can prefetch"),
         ("tma load", "needs tile_reduction and specialize_warps"),
         ("tma specialize wgmma once", "two f32 tiles"),
