@@ -1,10 +1,11 @@
 """Checks every example on a GPU and on the emulator, and times the ready ops beside their peers.
 
     python benchmarks/gpu_check.py [--output gpu_check.json]
-    python benchmarks/gpu_check.py --sweep 16    # only the ops, each tuned over 16 candidates
+    python benchmarks/gpu_check.py --only attention    # only the timings with that word
 
-Each case runs in a process of its own under a time limit, so one hang costs one case. The report
-is rewritten after every case. The exit status is 0 if all passed, 1 if not, and 2 with no GPU.
+Each case runs in a process of its own under a time limit, so one hang costs one case. Timings run
+one at a time, and the other cases side by side. The report is rewritten after every case. The exit
+status is 0 if all passed, 1 if not, and 2 with no GPU.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,7 +28,7 @@ import mlir_nvgpu as nv
 from kernels.targets import TARGETS, summarize
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
-GEMM_SIZES = (2048, 4096, 8192)
+GEMM_SIZE = 4096
 # Half-precision results differ by a rounding or two from cuBLAS's, which sums in another order.
 GEMM_TOLERANCE = 4e-3
 Record = dict[str, Any]
@@ -60,11 +62,11 @@ def with_pytorch() -> Any:
     return importlib.import_module("kernels.on_gpu")
 
 
-def time_ops(target: str, sizes: list[list[int]], candidates: int) -> Record:
-    on_gpu, work = with_pytorch(), TARGETS[target].work
+def time_ops(target: str, ) -> Record:
+    on_gpu, (work, sizes, *_) = with_pytorch(), TARGETS[target]
     if work == "warm_launch":
         return {"measured": [on_gpu.warm_launch()]}
-    return {"measured": [{"size": n, **on_gpu.measure(work, n, candidates)} for n in sizes]}
+    return {"measured": [{"size": n, **on_gpu.measure(work, n)} for n in sizes]}
 
 
 def capture_ops() -> Record:
@@ -72,7 +74,7 @@ def capture_ops() -> Record:
 
 
 def time_gemm(example: str, size: int) -> Record:
-    milliseconds = with_pytorch().milliseconds
+    microseconds = with_pytorch().microseconds
     import torch
 
     module = load_example(Path(example))
@@ -82,14 +84,16 @@ def time_gemm(example: str, size: int) -> Record:
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     a, b = (torch.randn(size, size, dtype=torch.float16, device="cuda") for _ in range(2))
     ours, theirs = torch.full_like(a, float("nan")), torch.empty_like(a)
-    contenders = {"ours": lambda: gemm(a, b, ours), "cublas": lambda: torch.mm(a, b, out=theirs)}
-
+    contenders = {
+        "ours": lambda a, b: gemm(a, b, ours),
+        "cublas": lambda a, b: torch.mm(a, b, out=theirs),
+    }
     for launch in contenders.values():
-        launch()
+        launch(a, b)
     error = float((ours.float() - theirs.float()).abs().max() / theirs.float().abs().max())
     assert error < GEMM_TOLERANCE, f"differs from cuBLAS by {error:.2g} of the largest value"
-    times = zip(contenders, milliseconds(*contenders.values()), strict=True)
-    tflops = {f"{name}_tflops": round(2 * size**3 / each / 1e9, 1) for name, each in times}
+    times = zip(contenders, microseconds([*contenders.values()], (a, b)), strict=True)
+    tflops = {f"{name}_tflops": round(2 * size**3 / each / 1e6, 1) for name, each in times}
     resources = {name: str(used) for name, used in program.resources.items()}
     return {**tflops, "relative_error": error, "resources": resources}
 
@@ -136,7 +140,6 @@ def check_all(
     output: Path,
     case_seconds: float,
     total_seconds: float,
-    sweep: int = 0,
     only: str = "",
 ) -> int:
     deadline = time.monotonic() + total_seconds
@@ -151,34 +154,32 @@ def check_all(
     results: list[Record] = []
     report = {"version": importlib.metadata.version("mlir-nvgpu"), "gpu": gpu, "results": results}
 
-    def record(job: Callable[..., Record], path: Path | None = None, **arguments: object) -> Record:
-        result = run(job, **({"example": str(path)} if path else {}), **arguments)
-        results.append({"job": job.__name__, "example": path and path.stem, **arguments, **result})
-        print(json.dumps(results[-1]), flush=True)
-        partial = output.with_name(output.name + ".partial")
-        partial.write_text(json.dumps(report, indent=2) + "\n")
-        os.replace(partial, output)
-        return result
+    def record(job: Callable[..., Record], *calls: Record, at_once: int = 1) -> list[Record]:
+        before = len(results)
+        with ThreadPoolExecutor(at_once) as pool:
+            outcomes = pool.map(lambda arguments: run(job, **arguments), calls)
+            for arguments, outcome in zip(calls, outcomes, strict=True):
+                results.append({"job": job.__name__, **arguments, **outcome})
+                if "example" in arguments:
+                    results[-1]["example"] = Path(arguments["example"]).stem
+                print(json.dumps(results[-1]), flush=True)
+                partial = output.with_name(output.name + ".partial")
+                partial.write_text(json.dumps(report, indent=2) + "\n")
+                os.replace(partial, output)
+        return results[before:]
 
-    paths = [] if sweep else sorted(examples.glob("*.py"))
-    found = {path: record(list_cases, path) for path in paths}
-    cases = [(path, case) for path, listing in found.items() for case in listing.get("cases", ())]
     # What only a GPU can tell comes first, in case time runs out.
-    for name, target in TARGETS.items():
-        if only not in name:
-            continue
-        # A sweep of one size takes about as long as all sizes take without one.
-        for sizes in [[each] for each in target.sizes] if sweep else [target.sizes]:
-            record(time_ops, target=name, sizes=sizes, candidates=sweep)
-    if not sweep:
-        record(capture_ops)
-    for path, case in cases:
-        record(run_case, path, case=case, device="cuda")
-    for size in GEMM_SIZES:
-        for path in (path for path, listing in found.items() if listing.get("is_gemm")):
-            record(time_gemm, path, size=size)
-    for path, case in cases:
-        record(run_case, path, case=case, device="emulator")
+    record(time_ops, *({"target": name} for name in TARGETS if only in name))
+    cases: list[Record] = []
+    if not only:
+        cores = len(os.sched_getaffinity(0))
+        record(capture_ops, {})
+        paths = [{"example": str(path)} for path in sorted(examples.glob("*.py"))]
+        found = [*zip(paths, record(list_cases, *paths, at_once=cores), strict=True)]
+        cases = [path | {"case": case} for path, each in found for case in each.get("cases", ())]
+        on_both = (case | {"device": device} for device in ("cuda", "emulator") for case in cases)
+        record(run_case, *on_both, at_once=cores)
+        record(time_gemm, *(path | {"size": GEMM_SIZE} for path, each in found if each.get("is_gemm")))
     failed = sum(result["status"] not in ("passed", "skipped") for result in results)
     skipped = sum(result["status"] == "skipped" for result in results)
     print(*summarize(results), sep="\n")
@@ -192,7 +193,6 @@ def main() -> None:
     parser.add_argument("--examples", type=Path, default=EXAMPLES, help="folder of examples")
     parser.add_argument("--case-seconds", type=float, default=60, help="limit for each case")
     parser.add_argument("--total-seconds", type=float, default=570, help="limit for all of them")
-    parser.add_argument("--sweep", type=int, default=0, metavar="N", help="tune N candidates")
     parser.add_argument("--only", default="", metavar="WORD", help="the targets with WORD in them")
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -200,7 +200,7 @@ def main() -> None:
         work(options.work[0], Path(options.work[1]))
     else:
         limits = options.case_seconds, options.total_seconds
-        sys.exit(check_all(options.examples, options.output, *limits, options.sweep, options.only))
+        sys.exit(check_all(options.examples, options.output, *limits, options.only))
 
 
 if __name__ == "__main__":

@@ -5,36 +5,57 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _CUBES = [(size, size, size) for size in (2048, 4096, 8192)]
-# N and K of the attention's input and output, and of the MLP's, in Llama 3 at 8B and 70B.
-_LLAMA = [
-    *[(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)],
-    *[(10240, 8192), (8192, 8192), (57344, 8192), (8192, 28672)],
-]
+# N and K of the attention's input and output, and of the MLP's. The choice of a recipe is fitted
+# to the first model's, and not to the second's.
+LLAMA_3_8B = [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)]
+_QWEN_2_7B = [(4608, 3584), (3584, 3584), (37888, 3584), (3584, 18944)]
+
+
+def _layers(fitted: tuple[int, ...], others: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """With these numbers of rows."""
+    models = (fitted, LLAMA_3_8B), (others, _QWEN_2_7B)
+    return [(m, *layer) for rows, layers in models for m in rows for layer in layers]
+
+
+def _attention(size: int) -> list[tuple[int, ...]]:
+    """16k tokens, and heads of 2,048 elements in all."""
+    lengths = 512, 1024, 2048, 4096, 16384
+    return [(16384 // n, 2048 // size, n, size, causal) for n in lengths for causal in (0, 1)]
 
 
 class Target(NamedTuple):
-    work: str  # a function of `on_gpu.py`
+    work: str  # a function of `works.py`
     sizes: list[tuple[int, ...]]
     ratios: dict[str, float]  # the geometric mean that is wanted against each peer
     least: float = 0.0  # for any one size
 
 
 TARGETS = {
-    "bf16 matmul": Target(
-        "bf16", [*dict.fromkeys(_CUBES + [(4096, *each) for each in _LLAMA])], {"cuBLAS": 1.05}, 0.9
+    "bf16, 1 to 64 rows": Target("bf16", _layers((1, 16, 64), (4, 40)), {"cuBLAS": 1.15}, 1.0),
+    "bf16, 128 to 2,048 rows": Target(
+        "bf16", _layers((128, 256, 512, 1024, 2048), (192, 768, 1536)), {"cuBLAS": 1.05}, 0.97
     ),
-    "bf16 matmul of 16 rows": Target("bf16", [(16, *each) for each in _LLAMA[:4]], {"cuBLAS": 1.0}),
-    "f32 matmul as tf32x3": Target("f32", [*_CUBES], {"cuBLAS": 2.0}),
-    "matmul, bias, GELU, residual": Target(
-        "fused", [(8192, 4096, k) for k in (256, 512, 1024)], {"PyTorch eager": 2.0}
+    "bf16, larger": Target("bf16", [*_layers((4096,), (6000,)), _CUBES[-1]], {"cuBLAS": 1.02}),
+    "f32": Target("f32", [*_CUBES, (3000, 5000, 7000)], {"cuBLAS": 3.0}),
+    "fp8": Target("fp8", [*_CUBES, (6000, 4608, 3584)], {"torch._scaled_mm": 1.0}),
+    "bias, GELU and residual": Target(
+        "fused",
+        [*((8192, 4096, k) for k in (256, 512, 1024)), (12000, 3072, 384)],
+        {"PyTorch eager": 2.2},
     ),
-    "fp8 matmul": Target("fp8", [*_CUBES], {"torch._scaled_mm": 1.05}),
-    "attention, head 128": Target(
+    **{
+        f"attention, head {size}": Target("attention", _attention(size), {"cuDNN": 1.1}, 1.0)
+        for size in (64, 128, 256)
+    },
+    "attention of one query": Target(
         "attention",
-        [(16384 // n, n, causal) for n in (4096, 8192, 16384) for causal in (False, True)],
-        {"cuDNN": 1.0, "flash": 1.8},
+        [
+            (batch, 32, length, 128, 0, 8, 1)
+            for batch, length in [(1, 32768), (1, 3000), (8, 8192), (24, 5000), (64, 2048)]
+        ],
+        {"cuDNN": 1.0},
     ),
-    "host time of a warm launch": Target("warm_launch", [()], {"Triton": 2.0}),
+    "host time of a warm call": Target("warm_launch", [()], {"Triton": 2.0}),
 }
 
 

@@ -61,9 +61,9 @@ def test_without_a_gpu_it_says_so_and_stops(gpu_check, monkeypatch, tmp_path, ca
 def test_a_target_is_met_only_at_all_its_sizes(gpu_check):
     def verdict(*ratios):
         measured = [{"ratios": {"cuBLAS": ratio}} for ratio in ratios]
-        return [*gpu_check.summarize([{"target": "bf16 matmul", "measured": measured}])][2]
+        return [*gpu_check.summarize([{"target": "bf16, 1 to 64 rows", "measured": measured}])][2]
 
-    others = [1.2] * (len(gpu_check.TARGETS["bf16 matmul"].sizes) - 1)
+    others = [1.2] * (len(gpu_check.TARGETS["bf16, 1 to 64 rows"].sizes) - 1)
     assert verdict(1.2, *others).endswith("| 1.20 | 1.20 | yes |")
     assert verdict(0.8, *others).endswith("| 0.80 | no |")
     assert verdict(*others).endswith("| no |")
@@ -74,8 +74,7 @@ def test_a_target_is_met_only_at_all_its_sizes(gpu_check):
 def test_each_work_agrees_with_its_peer_on_the_cpu(gpu_check, monkeypatch, work):
     pytest.importorskip("torch")
     on_gpu = importlib.import_module("kernels.on_gpu")
-    monkeypatch.setattr(on_gpu, "DEVICE", "cpu")
-    monkeypatch.setattr(on_gpu, "milliseconds", lambda ours, peer: [1.0, 3.0])
-    monkeypatch.setattr("mlir_nvgpu.ops.winners.remember", lambda job, config: None)
-    measured = on_gpu.measure(work, [64, 64, 64], candidates=2 * (work == "bf16"))
+    monkeypatch.setattr(on_gpu.works, "DEVICE", "cpu")
+    monkeypatch.setattr(on_gpu, "microseconds", lambda runs, inputs: [1.0, 3.0])
+    measured = on_gpu.measure(work, [64, 64, 64])
     assert [*json.loads(json.dumps(measured))["ratios"].values()] == [3.0]
