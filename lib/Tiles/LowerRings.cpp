@@ -4,6 +4,9 @@
 //   fill:     wait for empty[s], copy, complete full[s]
 //   wait:     wait for full[s]
 //   release:  each warp arrives on empty[s], in every block if it multicasts
+//
+// An mbarrier does not keep TMA's next write behind ordinary loads of the slot,
+// so threads that load from it run a proxy fence before they release it.
 
 #include "Lowerings.h"
 #include "Stages.h"
@@ -18,6 +21,16 @@
 
 using namespace mlir;
 using namespace mlir::nv;
+
+/// Whether anything but wgmma reads `tile`.
+static bool isLoaded(Value tile) {
+  return llvm::any_of(tile.getUsers(), [](Operation *user) {
+    if (auto transpose = dyn_cast<TileTransposeSharedOp>(user))
+      return isLoaded(transpose);
+    auto dot = dyn_cast<TileDotOp>(user);
+    return !dot || dot.getUnit() != DotUnit::WGMMA;
+  });
+}
 
 RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
     : ring(op), type(op.getType()) {
@@ -41,6 +54,7 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
       continue;
     stagesStores |= llvm::any_of(user->getResults(), isStagedIn);
     feedsWgmma |= llvm::any_of(user->getResults(), isReadByWgmma);
+    feedsLoads |= llvm::any_of(user->getResults(), isLoaded);
     auto fill = dyn_cast<RingFillOp>(user);
     Team team = Team::of(user);
     if (!fill)
@@ -361,6 +375,8 @@ void RingLowering::release(TeamBuilder &builder) {
   if (stagesStores)
     waitForStoreReads(builder);
   Value slot = builder.toIndex(advance(builder, released).first);
+  if (feedsLoads && type.getEngine() == CopyEngine::TMA)
+    FenceProxyAsyncOp::create(builder);
   WarpBarrierOp::create(builder);
   if (int64_t blocks = llvm::product_of(cluster); blocks > 1) {
     Value lane =

@@ -127,7 +127,7 @@ private:
 
   RingCreateOp ring;
   RingType type;
-  bool feedsWgmma = false;
+  bool feedsWgmma = false, feedsLoads = false;
   bool stagesStores = false;
   int64_t start, slotBytes = 0;
   SmallVector<int64_t> offsets;
