@@ -206,7 +206,7 @@ void RingLowering::copyWithTma(TeamBuilder &builder, RingFillOp op,
       std::tie(share, mask) =
           findPeers(builder, cluster, op.getMulticastAxis(number));
     forEachBox(builder, map, getTile(builder, slot, number),
-               op.getIndices()[number], shares, share,
+               getCorner(builder, op, number), shares, share,
                [&](Value box, ValueRange coordinates) {
                  TmaAsyncLoadOp::create(builder, box, full, map, coordinates,
                                         barrier, mask, /*predicate=*/Value());

@@ -81,6 +81,10 @@ void copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment, Trips &trips,
 /// A map whose boxes make up each of the equal `shares` of a tile's rows.
 Value createTensorMap(Operation *launch, Location loc, Value memref,
                       SharedTileType tile, int64_t shares);
+/// The indices of a fill's tile, as i32 that do not wrap. Those that its loop
+/// moves stay as they are, as a test would cost instructions in each trip.
+SmallVector<Value> getCorner(TeamBuilder &builder, RingFillOp fill,
+                             unsigned number);
 /// Gives `copy` each box of a share, which is an i32 or null, and its corner.
 void forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
                 ValueRange indices, int64_t shares, Value share,

@@ -60,24 +60,64 @@ static LogicalResult checkTmaStore(TileStoreOp store, Operation *kernel,
   return success();
 }
 
+/// Whether only an overflow could make `index` negative.
+static bool isNonNegative(Value index) {
+  using namespace arith;
+  SetVector<Value> terms;
+  terms.insert(index);
+  for (size_t i = 0; i < terms.size(); ++i) {
+    Value term = terms[i];
+    Operation *source = term.getDefiningOp();
+    if (std::optional<int64_t> constant = getConstantIntValue(term)) {
+      if (*constant < 0)
+        return false;
+    } else if (scf::ForOp loop = scf::getForInductionVarOwner(term)) {
+      terms.insert(loop.getLowerBound());
+    } else if (!source) {
+      if (!isa<gpu::LaunchOp>(term.getParentBlock()->getParentOp()))
+        return false;
+    } else if (isa<AddIOp, MulIOp, DivSIOp, DivUIOp, FloorDivSIOp, RemSIOp,
+                   RemUIOp, MinSIOp, IndexCastOp>(source) &&
+               (source->getResultTypes()[0].isIndex() ||
+                source->getResultTypes()[0].isInteger(64))) {
+      terms.insert_range(source->getOperands());
+    } else if (!isa<LocateTileOp, IndexCastUIOp, memref::DimOp, gpu::BlockIdOp,
+                    gpu::ClusterIdOp, gpu::ClusterBlockIdOp, gpu::GridDimOp>(
+                   source)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 static void guardTmaStore(TileStoreOp store, Operation *kernel, Views &views) {
   Window window = store.getWindow();
   int64_t rank = window.indices.size(), axis = window.getMinorAxis();
   Rows rows = Rows::of(window, axis, /*areWholeChunks=*/false);
-  if (rows.areKnownOf(window.memref))
-    return;
   Repacked &repacked = views[{window.memref.getAsOpaquePointer(), rows}];
-  if (!repacked.view)
+  if (!repacked.view && !rows.areKnownOf(window.memref))
     repacked = repack(store.getLoc(), kernel, window.memref, rows, nullptr);
   auto [view, isSuitable] = repacked;
+  // A TMA store cannot start before its array.
+  ImplicitLocOpBuilder builder(store.getLoc(), store);
+  for (int64_t dim : window.dims) {
+    if (isNonNegative(window.indices[dim]))
+      continue;
+    Value starts = arith::CmpIOp::create(
+        builder, arith::CmpIPredicate::sge, window.indices[dim],
+        arith::ConstantIndexOp::create(builder, 0));
+    isSuitable = isSuitable ? arith::AndIOp::create(builder, isSuitable, starts)
+                            : starts;
+  }
   if (isSuitable) {
-    OpBuilder builder(store);
-    auto choice = scf::IfOp::create(builder, store.getLoc(), isSuitable,
+    auto choice = scf::IfOp::create(builder, isSuitable,
                                     /*withElseRegion=*/true);
     cast<TileStoreOp>(OpBuilder(choice.elseYield()).clone(*store))
         .setTma(false);
     store->moveBefore(choice.thenYield());
   }
+  if (!view)
+    return;
   store.getMemrefMutable().set(view);
   store.getIndicesMutable().assign(llvm::map_to_vector(
       rows.order, [&](int64_t dim) { return window.indices[dim]; }));

@@ -1,29 +1,15 @@
 // TMA moves a shared tile in boxes, each a panel or an equal part of one.
 
 #include "Lowerings.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir-nvgpu/Transforms/TensorMaps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::nv;
 
 static int64_t countRows(SharedTileType tile, int64_t shares) {
   return llvm::alignTo(tile.getStoredShape().row, kSwizzleRows) / shares;
-}
-
-/// A tensor map allows twice as much as its signed coordinates reach.
-static void assertReachable(ImplicitLocOpBuilder &host, Value memref) {
-  Value bits = arith::ConstantIndexOp::create(host, 0);
-  for (int64_t dim = 0; dim < cast<MemRefType>(memref.getType()).getRank();
-       ++dim)
-    bits = host.createOrFold<arith::OrIOp>(
-        bits, host.createOrFold<memref::DimOp>(memref, dim));
-  cf::AssertOp::create(host,
-                       host.createOrFold<arith::CmpIOp>(
-                           arith::CmpIPredicate::ule, bits,
-                           arith::ConstantIndexOp::create(host, INT32_MAX)),
-                       "TMA reaches only arrays whose sizes are under 2^31; "
-                       "split the long axis");
 }
 
 Value nv::createTensorMap(Operation *launch, Location loc, Value memref,
@@ -55,6 +41,43 @@ Value nv::createTensorMap(Operation *launch, Location loc, Value memref,
       sizes);
 }
 
+/// TMA's coordinates have 32 bits. This one is an i32, and far before the array
+/// if `index` does not fit.
+static Value narrow(TeamBuilder &builder, Value index) {
+  Value fits = builder.compare(arith::CmpIPredicate::ule,
+                               builder.add(index, -int64_t(INT32_MIN)),
+                               builder.index(UINT32_MAX));
+  return builder.select(
+      fits,
+      builder.createOrFold<arith::IndexCastOp>(builder.getI32Type(), index),
+      builder.i32(INT32_MIN));
+}
+
+/// Whether LLVM can compute `value` before `loop`.
+static bool isInvariant(Value value, LoopLikeOpInterface loop) {
+  SetVector<Value> inputs;
+  inputs.insert(value);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (loop.isDefinedOutsideOfLoop(inputs[i]))
+      continue;
+    Operation *source = inputs[i].getDefiningOp();
+    if (!source || source->getNumRegions() || !isMemoryEffectFree(source))
+      return false;
+    inputs.insert_range(source->getOperands());
+  }
+  return true;
+}
+
+SmallVector<Value> nv::getCorner(TeamBuilder &builder, RingFillOp fill,
+                                 unsigned number) {
+  auto loop = fill->getParentOfType<LoopLikeOpInterface>();
+  bool isInLoop = loop && !loop->isAncestor(fill.getRing().getDefiningOp());
+  return llvm::map_to_vector(fill.getIndices()[number], [&](Value index) {
+    return !isInLoop || isInvariant(index, loop) ? narrow(builder, index)
+                                                 : index;
+  });
+}
+
 void nv::forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
                     ValueRange indices, int64_t shares, Value share,
                     function_ref<void(Value, ValueRange)> copy) {
@@ -68,7 +91,9 @@ void nv::forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
   SmallVector<Value> corner(llvm::reverse(indices));
   if (share) {
     Value first = builder.apply<arith::MulIOp>(share, rows);
-    corner[1] = builder.add(corner[1], builder.toIndex(first));
+    corner[1] = builder.add(corner[1], corner[1].getType().isIndex()
+                                           ? builder.toIndex(first)
+                                           : first);
     start = builder.add(
         start, builder.apply<arith::MulIOp>(first, tile.type.getSwizzle()));
   }
@@ -78,6 +103,10 @@ void nv::forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
       SmallVector<Value> coordinates = corner;
       coordinates[0] = builder.add(coordinates[0], column);
       coordinates[1] = builder.add(coordinates[1], row);
+      for (Value &coordinate : coordinates)
+        if (!coordinate.getType().isIndex())
+          coordinate = builder.createOrFold<arith::IndexCastOp>(
+              builder.getIndexType(), coordinate);
       int64_t offset = tile.type.getOffset(
           Position{row, column}.transposedIf(tile.type.getColumnMajor()));
       copy(memref::ViewOp::create(builder, box, bytes,

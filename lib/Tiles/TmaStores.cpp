@@ -154,6 +154,21 @@ static SharedTile stage(TeamBuilder &builder, TeamState &state,
   return tile;
 }
 
+/// Skips a box that no 31-bit coordinates name, which is outside the array.
+static void storeBox(TeamBuilder &builder, Value box, Value map,
+                     ValueRange coordinates) {
+  Value bits = builder.index(0);
+  for (Value coordinate : coordinates) {
+    if (!llvm::isUInt<31>(getConstantIntValue(coordinate).value_or(0)))
+      return;
+    bits = builder.apply<arith::OrIOp>(coordinate, bits);
+  }
+  Value fits = builder.compare(arith::CmpIPredicate::ule, bits,
+                               builder.index(INT32_MAX));
+  TmaAsyncStoreOp::create(builder, box, map, coordinates, fits,
+                          TmaReduceKindAttr());
+}
+
 void nv::lowerTmaStore(TeamBuilder &builder, TeamState &state,
                        Operation *launch, TileStoreOp op) {
   Plan plan(op, builder.team);
@@ -203,8 +218,7 @@ void nv::lowerTmaStore(TeamBuilder &builder, TeamState &state,
           builder, map,
           {boxType, builder.add(tile.start, tile.type.getOffset(staged))},
           indices, 1, Value(), [&](Value source, ValueRange coordinates) {
-            TmaAsyncStoreOp::create(builder, source, map, coordinates,
-                                    /*predicate=*/Value(), TmaReduceKindAttr());
+            storeBox(builder, source, map, coordinates);
           });
     }
     TmaStoreCommitOp::create(builder);

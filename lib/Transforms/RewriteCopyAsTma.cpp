@@ -6,8 +6,10 @@
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/Overlap.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
+#include "mlir-nvgpu/Transforms/TensorMaps.h"
 #include "mlir-nvgpu/Transforms/Transforms.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -169,6 +171,20 @@ std::optional<std::string> TmaCopy::plan(const LaneIndexing &lanes) {
   return std::nullopt;
 }
 
+void nv::assertReachable(ImplicitLocOpBuilder &host, Value memref) {
+  Value bits = arith::ConstantIndexOp::create(host, 0);
+  for (int64_t dim = 0; dim < cast<MemRefType>(memref.getType()).getRank();
+       ++dim)
+    bits = host.createOrFold<arith::OrIOp>(
+        bits, host.createOrFold<memref::DimOp>(memref, dim));
+  cf::AssertOp::create(host,
+                       host.createOrFold<arith::CmpIOp>(
+                           arith::CmpIPredicate::ule, bits,
+                           arith::ConstantIndexOp::create(host, INT32_MAX)),
+                       "TMA reaches only arrays whose sizes are under 2^31; "
+                       "split the long axis");
+}
+
 void TmaCopy::createMap() {
   ImplicitLocOpBuilder b(op->getLoc(), launch);
   SmallVector<int64_t> shape(start.size(), 1);
@@ -183,6 +199,7 @@ void TmaCopy::createMap() {
     mapped = memref::CollapseShapeOp::create(b, tensor, groups);
     shape.erase(shape.begin(), shape.begin() + merged - 1);
   }
+  assertReachable(b, mapped);
   Type element = getTileType().getElementType();
   auto type = b.getType<TensorMapDescriptorType>(
       MemRefType::get(shape, element, AffineMap(),
@@ -251,15 +268,16 @@ void TmaCopy::issue(ImplicitLocOpBuilder &b, Value barrier) {
   issueBox(b, barrier, corner);
 }
 
-/// Whether an ordinary op in the launch may write what `access` touches.
-static bool isWrittenOrdinarily(gpu::LaunchOp launch,
-                                const MemoryAccess &access,
-                                ArrayRef<Operation *> rewritten) {
+/// Whether an ordinary op in the launch may write what `access` touches, or
+/// read what it writes.
+static bool needsFence(gpu::LaunchOp launch, const MemoryAccess &access,
+                       ArrayRef<Operation *> rewritten) {
   SmallVector<MemoryAccess> accesses;
   collectNestedAccesses(launch, accesses);
   return llvm::any_of(accesses, [&](const MemoryAccess &other) {
-    return other.isWrite && !other.usesAsyncProxy() && other.op != launch &&
-           !llvm::is_contained(rewritten, other.op) && mayAlias(other, access);
+    return (other.isWrite || access.isWrite) && !other.usesAsyncProxy() &&
+           other.op != launch && !llvm::is_contained(rewritten, other.op) &&
+           mayAlias(other, access);
   });
 }
 
@@ -273,8 +291,8 @@ static void rewriteGroup(MutableArrayRef<TmaCopy> group,
   for (TmaCopy &copy : group) {
     copy.createMap();
     bytes += copy.getBytes();
-    fencesGlobal |= isWrittenOrdinarily(launch, copy.global, rewritten);
-    fencesShared |= isWrittenOrdinarily(launch, copy.shared, rewritten);
+    fencesGlobal |= needsFence(launch, copy.global, rewritten);
+    fencesShared |= needsFence(launch, copy.shared, rewritten);
   }
   auto b = ImplicitLocOpBuilder::atBlockBegin(group.back().op->getLoc(),
                                               &launch.getBody().front());
