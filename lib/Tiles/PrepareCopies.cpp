@@ -5,6 +5,7 @@
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/LaneIndexing.h"
 #include "mlir-nvgpu/Tiles/Repacker.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -60,9 +61,25 @@ static LogicalResult checkTmaStore(TileStoreOp store, Operation *kernel,
   return success();
 }
 
+/// Whether `op` has no negative result for operands that are not negative.
+static bool keepsSign(Operation *op) {
+  using namespace arith;
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
+    return !apply.getMap()
+                .getResult(0)
+                .walk([](AffineExpr part) -> WalkResult {
+                  auto constant = dyn_cast<AffineConstantExpr>(part);
+                  return failure(constant && constant.getValue() < 0);
+                })
+                .wasInterrupted();
+  Type type = op->getResultTypes()[0];
+  return (type.isIndex() || type.isInteger(64)) &&
+         isa<AddIOp, MulIOp, DivSIOp, DivUIOp, FloorDivSIOp, RemSIOp, RemUIOp,
+             MinSIOp, MaxSIOp, AndIOp, ShRSIOp, ShRUIOp, IndexCastOp>(op);
+}
+
 /// Whether only an overflow could make `index` negative.
 static bool isNonNegative(Value index) {
-  using namespace arith;
   SetVector<Value> terms;
   terms.insert(index);
   for (size_t i = 0; i < terms.size(); ++i) {
@@ -73,17 +90,13 @@ static bool isNonNegative(Value index) {
         return false;
     } else if (scf::ForOp loop = scf::getForInductionVarOwner(term)) {
       terms.insert(loop.getLowerBound());
-    } else if (!source) {
-      if (!isa<gpu::LaunchOp>(term.getParentBlock()->getParentOp()))
-        return false;
-    } else if (isa<AddIOp, MulIOp, DivSIOp, DivUIOp, FloorDivSIOp, RemSIOp,
-                   RemUIOp, MinSIOp, IndexCastOp>(source) &&
-               (source->getResultTypes()[0].isIndex() ||
-                source->getResultTypes()[0].isInteger(64))) {
+    } else if (source && keepsSign(source)) {
       terms.insert_range(source->getOperands());
-    } else if (!isa<LocateTileOp, IndexCastUIOp, memref::DimOp, gpu::BlockIdOp,
-                    gpu::ClusterIdOp, gpu::ClusterBlockIdOp, gpu::GridDimOp>(
-                   source)) {
+    } else if (source ? !isa<LocateTileOp, arith::ExtUIOp, arith::IndexCastUIOp,
+                             memref::DimOp, gpu::BlockIdOp, gpu::ClusterIdOp,
+                             gpu::ClusterBlockIdOp, gpu::GridDimOp>(source)
+                      : !isa<gpu::LaunchOp>(
+                            term.getParentBlock()->getParentOp())) {
       return false;
     }
   }
