@@ -1,10 +1,10 @@
 #include "Optimize.h"
 
+#include "ExactLoads.h"
 #include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/Analysis/ValueTracking.h"
-#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
-#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Transforms/Utils/LoopUtils.h"
 
@@ -78,37 +78,6 @@ struct UnrollArrayLoops : llvm::PassInfoMixin<UnrollArrayLoops> {
 };
 } // namespace
 
-/// NVPTX runs a load under a constant mask as a whole one, and drops the values
-/// that it should pass through.
-static void splitMaskedLoads(llvm::Function &function) {
-  for (llvm::Instruction &instruction :
-       llvm::make_early_inc_range(llvm::instructions(function))) {
-    auto *load = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
-    if (!load || load->getIntrinsicID() != llvm::Intrinsic::masked_load)
-      continue;
-    auto *mask = llvm::dyn_cast<llvm::Constant>(load->getArgOperand(1));
-    if (!mask)
-      continue;
-    auto *type = llvm::cast<llvm::FixedVectorType>(load->getType());
-    llvm::Type *element = type->getElementType();
-    uint64_t bytes = function.getDataLayout().getTypeAllocSize(element);
-    llvm::IRBuilder<> builder(load);
-    llvm::Value *result = load->getArgOperand(2);
-    for (unsigned i = 0; i < type->getNumElements(); ++i)
-      if (mask->getAggregateElement(i)->isOneValue())
-        result = builder.CreateInsertElement(
-            result,
-            builder.CreateAlignedLoad(
-                element,
-                builder.CreateConstGEP1_32(element, load->getArgOperand(0), i),
-                llvm::commonAlignment(load->getParamAlign(0).valueOrOne(),
-                                      i * bytes)),
-            i);
-    load->replaceAllUsesWith(result);
-    load->eraseFromParent();
-  }
-}
-
 void mlir::nv::optimizeKernels(llvm::Module &module,
                                llvm::TargetMachine &machine) {
   prepareFunctions(module);
@@ -131,5 +100,5 @@ void mlir::nv::optimizeKernels(llvm::Module &module,
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, kPasses));
   passes.run(module, modules);
-  llvm::for_each(module, splitMaskedLoads);
+  llvm::for_each(module, makeLoadsExact);
 }

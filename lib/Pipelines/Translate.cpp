@@ -1,7 +1,9 @@
 // From a lowered gpu.module through LLVM to PTX.
 
+#include "ExactLoads.h"
 #include "FatalErrors.h"
 #include "LineInfo.h"
+#include "MmaAliasing.h"
 #include "Optimize.h"
 #include "mlir-nvgpu/Conversion/WMMA.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
@@ -86,6 +88,8 @@ struct BackEnd : llvm::legacy::PassManager {
       delete pass;
     else
       PassManager::add(pass);
+    if (name == "load-store-vectorizer")
+      PassManager::add(createExactLoadsPass());
   }
 
   bool reducesStrength;
@@ -166,7 +170,8 @@ std::optional<std::string> nv::translateKernels(Operation *op, Output output,
                                    llvm::CodeGenFileType::AssemblyFile);
       backEnd.run(*module);
     }
-    text = buffer.str();
+    text = output == Output::PTX ? separateMmaOperands(buffer)
+                                 : std::string(buffer);
     isDone = true;
   });
   if (fatal || !errors.empty()) {

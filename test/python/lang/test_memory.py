@@ -239,3 +239,28 @@ def test_a_slice_of_run_time_length_is_a_view(start, stop):
     expected[start:stop, 4:] = part + len(part) + part[-1:, :1]
     np.testing.assert_array_equal(out, expected)
     assert copy.compile(x, out, start, stop)["copy"].plan is not None
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32])
+@pytest.mark.parametrize("rows", [3, 5, 7])
+def test_a_reduction_of_odd_rows_stays_in_its_shared_memory(rows, dtype):
+    @kernel
+    def center(x, out):
+        with nl.grid(1):
+            out[:rows, :64] = x[:rows, :64] - x[:rows, :64].max(1, keepdims=True)
+
+    x = RANDOM.integers(0, 99, (rows, 64)).astype(dtype)
+    center(x, out := np.zeros_like(x))
+    np.testing.assert_array_equal(out, x - x.max(1, keepdims=True))
+
+
+@pytest.mark.parametrize(("dtype", "columns"), [(np.int8, 15), (np.float16, 7), (np.float32, 3)])
+def test_the_padding_of_a_shared_row_is_not_loaded(dtype, columns):
+    @kernel
+    def column_max(x, out):
+        with nl.grid(1):
+            out[:columns] = nl.share(x[:5, :columns]).read().max(0)
+
+    x = RANDOM.integers(0, 99, (5, columns)).astype(dtype)
+    column_max(x, out := np.zeros(columns, dtype))
+    np.testing.assert_array_equal(out, x.max(0))
