@@ -51,16 +51,19 @@ private:
 
 struct Clock {
   Times seen;
-  /// The steps that a proxy fence has also shown to TMA and wgmma.
-  Times fenced;
+  /// The steps that a proxy fence has also shown to TMA and wgmma, in shared
+  /// and in global memory.
+  Times fenced, fencedGlobally;
 
   void join(const Clock &other) {
     seen.join(other.seen);
     fenced.join(other.fenced);
+    fencedGlobally.join(other.fencedGlobally);
   }
   void intersect(const Clock &other) {
     seen.intersect(other.seen);
     fenced.intersect(other.fenced);
+    fencedGlobally.intersect(other.fencedGlobally);
   }
 };
 

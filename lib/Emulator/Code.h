@@ -56,7 +56,7 @@ struct Code {
   std::vector<SpecialRegister> specials;
   uint32_t registerRows = 0;
   uint32_t localBytes = 0;
-  bool hasWgmma = false;
+  bool hasWgmma = false, hasBulkStore = false;
 };
 
 } // namespace emulator

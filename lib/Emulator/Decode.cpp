@@ -66,29 +66,57 @@ static void decodeSpecials(const SourceCode &source, Frame &frame, Code &code) {
   }
 }
 
-/// Compilers widen a load over padding. What nothing then uses is not checked.
-static SourceCode withUnusedElementsAsSinks(SourceCode source) {
+/// How often each register is named.
+static std::vector<int> countMentions(const SourceCode &source) {
   std::vector<int> mentions(source.registerBits.size());
-  auto isRegister = [&](Term term) {
-    return term.kind == Term::Register && term.value < mentions.size();
-  };
   for (const SourceInstruction &instruction : source.instructions)
     for (const SourceOperand &operand : instruction.operands)
       for (Term term : operand)
-        if (isRegister(term))
+        if (term.kind == Term::Register && term.value < mentions.size())
           ++mentions[term.value];
-  auto isUnused = [&](Term term) {
-    return isRegister(term) && mentions[term.value] == 1;
-  };
+  return mentions;
+}
+
+static bool isNamed(Term term, const std::vector<int> &mentions, int times) {
+  return term.kind == Term::Register && term.value < mentions.size() &&
+         mentions[term.value] == times;
+}
+
+/// Compilers widen a load over padding. What nothing then uses is not checked.
+static void sinkUnusedElements(SourceCode &source,
+                               const std::vector<int> &mentions) {
+  auto isUnused = [&](Term term) { return isNamed(term, mentions, 1); };
   for (auto &[opcode, guard, operands] : source.instructions)
     if (opcode.starts_with("ld.") && !operands.empty() &&
         !std::ranges::all_of(operands[0], isUnused))
       std::ranges::replace_if(operands[0], isUnused, Term{Term::Sink, 0});
-  return source;
+}
+
+/// A number that is cut to 32 bits only to be a TMA coordinate stays whole, so
+/// that the copy can tell if it wraps.
+static void keepCoordinatesWhole(SourceCode &source,
+                                 const std::vector<int> &mentions) {
+  std::vector<bool> isCoordinate(mentions.size());
+  for (const auto &[opcode, guard, operands] : source.instructions)
+    if (opcode.starts_with("cp.") && opcode.find(".tensor") != opcode.npos)
+      for (const SourceOperand &operand : operands)
+        for (size_t i = 2; i < operand.size(); ++i)
+          if (isNamed(operand[i], mentions, 2))
+            isCoordinate[operand[i].value] = true;
+  for (auto &[opcode, guard, operands] : source.instructions)
+    if (opcode == "cvt.s32.s64" && !operands.empty() &&
+        operands[0].size() == 1 && isNamed(operands[0][0], mentions, 2) &&
+        isCoordinate[operands[0][0].value]) {
+      opcode = "mov.b64";
+      source.registerBits[operands[0][0].value] = 64;
+    }
 }
 
 std::shared_ptr<const Code> emulator::decode(const SourceCode &given) {
-  const SourceCode source = withUnusedElementsAsSinks(given);
+  SourceCode source = given;
+  std::vector<int> mentions = countMentions(source);
+  sinkUnusedElements(source, mentions);
+  keepCoordinatesWhole(source, mentions);
   auto code = std::make_shared<Code>();
   code->localBytes = (source.localBytes + 15) & ~15u;
   Frame frame(source, *code);

@@ -272,7 +272,8 @@ Address Decoder::address(size_t operand, Operands *coordinates) {
       (terms.size() > 2) != bool(coordinates))
     fail(text("needs an address as operand ", operand + 1));
   for (size_t i = 2; i < terms.size(); ++i)
-    coordinates->push_back(read(terms[i], Type::get("s32")));
+    coordinates->push_back(
+        read(terms[i], Type::get("s32"), /*mayBeWider=*/true));
   const Type &type = Type::get(getRegisterBits(operand) == 32 ? "b32" : "b64");
   return {read(terms[0], type), int64_t(terms[1].value)};
 }

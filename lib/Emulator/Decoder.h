@@ -30,9 +30,9 @@ public:
   Operands registers;
   /// The rows of the special registers that tell the time.
   std::vector<SpecialRegister> clocks;
+  Code &code;
 
 private:
-  Code &code;
   std::map<std::pair<uint64_t, int>, Operand> constants;
 };
 

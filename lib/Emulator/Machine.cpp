@@ -165,6 +165,7 @@ static void resetWarp(Warp &warp) {
   warp.clusterArrivals = warp.clusterPasses = warp.clusterArrivalTime = 0;
   warp.smallCopies.reset(cluster.createAgent());
   warp.bulkStores.reset(cluster.createAgent());
+  warp.bulkWrites.reset(0);
   if (cluster.code.hasWgmma) {
     warp.wgmma = {};
     warp.wgmma.owners.resize(cluster.code.registerRows);
@@ -180,6 +181,7 @@ void Cluster::reset(uint64_t newNumber) {
   agents = warps.size();
   barrierGathered = barrierReleased = {};
   flags.clear();
+  ordinaryWrites = bulkWrites = {};
   rounds = idleTimeouts = 0;
   Dim3 clusters;
   for (int axis = 0; axis < 3; ++axis)

@@ -4,6 +4,7 @@
 #define MLIR_NVGPU_LIB_EMULATOR_MACHINE_H
 
 #include "Code.h"
+#include "GlobalWrites.h"
 #include "Queues.h"
 #include "Shadow.h"
 
@@ -131,6 +132,9 @@ struct Warp {
 
   GroupQueue<SmallCopy> smallCopies;
   GroupQueue<std::function<void()>> bulkStores;
+  /// The same groups, until their writes are done too. It has no entries, and
+  /// no agent before the first store.
+  GroupQueue<bool> bulkWrites;
   WgmmaIssuer wgmma;
   uint32_t registerBudget = 0;
 };
@@ -209,6 +213,7 @@ struct Cluster {
   Clock barrierGathered, barrierReleased;
   /// What ordered writes have released at each address.
   std::unordered_map<const uint8_t *, Clock> flags;
+  GlobalWrites ordinaryWrites, bulkWrites;
   std::string output;
 
   /// Counts what another warp could notice: stores, arrivals, exits.

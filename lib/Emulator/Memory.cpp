@@ -86,7 +86,7 @@ Place MemoryAccess::locateShared(int lane, Space space, uint64_t address,
       fail("race", lane, bytes,
            text("at ", sharedName(address), " of the block of rank ", rank,
                 ", which has exited\nend the kernel with a cluster barrier"));
-    if (access.unit != Access::Tma)
+    if (access.unit != Access::Tma && access.unit != Access::RemoteStore)
       owner->remoteAccesses[warp.agent] = access;
   }
   return {owner->getShared() + address, owner};
@@ -176,6 +176,25 @@ void MemoryAccess::recordShared(int lane, Place place, uint32_t bytes,
     reportHazard(warp, lane, access, *place.block, *hazard);
 }
 
+void MemoryAccess::recordGlobal(int lane, const uint8_t *data, uint32_t bytes) {
+  Cluster &cluster = *warp.cluster;
+  bool isBulk = access.usesAsyncProxy();
+  GlobalWrites &own = isBulk ? cluster.bulkWrites : cluster.ordinaryWrites,
+               &others = isBulk ? cluster.ordinaryWrites : cluster.bulkWrites;
+  if (others.mayReach(data, bytes))
+    others.forEachAt(data, bytes, [&](const Access &earlier) {
+      if (earlier.kind == Access::Atomic && access.kind == Access::Atomic)
+        return;
+      if (!clock.seen.covers(earlier.step))
+        reportGlobalHazard(warp, lane, access, {Hazard::Race, 0, earlier});
+      if (isBulk && !clock.fencedGlobally.covers(earlier.step))
+        reportGlobalHazard(warp, lane, access,
+                           {Hazard::MissingFence, 0, earlier});
+    });
+  if (access.kind != Access::Read)
+    own.add(data, bytes, access);
+}
+
 /// A copy of one of the few sizes that an access can have.
 static void copySmall(uint8_t *to, const uint8_t *from, uint32_t bytes) {
   switch (bytes) {
@@ -209,6 +228,9 @@ void MemoryAccess::locateLanes(Mask lanes, Space space,
     shared |= Mask(place.block != nullptr) << lane;
     global |= Mask(uint64_t(place.data) == addresses[lane]) << lane;
   }
+  if (isChecked && warp.cluster->code.hasBulkStore)
+    for (int lane : Lanes{global & ~shared})
+      recordGlobal(lane, data[lane], bytes);
   if (shared && access.kind != Access::Read && access.unit <= Access::Ordered)
     warp.yield();
   if (Counters *counters = warp.getCounters())

@@ -39,8 +39,11 @@ public:
     if (place.block && isChecked)
       recordShared(lane, place, bytes, newBytes);
   }
+  /// Checks global memory for races between the cluster's bulk stores and its
+  /// ordinary accesses.
+  void recordGlobal(int lane, const uint8_t *data, uint32_t bytes);
 
-  /// Both of the above for an aligned access by each lane, which is also
+  /// All of the above for an aligned access by each lane, which is also
   /// profiled. A store gives each lane's bytes in `newBytes`, and is done here.
   /// A load gives a bit for each byte that it throws away in `unused`.
   void locateLanes(Mask lanes, Space space, const uint64_t *addresses,
@@ -88,6 +91,9 @@ void profileRun(const Warp &warp, Place place, uint64_t bytes);
 /// The finding for a hazard that `access` ran into.
 [[noreturn]] void reportHazard(const Warp &warp, int lane, const Access &access,
                                const Block &owner, const Hazard &hazard);
+[[noreturn]] void reportGlobalHazard(const Warp &warp, int lane,
+                                     const Access &access,
+                                     const Hazard &hazard);
 
 } // namespace emulator
 

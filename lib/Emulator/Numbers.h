@@ -81,6 +81,14 @@ inline uint32_t floatToBfloat(float value) {
              : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+/// Single precision has one NaN.
+template <typename T>
+T canonical(T value) {
+  if constexpr (std::is_same_v<T, float>)
+    return value != value ? std::bit_cast<float>(0x7fffffff) : value;
+  return value;
+}
+
 /// PTX's min and max: a NaN loses unless it `isKept`, and -0 is below +0.
 template <typename T>
 T pickExtreme(T a, T b, bool isMax, bool isNanKept = false) {

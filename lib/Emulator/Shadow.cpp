@@ -68,22 +68,26 @@ bool Shadow::follows(const Access &earlier) const {
          (current.unit == Access::Ordered && earlier.unit == Access::Ordered);
 }
 
+bool Shadow::lacksFence(const Access &earlier) const {
+  return current.usesAsyncProxy() && !earlier.usesAsyncProxy() &&
+         !clock->fenced.covers(earlier.step);
+}
+
 /// A read needs to follow one of the writes, which all left the same value,
 /// and every atomic.
 bool Shadow::judgeRead(History history) {
-  bool isAsync = current.unit >= Access::Tma, isVisible = false;
+  bool isVisible = false;
   hazard.kind = Hazard::Uninitialized;
   for (; history != kEmpty; history = nodes[history].previous) {
     const Access &earlier = nodes[history].access;
     bool isOrdered = follows(earlier);
     if (earlier.kind != Access::Write) {
-      if (isOrdered || earlier.kind == current.kind)
+      if (earlier.kind == current.kind || (isOrdered && !lacksFence(earlier)))
         continue;
-      hazard = {Hazard::Race, 0, earlier};
+      hazard = {isOrdered ? Hazard::MissingFence : Hazard::Race, 0, earlier};
       return false;
     }
-    if (isOrdered && (!isAsync || earlier.unit > Access::Ordered ||
-                      clock->fenced.covers(earlier.step)))
+    if (isOrdered && !lacksFence(earlier))
       isVisible = true;
     else if (hazard.kind != Hazard::MissingFence)
       hazard = {isOrdered ? Hazard::MissingFence : Hazard::Race, 0, earlier};
@@ -105,8 +109,14 @@ bool Shadow::judge(History history, bool isRepeat, History &next) {
     bool isOrdered = true;
     for (History h = history; h != kEmpty; h = nodes[h].previous) {
       const Access &earlier = nodes[h].access;
-      if (h == written || follows(earlier))
+      if (h == written)
         continue;
+      if (follows(earlier)) {
+        if (!lacksFence(earlier))
+          continue;
+        hazard = {Hazard::MissingFence, 0, earlier};
+        return false;
+      }
       isOrdered = false;
       // Threads that outnumber a tile copy the same parts of it.
       bool isTwin =

@@ -19,7 +19,18 @@ struct Access {
   enum Kind : uint8_t { Read, Write, Atomic };
   /// What makes the access: a thread, a thread with a memory order (two of
   /// which never race), an mbarrier op, or one of the asynchronous units.
-  enum Unit : uint8_t { Thread, Ordered, Barrier, SmallCopy, Tma, Wgmma };
+  enum Unit : uint8_t {
+    Thread,
+    Ordered,
+    Barrier,
+    SmallCopy,
+    RemoteStore,
+    Tma,
+    Wgmma
+  };
+
+  bool usesAsyncProxy() const { return unit >= Tma; }
+  bool operator==(const Access &) const = default;
 
   Kind kind;
   Unit unit;
@@ -69,6 +80,7 @@ private:
               bool isRepeat);
   bool judge(History history, bool isRepeat, History &next);
   bool follows(const Access &earlier) const;
+  bool lacksFence(const Access &earlier) const;
   bool judgeRead(History history);
   bool judgeLanes(uint32_t offset, uint32_t bytes, int lane, bool isRepeat);
   History push(const Access &access, History previous);

@@ -42,6 +42,15 @@ std::string InlinePtx::input(Value value) {
   return "$" + std::to_string(resultTypes.size() + inputValues.size() - 1);
 }
 
+std::string InlinePtx::narrowed(Value value) {
+  if (!value.getType().isInteger(64))
+    return input(emitter.resize(value, 32));
+  std::string name = "low" + std::to_string(inputValues.size());
+  prologue += ".reg .b32 " + name + ";\n\tcvt.s32.s64 " + name + ", " +
+              input(value) + ";\n\t";
+  return name;
+}
+
 std::string InlinePtx::results(TypeRange types) {
   return braced(types, [&](Type type) { return result(type); });
 }
@@ -60,8 +69,10 @@ void InlinePtx::guardBy(Value predicate) {
 
 SmallVector<Value> InlinePtx::emit(bool pure) {
   SmallVector<std::string> constraints;
+  // One line may write a result before another has read the inputs.
   for (Type type : resultTypes)
-    constraints.push_back("=" + getConstraint(type));
+    constraints.push_back((lines.size() > 1 ? "=&" : "=") +
+                          getConstraint(type));
   for (Value value : inputValues)
     constraints.push_back(getConstraint(value.getType()));
   SmallVector<Value> operands = inputValues;

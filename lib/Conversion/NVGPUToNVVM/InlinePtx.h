@@ -19,6 +19,9 @@ public:
   /// A register that starts as `value` and is a result.
   std::string updated(Value value);
   std::string input(Value value);
+  /// The low 32 bits of a signed integer that must fit them. The emulator
+  /// checks that it does, which costs the GPU nothing.
+  std::string narrowed(Value value);
 
   /// The same for a list in braces.
   std::string results(TypeRange types);

@@ -3,6 +3,7 @@
 
 #include "Families.h"
 #include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -63,12 +64,20 @@ static LogicalResult lowerFence(TmaFenceOp, TmaFenceOp::Adaptor adaptor,
 }
 
 /// `[map, {x, y}]`
-template <typename Adaptor>
-static std::string addBox(InlinePtx &ptx, Emitter &emitter, Adaptor adaptor) {
+template <typename Op>
+static std::string addBox(InlinePtx &ptx, Emitter &emitter, Op op,
+                          typename Op::Adaptor adaptor) {
   std::string map = ptx.input(adaptor.getTensorMapDescriptor());
-  auto coordinates = llvm::map_to_vector(
-      adaptor.getCoordinates(), [&](Value x) { return emitter.resize(x, 32); });
-  return "[" + map + ", " + ptx.inputs(coordinates) + "]";
+  SmallVector<std::string> coordinates;
+  for (auto [index, x] :
+       llvm::zip(op.getCoordinates(), adaptor.getCoordinates())) {
+    auto cast = dyn_cast_or_null<arith::IndexCastOp>(index.getDefiningOp());
+    bool fits = getConstantIntValue(index) ||
+                (cast && cast.getIn().getType().isInteger(32));
+    coordinates.push_back(fits ? ptx.input(emitter.resize(x, 32))
+                               : ptx.narrowed(x));
+  }
+  return "[" + map + ", {" + llvm::join(coordinates, ", ") + "}]";
 }
 
 static LogicalResult lowerBoxPrefetch(TmaPrefetchBoxOp op,
@@ -76,7 +85,7 @@ static LogicalResult lowerBoxPrefetch(TmaPrefetchBoxOp op,
                                       Emitter &emitter) {
   InlinePtx ptx(emitter);
   ptx.line("cp.async.bulk.prefetch.tensor.{0}d.L2.global {1};",
-           op.getCoordinates().size(), addBox(ptx, emitter, adaptor));
+           op.getCoordinates().size(), addBox(ptx, emitter, op, adaptor));
   ptx.emit();
   return emitter.replaceWith();
 }
@@ -106,14 +115,14 @@ static LogicalResult lowerLoad(TmaAsyncLoadOp op,
   Value tile = emitter.address(op.getDst().getType(), adaptor.getDst());
   return emitLoad(ptx, emitter, adaptor,
                   ".tensor." + Twine(op.getCoordinates().size()) + "d", tile,
-                  addBox(ptx, emitter, adaptor));
+                  addBox(ptx, emitter, op, adaptor));
 }
 
 static LogicalResult lowerStore(TmaAsyncStoreOp op,
                                 TmaAsyncStoreOp::Adaptor adaptor,
                                 Emitter &emitter) {
   InlinePtx ptx(emitter);
-  std::string box = addBox(ptx, emitter, adaptor);
+  std::string box = addBox(ptx, emitter, op, adaptor);
   std::string tile =
       ptx.input(emitter.address(op.getSrc().getType(), adaptor.getSrc()));
   std::optional<TmaReduceKind> reduce = op.getReduce();

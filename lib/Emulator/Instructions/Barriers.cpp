@@ -222,10 +222,13 @@ static Action decodeFence(Decoder &d) {
     };
   bool isAsync = d.requireOneOf({"async", "alias", "tensormap::generic"}) == 0;
   d.skipOperandsFrom(0);
-  if (!isAsync || d.takeSpace() == Space::Global)
+  if (!isAsync)
     return doNothing;
-  return [](Warp &warp, Mask) {
-    warp.clock.fenced.join(warp.clock.seen);
+  return [space = d.takeSpace()](Warp &warp, Mask) {
+    if (space != Space::Global)
+      warp.clock.fenced.join(warp.clock.seen);
+    if (space == Space::Global || space == Space::Generic)
+      warp.clock.fencedGlobally.join(warp.clock.seen);
     warp.tick();
   };
 }

@@ -111,8 +111,28 @@ static Action decodeReverse(Decoder &d) {
   });
 }
 
+/// The manual limits a field's position and length, the last two operands, to
+/// 255. Past that, the hardware takes their low bytes only on 32 bits.
+static Action withFieldLimits(Decoder &d, const Type &type, Action action) {
+  if (type.bits < 64)
+    return action;
+  size_t last = d.getNumOperands() - 1;
+  return [=, field = std::array{d.word(last - 1), d.word(last)}](Warp &warp,
+                                                                 Mask lanes) {
+    for (int lane : Lanes{lanes})
+      for (Operand operand : field)
+        if (uint64_t number = warp.get(operand, lane); number > UINT8_MAX)
+          warp.fail("invalid-operand", lane,
+                    text("a bit field's position and length must be 0 to 255, "
+                         "not ",
+                         number));
+    action(warp, lanes);
+  };
+}
+
 static Action decodeExtract(Decoder &d) {
-  return withInteger(d, d.takeType(), [&]<typename T> {
+  const Type &type = d.takeType();
+  Action extract = withInteger(d, type, [&]<typename T> {
     return lanewise<T, T, uint8_t, uint8_t>(
         d, [](T a, int first, int count) -> T {
           constexpr int kBits = 8 * sizeof(T);
@@ -123,10 +143,12 @@ static Action decodeExtract(Decoder &d) {
                                      : lowBits(a >> first, count);
         });
   });
+  return withFieldLimits(d, type, extract);
 }
 
 static Action decodeInsert(Decoder &d) {
-  return withBits(d, d.takeType({"b32", "b64"}), [&]<typename T> {
+  const Type &type = d.takeType({"b32", "b64"});
+  Action insert = withBits(d, type, [&]<typename T> {
     return lanewise<T, T, T, uint8_t, uint8_t>(
         d, [](uint64_t field, T base, int first, int count) -> T {
           if (first >= 64)
@@ -135,6 +157,7 @@ static Action decodeInsert(Decoder &d) {
           return (base & ~mask) | (field << first & mask);
         });
   });
+  return withFieldLimits(d, type, insert);
 }
 
 static Action decodeExtend(Decoder &d) {

@@ -70,7 +70,14 @@ Transfer FarSide::locateBox(Warp &warp, int lane, Access::Kind kind) const {
                    map.getRank()));
   int64_t corner[kMaxRank], counts[kMaxRank], rows = 1;
   for (int dim = 0; dim < rank; ++dim) {
-    corner[dim] = int32_t(warp.get(coordinates[dim], lane));
+    corner[dim] = signExtend(warp.get(coordinates[dim], lane),
+                             std::max<int>(coordinates[dim].bits, 32));
+    if (corner[dim] != int32_t(corner[dim]))
+      warp.fail("invalid-operand", lane,
+                text("coordinate ", dim, " is ", corner[dim],
+                     ", but TMA takes 32 bits and would start at ",
+                     int32_t(corner[dim]),
+                     "\nskip the copies that lie so far outside the tensor"));
     if (corner[dim] < 0 && kind != Access::Read)
       warp.fail("invalid-operand", lane,
                 text("coordinate ", dim, " is ", corner[dim],
@@ -220,6 +227,18 @@ static Action decodeLoad(Decoder &d, Space space, FarSide source,
   };
 }
 
+static void recordWrites(Warp &warp, int lane, const Transfer &transfer,
+                         Access::Kind kind) {
+  Step &step = warp.bulkWrites.last;
+  if (!step.agent)
+    step.agent = warp.cluster->createAgent();
+  ++step.time;
+  MemoryAccess access(warp, kind, Access::Tma, step, warp.clock);
+  for (const Transfer::Run &row : transfer.rows)
+    if (row.data)
+      access.recordGlobal(lane, row.data, row.end - row.first);
+}
+
 static Action decodeStore(Decoder &d, FarSide destination, size_t operands) {
   d.requireOneOf({"bulk_group"});
   std::optional<Reduction> reduction;
@@ -231,6 +250,7 @@ static Action decodeStore(Decoder &d, FarSide destination, size_t operands) {
                      : nullptr,
                  /*flushes=*/true};
   Address from = d.address(1);
+  d.frame.code.hasBulkStore = true;
   d.skipOperandsFrom(operands); // A cache policy.
   return [=](Warp &warp, Mask lanes) {
     for (int lane : Lanes{lanes}) {
@@ -244,6 +264,9 @@ static Action decodeStore(Decoder &d, FarSide destination, size_t operands) {
       Place tile = locateTile(
           {warp, Access::Read, Access::Tma, warp.bulkStores.last, warp.clock},
           lane, Space::Shared, evaluate(warp, from, lane), transfer);
+      if (warp.cluster->launch.check)
+        recordWrites(warp, lane, transfer,
+                     combine ? Access::Atomic : Access::Write);
       store = [=, transfer = std::move(transfer)] {
         transfer.forEachPiece(
             tile, [&](uint8_t *from, uint8_t *to, uint32_t count) {
@@ -260,14 +283,19 @@ static Action decodeStore(Decoder &d, FarSide destination, size_t operands) {
 
 Action emulator::decodeBulkCopy(Decoder &d) {
   if (d.take("commit_group"))
-    return [](Warp &warp, Mask lanes) { warp.bulkStores.commit(lanes); };
-  if (d.take("wait_group")) {
-    d.take("read");
-    return [keep = d.immediate(0)](Warp &warp, Mask lanes) {
+    return [](Warp &warp, Mask lanes) {
+      warp.bulkStores.commit(lanes);
+      warp.bulkWrites.commit(lanes);
+    };
+  if (d.take("wait_group"))
+    return [keep = d.immediate(0), isForReads = d.take("read")](Warp &warp,
+                                                                Mask lanes) {
       warp.clock.seen.include(warp.bulkStores.wait(
           lanes, keep, [](auto &store, Mask) { store(); }));
+      if (!isForReads)
+        warp.clock.seen.include(
+            warp.bulkWrites.wait(lanes, keep, [](bool, Mask) {}));
     };
-  }
   int rank =
       d.take("tensor") ? 1 + d.requireOneOf({"1d", "2d", "3d", "4d", "5d"}) : 0;
   d.ignore({"tile", "L2::cache_hint"});

@@ -13,6 +13,7 @@ struct Conversion {
 
   uint64_t operator()(uint64_t bits) const;
   uint64_t clampInteger(__int128 value) const;
+  uint64_t convertNan(uint64_t bits) const;
   bool isPlain() const {
     return rounding == Rounding::Nearest && !isIntegral && !flushes &&
            !saturates && !isRectified && !staysFinite;
@@ -42,6 +43,26 @@ uint64_t Conversion::clampInteger(__int128 value) const {
   return std::clamp(value, to.isSigned() ? -end : 0, end - 1);
 }
 
+/// The sign and the leading bits of the payload pass to and from doubles, and
+/// through the conversions that ptxas makes of integer instructions.
+uint64_t Conversion::convertNan(uint64_t bits) const {
+  const FloatFormat &source = *from.format, &target = *to.format;
+  if (rounding == Rounding::NearestAway)
+    return ((bits >> target.padding) - staysFinite) << target.padding;
+  if (!flushes && !isIntegral && &source == &target && to.bits >= 32)
+    return bits;
+  if (!flushes && &source == &kBF16 && &target == &kF32)
+    return bits << 16;
+  if (from.bits < 64 && to.bits < 64)
+    return target.encode(NAN);
+  if (flushes && &source == &kF32)
+    bits = source.encode(NAN);
+  uint64_t payload =
+      bits << (64 - source.fractionBits) >> (64 - target.fractionBits);
+  return target.encode(bits >> (from.bits - 1) ? -INFINITY : INFINITY) |
+         uint64_t(1) << (target.fractionBits - 1) | payload;
+}
+
 uint64_t Conversion::operator()(uint64_t bits) const {
   if (!from.isFloat()) {
     uint64_t value = from.extend(bits);
@@ -57,7 +78,8 @@ uint64_t Conversion::operator()(uint64_t bits) const {
   }
 
   double value = from.format->decode(lowBits(bits, from.bits));
-  if (flushes && from.format == &kF32)
+  // For halves, ptxas drops the `.ftz`.
+  if (flushes && from.format == &kF32 && to.format != &kF16)
     value = kF32.flushSubnormal(value);
   if (isIntegral)
     value = rounding == Rounding::Nearest ? std::nearbyint(value)
@@ -71,13 +93,16 @@ uint64_t Conversion::operator()(uint64_t bits) const {
                  : 0;
     return clampInteger(std::clamp(value, -0x1p65, 0x1p65));
   }
+  if (value != value && !saturates)
+    return convertNan(lowBits(bits, from.bits));
   value = saturates                   ? clampToUnit(value)
           : isRectified && value <= 0 ? 0
                                       : value;
-  uint64_t result = to.format->encode(value, rounding, staysFinite);
-  if (flushes && to.format == &kF32)
-    return kF32.encode(kF32.flushSubnormal(kF32.decode(result)));
-  return result;
+  // As in arithmetic, it rounds as if the exponent had no limit, then flushes.
+  if (flushes && to.format == &kF32 &&
+      !kF32.flushSubnormal(kF32.decode(kF32.encode(2 * value, rounding)) / 2))
+    value = std::copysign(0.0, value);
+  return to.format->encode(value, rounding, staysFinite);
 }
 
 /// The conversions that fill real kernels, in a form that vectorises.

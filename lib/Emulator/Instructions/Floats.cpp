@@ -27,12 +27,17 @@ static T flush(T value) {
              : value;
 }
 
-/// Single precision has one NaN.
+/// The hardware rounds as if the exponent had no limit, and then flushes. So a
+/// result that only a subnormal's coarser steps would lift is zero too.
 template <typename T>
-static T canonical(T value) {
-  if constexpr (std::is_same_v<T, float>)
-    return value != value ? std::bit_cast<float>(0x7fffffff) : value;
-  return value;
+static T computeFlushed(auto function, auto... x) {
+  constexpr T kSmallest = std::numeric_limits<T>::min();
+  T result = function(flush(x)...);
+  if (std::abs(result) == kSmallest)
+    if (T doubled = 2 * function(double(flush(x))...);
+        std::abs(doubled) < 2 * kSmallest)
+      return std::copysign(T(0), result);
+  return flush(result);
 }
 
 static Action withRounding(Rounding rounding, Action action) {
@@ -55,7 +60,7 @@ static Action decodeNative(Decoder &d, Modifiers m, auto function,
     return lanewise<T, decltype(i, T())...>(
         d, [=](auto... x) { return canonical<T>(function(x...)); });
   return lanewise<T, decltype(i, T())...>(d, [=](auto... x) {
-    T result = m.flushes ? flush<T>(function(flush(x)...)) : function(x...);
+    T result = m.flushes ? computeFlushed<T>(function, x...) : function(x...);
     return m.saturates ? clampToUnit(result) : canonical(result);
   });
 }
@@ -167,10 +172,13 @@ Action emulator::decodeFloatArithmetic(Decoder &d, const Type &type) {
     return decodeDivide(d, type, m);
   if (d.name == "min" || d.name == "max")
     return decodeExtreme(d, type, m);
+  // These are additions on the hardware, so a NaN keeps its sign.
   if (d.name == "neg")
-    return decodeFunction<1>(d, type, m, std::negate<>());
+    return decodeFunction<1>(d, type, m,
+                             [](auto a) { return a != a ? a + a : -a; });
   if (d.name == "abs")
-    return decodeFunction<1>(d, type, m, [](auto a) { return std::abs(a); });
+    return decodeFunction<1>(
+        d, type, m, [](auto a) { return a != a ? a + a : std::abs(a); });
   d.failUnknown();
 }
 

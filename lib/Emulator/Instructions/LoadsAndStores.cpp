@@ -113,8 +113,8 @@ static Action decodeAsyncStore(Decoder &d, Space space, Address address,
     for (int lane : Lanes{lanes}) {
       MBarrier &target =
           findMBarrier(warp, lane, space, evaluate(warp, barrier, lane));
-      MemoryAccess access(warp, Access::Write, Access::Tma, nextLoad(target),
-                          warp.clock);
+      MemoryAccess access(warp, Access::Write, Access::RemoteStore,
+                          nextLoad(target), warp.clock);
       Place place =
           access.locate(lane, space, evaluate(warp, address, lane), size, size);
       access.record(lane, place, size);

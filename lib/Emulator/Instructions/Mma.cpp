@@ -84,7 +84,7 @@ static Action decodeVolta(Decoder &d, Arithmetic arithmetic, bool isRowA,
         for (int k = 0; k < 4; ++k)
           sum += left[q][row][k] * right[q][column][k];
         if (arithmetic.d->bits == 32)
-          warp.row<float>(result[i])[lane] = sum;
+          warp.row<float>(result[i])[lane] = canonical(sum);
         else
           warp.row<uint16_t>(result[i / 2])[2 * lane + i % 2] =
               floatToHalf(sum);

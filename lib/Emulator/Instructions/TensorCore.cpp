@@ -128,10 +128,10 @@ static void addExactly(int sm, const Arithmetic &arithmetic, const float *a,
                        const float *b, float *const *sums) {
   for (int i = 0; i < arithmetic.n / 2; ++i)
     for (int lane = 0; lane < kLanes; ++lane)
-      sums[i][lane] =
+      sums[i][lane] = canonical<float>(
           accumulateExactly(sm, arithmetic, a + lane / 4 + 8 * (i / 2 % 2),
                             kCoreRows, b + 8 * (i / 4) + 4 * (i % 2) + lane % 4,
-                            arithmetic.n, sums[i][lane]);
+                            arithmetic.n, sums[i][lane]));
 }
 
 static void addFloats(const Launch &launch, const Arithmetic &arithmetic,

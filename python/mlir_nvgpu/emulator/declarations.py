@@ -87,15 +87,15 @@ def _unbraced(initializer: str | None) -> str:
     return (initializer or "").strip().removeprefix("{").removesuffix("}")
 
 
-def initial_values(variable: Variable) -> list[tuple[int, str]]:
-    """The expressions of the initializer, each with the index of the element that it sets."""
+def initial_values(variable: Variable) -> list[str]:
+    """The initializer's expressions. ptxas packs short rows, which the manual would pad."""
     extents = (*variable.shape, variable.lanes) if variable.lanes > 1 else variable.shape
-    values = [] if variable.initializer is None else [(0, variable.initializer)]
+    values = [] if variable.initializer is None else [variable.initializer]
     for extent in extents:
-        rows = [(index, split_list(_unbraced(text))) for index, text in values]
-        if any(len(row) > extent for _, row in rows):
+        rows = [split_list(_unbraced(text)) for text in values]
+        if any(len(row) > extent for row in rows):
             raise PtxError(f"the initializer of '{variable.name}' has too many values")
-        values = [(index * extent + i, text) for index, row in rows for i, text in enumerate(row)]
+        values = [text for row in rows for text in row]
     return values
 
 

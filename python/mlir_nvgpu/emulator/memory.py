@@ -3,7 +3,7 @@
 import bisect
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 import numpy as np
@@ -34,18 +34,21 @@ _GAP_BYTES = 64  # after each global variable, so that an overrun does not reach
 class SharedLayout:
     """Static variables in the order of their declarations, and then the dynamic memory."""
 
-    def __init__(self, variables: Iterable[Variable]) -> None:
-        declared = sorted(variables, key=lambda variable: variable.position)
-        dynamic = [variable for variable in declared if variable.is_extern]
+    def __init__(self, used: Collection[Variable], of_file: Iterable[Variable]) -> None:
+        declared = sorted(dict.fromkeys([*used, *of_file]), key=lambda each: each.position)
         self.offsets: dict[Variable, int] = {}
         self._static_end = SHARED_START
         for variable in declared:
-            if not variable.is_extern:
+            if variable in used and not variable.is_extern:
                 self.offsets[variable] = round_up(self._static_end, variable.alignment)
                 self._static_end = self.offsets[variable] + variable.size
-        alignment = max([_DYNAMIC_ALIGNMENT, *(variable.alignment for variable in dynamic)])
-        self._dynamic_start = round_up(self._static_end, alignment)
-        self.offsets |= dict.fromkeys(dynamic, self._dynamic_start)
+        self._dynamic_start = round_up(self._static_end, _DYNAMIC_ALIGNMENT)
+        # ptxas starts each dynamic array no earlier than the one before, even an unused one.
+        for variable in declared:
+            if variable.is_extern and variable.space == "shared":
+                self._dynamic_start = round_up(self._dynamic_start, variable.alignment)
+                if variable in used:
+                    self.offsets[variable] = self._dynamic_start
 
     def end(self, dynamic_bytes: int) -> int:
         return self._dynamic_start + dynamic_bytes if dynamic_bytes else self._static_end
@@ -108,7 +111,7 @@ class GlobalVariables:
 
     def _initialize(self, variable: Variable, address_of: Callable[[str], int]) -> None:
         size, buffer = variable.bits // 8, self._buffers[variable].data
-        for index, text in initial_values(variable):
+        for index, text in enumerate(initial_values(variable)):
             bits = _encode(evaluate(text, address_of), variable) % 2**variable.bits
             buffer[index * size : (index + 1) * size] = bits.to_bytes(size, "little")
 

@@ -56,7 +56,8 @@ class Names:
 
     def lay_out_shared_memory(self) -> SharedLayout:
         """Adds each shared variable's offset to the terms that name it. Call this last."""
-        shared = SharedLayout(dict.fromkeys(variable for _, _, variable in self._shared_uses))
+        used = dict.fromkeys(variable for _, _, variable in self._shared_uses)
+        shared = SharedLayout(used, self._unit.scope.variables())
         for terms, index, variable in self._shared_uses:
             terms[index] = INTEGER, (terms[index][1] + shared.offsets[variable]) & MASK_64
         return shared

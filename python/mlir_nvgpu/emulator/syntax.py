@@ -77,6 +77,9 @@ class Scope:
         if previous is not definition:
             raise PtxError(f"'{name}' is defined twice")
 
+    def variables(self) -> list[Variable]:
+        return [each for each in self._definitions.values() if isinstance(each, Variable)]
+
     def find(self, name: str) -> Definition | None:
         stem = name.rstrip("0123456789")
         digits = name[len(stem) :]

@@ -1,3 +1,4 @@
+import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from harness import dump_shared, fill_shared, kernel
@@ -160,3 +161,23 @@ def test_bulk_store(kind, random):
     for (x, out), wanted in zip(pairs, expected, strict=True):
         wanted[32:80] = REDUCTIONS[kind](wanted[32:80], x[16:]) if kind else x[16:]
         np.testing.assert_array_equal(out, wanted)
+
+
+def test_a_coordinate_past_32_bits_is_refused_or_reported():
+    row = Map("s32", (32,))
+
+    def store_at(start):
+        body = f"""{fill_shared("x", 32, "i32")}
+          nvgpu.fence.proxy.async
+          gpu.barrier
+          %leader = nvgpu.elect
+          nvgpu.tma.async.store %x to %out_map[{start}], predicate = %leader : {row.tile} -> {row}
+          nvgpu.tma.store.commit
+          nvgpu.tma.store.wait"""
+        parameters = {"x_in": "memref<32xi32>", "out": row.tensor, "start": "index"}
+        return kernel(parameters, body, host=row.create("out"))
+
+    with pytest.raises(nv.CompileError, match=f"a coordinate is {2**32}"):
+        store_at(f"%c{2**32}")
+    with pytest.raises(nv.KernelError, match=f"coordinate 0 is {2**32}, but TMA takes 32 bits"):
+        store_at("%start")(*np.zeros((2, 32), np.int32), 2**32)

@@ -64,7 +64,9 @@ def integers_and_floats():
 
 def convert(result, source, mode, modifiers, a):
     number = FORMATS[result]
-    if ".ftz" in modifiers and source == "f32":
+    if mode == "rna" and math.isnan(a):
+        return None  # It is cut like a number, and may become infinity.
+    if ".ftz" in modifiers and source == "f32" and result != "f16":  # ptxas drops it for halves.
         a = FORMATS["f32"].flush(a)
     value = number.round(a, mode or "rn")
     if ".ftz" in modifiers and result == "f32":

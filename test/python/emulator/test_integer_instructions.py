@@ -140,9 +140,16 @@ def bit_fields(bits):
     yield Case(f"popc.{kind}", ["u32", kind], int.bit_count)
     yield Case(f"clz.{kind}", ["u32", kind], lambda a: bits - a.bit_length())
     yield Case(f"brev.{kind}", [kind] * 2, lambda a: int(f"{a:0{bits}b}"[::-1], 2))
-    yield Case(f"bfi.{kind}", [kind] * 3 + ["u32"] * 2, insert)
+
+    def limited(opcode, operands):
+        """On 64 bits, a position or a length above 255 is a finding."""
+        masks = "".join(f"and.b32 {name}, {name}, 255; " for name in operands[-2:])
+        return f"{masks}{opcode} {', '.join(operands)}" if bits == 64 else opcode
+
+    yield Case(limited(f"bfi.{kind}", "dabce"), [kind] * 3 + ["u32"] * 2, insert)
     for kind in (f"u{bits}", f"s{bits}"):
-        yield Case(f"bfe.{kind}", [kind] * 2 + ["u32"] * 2, partial(extract, kind[0] == "s"))
+        reference = partial(extract, kind[0] == "s")
+        yield Case(limited(f"bfe.{kind}", "dabc"), [kind] * 2 + ["u32"] * 2, reference)
         yield Case(f"bfind.{kind}", ["u32", kind], highest)
         yield Case(
             f"bfind.shiftamt.{kind}",

@@ -101,8 +101,8 @@ def test_calls_with_guards_registers_and_early_returns():
 @pytest.mark.parametrize(
     ("variables", "load", "value"),
     [
-        (".global .s16 m[2][3] = {{1}, {-4, 5}};", "ld.s16 %r0, [m+6];", -4),
-        (".global .s16 m[2][3] = {{1}, {-4, 5}};", "ld.s16 %r0, [m+4];", 0),
+        (".global .s16 m[2][3] = {{1}, {-4, 5}};", "ld.s16 %r0, [m+6];", 0),
+        (".global .s16 m[2][3] = {{1}, {-4, 5}};", "ld.s16 %r0, [m+4];", 5),
         (".const .f32 x = -2.0;", "ld.const.b32 %r0, [x];", -(2**30)),
         (".global .v2 .u32 x = {8, 9};", "ld.global.b32 %r0, [x+4];", 9),
         (
@@ -135,7 +135,16 @@ def test_shared_memory_is_laid_out_after_the_reserved_kilobyte():
     body = "\n".join(
         f"setp.eq.u32 %p0, %thread, {i}; @%p0 mov.u32 %r0, {name};" for i, name in enumerate(names)
     )
-    assert value_of(body, variables, threads=4) == [1024, 1032, 1280, 1288]
+    assert value_of(body, variables, threads=4) == [1024, 1032, 1056, 1288]
+
+
+def test_a_dynamic_array_starts_no_earlier_than_the_one_before():
+    variables = """
+        .shared .b8 flags[3];
+        .extern .shared .align 256 .b8 unused[];
+        .extern .shared .align 4 .b8 words[];
+    """
+    assert value_of("mov.u32 %r1, flags; mov.u32 %r0, words;", variables) == 1280
 
 
 @pytest.mark.parametrize("space", ["shared", "local"])

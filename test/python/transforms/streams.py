@@ -34,7 +34,7 @@ FETCH_BY_TMA = f"""
   %x = memref.load %tile[%theirs] : {TILE}"""
 
 
-def stream(body, *, before="", after="", repeats=1, rows=ROWS, step="%step", out="%out"):
+def stream(body, *, before="", drain="", after="", repeats=1, rows=ROWS, step="%step", out="%out"):
     """A loop from `%low` to `%high` that hashes, in order, each `%x` that `body` defines."""
     return main(
         {"in": rows, "out": OUT, "low": "index", "high": "index", "step": "index"},
@@ -54,6 +54,7 @@ def stream(body, *, before="", after="", repeats=1, rows=ROWS, step="%step", out
             %next = arith.addi %turn, %c1 : index
             scf.yield %new, %next : i32, index
           }} {{staged}}
+          {drain}
           memref.store %end#0, {out}[%end#1, %thread] : {OUT}
         }}
         {after}""",
@@ -160,7 +161,8 @@ DELICATE = {
         }}""",
         before=f"""%ring = memref.alloc() : memref<3x256xi32, 3>
         {DISTINCT}""",
-        after="nvgpu.tma.store.wait",
+        # Each thread's hash goes over the last row that was stored.
+        drain="nvgpu.tma.store.wait\ngpu.barrier",
         step="%c1",
         out="%sink",
     ),
