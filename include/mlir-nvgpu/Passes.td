@@ -32,8 +32,10 @@ def InsertBarriers : Pass<"nvgpu-insert-barriers"> {
   let description = [{
     Orders each access after those of other threads that come before it in the program, through
     branches and loops, and adds the proxy fences that TMA and wgmma need. No barrier that it adds
-    could be dropped. A hazard inside a region that only some threads run gets a remark, since no
-    block barrier can go there.
+    could be dropped. No block barrier can go in a region that only some threads run, so an
+    `scf.if` with a hazard inside is split in two, and any other such hazard is an error. One with
+    the region's own barrier or mbarrier between its accesses is left to that, with a remark.
+    If a helper has a hazard inside, the pass inlines it when run on a module, and else refuses it.
   }];
   let dependentDialects = ["gpu::GPUDialect", "NVGPUDialect"];
 }

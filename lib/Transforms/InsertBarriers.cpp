@@ -4,12 +4,18 @@
 // first access that conflicts with one of them gets a barrier before it, as far
 // out of its loops and branches as still separates the two, and the walk starts
 // again. At the end, barriers that later ones made needless are taken out.
+//
+// No barrier can go in a region that only some threads run. An `scf.if` is then
+// split in two, and anything else is refused, unless the region has
+// synchronisation of its own between the two accesses.
 
+#include "DivergentRegions.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
-#include "mlir-nvgpu/Analysis/Overlap.h"
+#include "mlir-nvgpu/Analysis/Symbols.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir-nvgpu/Transforms/Barriers.h"
+#include "mlir-nvgpu/Transforms/Inlining.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -30,7 +36,7 @@ namespace {
 struct Pending {
   auto getKey() const {
     return std::tuple(access, since, distance.loop, distance.iterations,
-                      isInFlight, isFenced);
+                      isInFlight, isFenced, isSynchronized);
   }
   bool operator<(const Pending &other) const {
     return getKey() < other.getKey();
@@ -44,6 +50,9 @@ struct Pending {
   /// Only a wait ends such an access; a barrier does nothing to it.
   bool isInFlight = false;
   bool isFenced = false;
+  /// Whether the kernel's own synchronisation, short of a block barrier, has
+  /// come since.
+  bool isSynchronized = false;
 };
 using State = std::set<Pending>;
 
@@ -52,17 +61,28 @@ public:
   using Filter = function_ref<bool(const MemoryAccess &, const MemoryAccess &)>;
 
   BarrierPlacer(Operation *kernel, Filter isOfInterest);
-  void run();
+  /// Splits one `scf.if` that has a hazard inside, which ends this placer's
+  /// use.
+  bool splitBranch();
+  LogicalResult run();
+  bool hasHazard() { return findHazard() || !unorderable.empty(); }
 
 private:
+  struct Unorderable {
+    Operation *earlier, *split;
+    bool isSynchronized;
+  };
+
   /// The op that needs a barrier before it next, if any.
   Operation *findHazard();
   void walk(Block &block, State &state);
   void walkRegions(Operation *op, State &state);
   void visit(Operation *op, State &state);
+  bool needsFence(const MemoryAccess &earlier, const MemoryAccess &later);
+  void fenceBranches(Operation *op);
   void passBarrier(Operation *before, State &state);
   bool conflicts(const Pending &earlier, size_t later);
-  void report(const Pending &earlier, Operation *later);
+  void report(const Pending &earlier, const MemoryAccess &access);
   const Footprint &getFootprint(size_t access);
 
   Operation *kernel;
@@ -74,6 +94,9 @@ private:
   DenseMap<Operation *, SmallVector<size_t>> accessesOf;
   std::map<size_t, Footprint> footprints;
   std::map<std::tuple<size_t, size_t, Operation *, int64_t>, bool> verdicts;
+  std::map<std::tuple<size_t, Operation *, const MemoryAccess *, Operation *>,
+           bool>
+      privacies;
 
   /// The ops that get a barrier, or a proxy fence, before them.
   SetVector<Operation *> barriers, fences;
@@ -81,7 +104,7 @@ private:
   /// there, or the time would be exponential in the depth.
   std::map<Operation *, State> entries;
   Operation *hazard = nullptr;
-  llvm::MapVector<Operation *, Operation *> unorderable;
+  llvm::MapVector<Operation *, Unorderable> unorderable;
 };
 } // namespace
 
@@ -127,33 +150,81 @@ bool BarrierPlacer::conflicts(const Pending &earlier, size_t later) {
   return verdict->second;
 }
 
-void BarrierPlacer::report(const Pending &earlier, Operation *later) {
-  Operation *source = ops[earlier.since], *place = later;
-  while (!lanes.isReachedTogether(place) ||
-         !place->getParentOp()->isProperAncestor(source))
+void BarrierPlacer::report(const Pending &earlier, const MemoryAccess &access) {
+  Operation *source = ops[earlier.since], *later = access.op, *place = later;
+  while (place->getParentOp() != kernel &&
+         (!lanes.isReachedTogether(place) ||
+          !place->getParentOp()->isProperAncestor(source)))
     place = place->getParentOp();
   // Unless the way from one to the other leaves `place`, no barrier lies on it.
   Operation *loop = earlier.distance.loop;
-  if (place->isAncestor(source) && (!loop || place->isAncestor(loop))) {
-    // The thread that initialises an mbarrier may use it at once.
-    if (!isa<MBarrierInitOp>(source))
-      unorderable.try_emplace(later, source);
-  } else if (!hazard && !barriers.contains(place)) {
-    hazard = place;
+  if (!place->isAncestor(source) || (loop && !place->isAncestor(loop))) {
+    if (!hazard && !barriers.contains(place))
+      hazard = place;
+    return;
   }
+  MemoryAccess first = accesses[earlier.access];
+  if (!earlier.isFenced && needsFence(first, access))
+    fences.insert(later);
+  auto known = unorderable.find(later);
+  // The thread that initialises an mbarrier may use it at once.
+  if (isa<MBarrierInitOp>(source) ||
+      (known != unorderable.end() &&
+       (earlier.isSynchronized || !known->second.isSynchronized)))
+    return;
+  first.op = source;
+  auto [isPrivate, isNew] =
+      privacies.try_emplace({earlier.access, source, &access, loop});
+  if (isNew)
+    isPrivate->second = staysInThread(first, access, earlier.distance, lanes);
+  if (isPrivate->second)
+    return;
+  unorderable[later] = {source,
+                        loop ? nullptr : findSplit(source, later, place),
+                        earlier.isSynchronized};
+}
+
+bool BarrierPlacer::needsFence(const MemoryAccess &earlier,
+                               const MemoryAccess &later) {
+  return !earlier.usesAsyncProxy() && later.usesAsyncProxy() &&
+         (earlier.isWrite || later.isWrite) && mayAlias(earlier, later) &&
+         isOfInterest(earlier, later);
+}
+
+/// Branches that run side by side, and hand memory over by themselves, may have
+/// left the fences to this pass.
+void BarrierPlacer::fenceBranches(Operation *op) {
+  if (op->walk([](FenceProxyAsyncOp) {
+          return WalkResult::interrupt();
+        }).wasInterrupted())
+    return;
+  for (Region &region : op->getRegions())
+    for (const MemoryAccess &later : accesses)
+      if (later.usesAsyncProxy() && region.findAncestorOpInRegion(*later.op) &&
+          llvm::any_of(accesses, [&](const MemoryAccess &earlier) {
+            return op->isProperAncestor(earlier.op) &&
+                   !region.findAncestorOpInRegion(*earlier.op) &&
+                   needsFence(earlier, later);
+          }))
+        fences.insert(later.op);
 }
 
 void BarrierPlacer::passBarrier(Operation *before, State &state) {
+  Operation *outermost = before;
+  for (Operation *op = before; op != kernel; op = op->getParentOp())
+    if (isa<LoopLikeOpInterface>(op))
+      outermost = op;
+  auto mayFollow = [&](Operation *op) {
+    return outermost->isAncestor(op) || numbers[op] > numbers[outermost];
+  };
   for (auto pending = state.begin(); pending != state.end();) {
     const MemoryAccess &earlier = accesses[pending->access];
     if (pending->isInFlight) {
       ++pending;
       continue;
     }
-    if (earlier.isWrite && !earlier.usesAsyncProxy() && !pending->isFenced &&
-        llvm::any_of(accesses, [&](auto &later) {
-          return later.usesAsyncProxy() && mayAlias(earlier, later) &&
-                 isOfInterest(earlier, later);
+    if (!pending->isFenced && llvm::any_of(accesses, [&](auto &later) {
+          return needsFence(earlier, later) && mayFollow(later.op);
         }))
       fences.insert(before);
     pending = state.erase(pending);
@@ -191,11 +262,16 @@ void BarrierPlacer::visit(Operation *op, State &state) {
   // A store of an accumulator waits first; a wgmma waits after it has started.
   if (!isa<WarpgroupMmaOp>(op))
     wait();
+  if (synchronizes(op))
+    update([](Pending pending, State &next) {
+      pending.isSynchronized = !pending.isInFlight;
+      next.insert(pending);
+    });
   ArrayRef<size_t> own = accessesOf[op];
   for (size_t access : own)
     for (const Pending &earlier : state)
       if (conflicts(earlier, access))
-        report(earlier, op);
+        report(earlier, accesses[access]);
   for (size_t access : own)
     state.insert({access,
                   numbers[op],
@@ -226,8 +302,23 @@ void BarrierPlacer::walkRegions(Operation *op, State &state) {
         !isa<scf::IfOp, scf::IndexSwitchOp, scf::ExecuteRegionOp>(op) ||
         op->getRegions().back().empty();
     State before = std::exchange(state, isSkippable ? state : State());
+    // Threads that take different branches run them side by side.
+    bool areConcurrent = !op->getRegions().back().empty() &&
+                         op->getNumRegions() > 1 &&
+                         !lanes.hasUniformControl(op);
+    if (areConcurrent && mayBlock(op)) {
+      fenceBranches(op);
+      areConcurrent = false;
+    }
     for (Region &region : op->getRegions()) {
       State taken = before;
+      if (areConcurrent)
+        for (Pending pending : state) {
+          pending.isSynchronized = false;
+          if (!pending.distance.loop &&
+              op->isProperAncestor(ops[pending.since]))
+            taken.insert(pending);
+        }
       for (Block &block : region)
         walk(block, taken);
       state.merge(taken);
@@ -271,7 +362,15 @@ Operation *BarrierPlacer::findHazard() {
   return hazard;
 }
 
-void BarrierPlacer::run() {
+bool BarrierPlacer::splitBranch() {
+  findHazard();
+  for (auto [later, conflict] : unorderable)
+    if (conflict.split)
+      return splitBefore(conflict.split), true;
+  return false;
+}
+
+LogicalResult BarrierPlacer::run() {
   while (Operation *place = findHazard())
     barriers.insert(place);
   for (Operation *place : SmallVector<Operation *>(barriers.getArrayRef())) {
@@ -281,12 +380,20 @@ void BarrierPlacer::run() {
   }
   findHazard();
 
-  for (auto [later, earlier] : unorderable) {
-    InFlightDiagnostic remark = emitRemark(later->getLoc());
-    remark << "this access may race, but is in a region that not all threads "
-              "may run, "
-              "where no block barrier can go";
-    remark.attachNote(earlier->getLoc()) << "the other access";
+  for (auto [later, conflict] : unorderable) {
+    InFlightDiagnostic diagnostic =
+        conflict.isSynchronized
+            ? emitRemark(later->getLoc(),
+                         "this access is left to its region's own "
+                         "synchronisation, as not all threads may run it")
+            : emitError(later->getLoc(),
+                        "this access may race, but is in a region that not all "
+                        "threads may run, where no block barrier can go; give "
+                        "all threads the same loop bounds and put the accesses "
+                        "under an scf.if, or order them with a named barrier");
+    diagnostic.attachNote(conflict.earlier->getLoc()) << "the other access";
+    if (!conflict.isSynchronized)
+      return failure();
   }
   for (Operation *place : fences) {
     OpBuilder builder(place);
@@ -296,6 +403,7 @@ void BarrierPlacer::run() {
     OpBuilder builder(place);
     gpu::BarrierOp::create(builder, place->getLoc());
   }
+  return success();
 }
 
 LogicalResult nv::insertBarriers(Operation *kernel,
@@ -307,8 +415,52 @@ LogicalResult nv::insertBarriers(Operation *kernel,
   });
   if (walk.wasInterrupted())
     return failure();
-  BarrierPlacer(kernel, isOfInterest).run();
-  return success();
+  while (true)
+    if (BarrierPlacer placer(kernel, isOfInterest); !placer.splitBranch())
+      return placer.run();
+}
+
+static bool isAnyPair(const MemoryAccess &, const MemoryAccess &) {
+  return true;
+}
+
+/// A function that `kernel` reaches, and that may need barriers inside.
+static Operation *findRacyCallee(Operation *kernel, SymbolTable &symbols) {
+  for (Operation *symbol : getReachableSymbols(kernel, symbols))
+    if (auto callee = dyn_cast<FunctionOpInterface>(symbol);
+        callee && symbol != kernel && !callee.isExternal() &&
+        BarrierPlacer(callee, isAnyPair).hasHazard())
+      return callee;
+  return nullptr;
+}
+
+/// Only in its kernel is it known which threads run a helper. The pass may
+/// change only what is in `root`.
+static LogicalResult inlineRacyCallees(Operation *kernel, Operation *root) {
+  Operation *table = SymbolTable::getNearestSymbolTable(kernel);
+  if (!table)
+    return success();
+  SymbolTable symbols(table);
+  Operation *racy = findRacyCallee(kernel, symbols);
+  if (racy && root->isAncestor(table)) {
+    auto helpers = getReachableSymbols(kernel, symbols).takeVector();
+    inlineCalls(kernel, symbols);
+    // What nothing calls would count as a kernel, or as host code.
+    for (size_t count = 0;
+         std::exchange(count, helpers.size()) != helpers.size();)
+      llvm::erase_if(helpers, [&](Operation *helper) {
+        if (helper == kernel || !isa<FunctionOpInterface>(helper) ||
+            !SymbolTable::symbolKnownUseEmpty(helper, table))
+          return false;
+        return symbols.erase(helper), true;
+      });
+    racy = findRacyCallee(kernel, symbols);
+  }
+  if (!racy)
+    return success();
+  return racy->emitOpError(
+      "may need barriers between its accesses to shared memory, but cannot be "
+      "inlined here; write them, or inline it first");
 }
 
 namespace {
@@ -316,7 +468,10 @@ struct InsertBarriers : nv::impl::InsertBarriersBase<InsertBarriers> {
   void runOnOperation() override {
     for (Operation *kernel : findKernels(getOperation())) {
       kernel->walk([](CallOpInterface call) {
-        if (llvm::any_of(call->getOperandTypes(), [](Type type) {
+        auto callee =
+            dyn_cast_or_null<FunctionOpInterface>(call.resolveCallable());
+        if ((!callee || !callee.getFunctionBody().hasOneBlock()) &&
+            llvm::any_of(call->getOperandTypes(), [](Type type) {
               auto memref = dyn_cast<BaseMemRefType>(type);
               return memref && isSharedSpace(memref.getMemorySpace());
             }))
@@ -324,7 +479,8 @@ struct InsertBarriers : nv::impl::InsertBarriersBase<InsertBarriers> {
                      "barriers go around this call, but not inside the "
                      "function; inline it if its own accesses need some");
       });
-      if (failed(insertBarriers(kernel, [](auto &, auto &) { return true; })))
+      if (failed(inlineRacyCallees(kernel, getOperation())) ||
+          failed(insertBarriers(kernel, isAnyPair)))
         return signalPassFailure();
     }
   }

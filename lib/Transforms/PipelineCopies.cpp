@@ -219,8 +219,12 @@ void Pipeliner::run(bool peelEpilogue) {
     if (stage.mbarrier)
       multiplyBarrier(stage, iteration);
 
-  // The first copies now come before the loop's own barriers.
+  // The first copies now come before the loop's own fences and barriers.
   b.setInsertionPoint(loop);
+  if (plan.fence && llvm::any_of(plan.stages, [](Stage &stage) {
+        return bool(stage.mbarrier);
+      }))
+    b.clone(*plan.fence);
   if (plan.hasBarrier) {
     auto entered = scf::IfOp::create(b, hasMore(first, 0));
     OpBuilder inside(entered.thenYield());
@@ -236,6 +240,9 @@ void Pipeliner::run(bool peelEpilogue) {
   SmallVector<Operation *> guards;
   for (const Stage &stage : llvm::reverse(plan.stages)) {
     b.setInsertionPointAfter(stage.issueAfter);
+    // A part is now filled sooner after its use, with fewer fences between.
+    if (plan.fence && stage.mbarrier && plan.hasOwnParts)
+      FenceProxyAsyncOp::create(b);
     guards.push_back(startCopies(stage, counter, depth - 1));
   }
   // Each wait leaves the groups that were committed after its own.

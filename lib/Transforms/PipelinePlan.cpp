@@ -152,6 +152,9 @@ Verdict Planner::checkOps() {
       plan.hasBarrier = true;
       hasNestedBarrier |= op->getBlock() != &body || isBlockOp(op);
     }
+    if (auto fence = dyn_cast<FenceProxyAsyncOp>(op);
+        fence && (!plan.fence || fence.getGlobal()))
+      plan.fence = fence;
     bool isOfAStage = llvm::any_of(plan.stages, [&](Stage &stage) {
       return stage.mbarrier && getBarriers(op) == stage.mbarrier;
     });
@@ -182,7 +185,7 @@ Verdict Planner::checkStarts(const Stage &stage) {
       SmallVector<MemoryAccess> own;
       bool isStart = isa<DeviceAsyncCopyOp>(op) ||
                      (stage.mbarrier && getBarriers(op) == stage.mbarrier);
-      if (!collectAccesses(op, own) && !isStart)
+      if (!collectAccesses(op, own) && !isStart && !isa<FenceProxyAsyncOp>(op))
         verdict = refuse(op, "this op cannot run early with the copies");
       for (const MemoryAccess &access : own) {
         if (access.isShared && isStart)
@@ -294,8 +297,10 @@ Verdict Planner::checkUses(Value buffer, Value view) {
 
 Verdict Planner::checkDestination(const Stage &stage,
                                   const MemoryAccess &copy) {
-  if (hasOwnPart(stage, copy))
+  if (hasOwnPart(stage, copy)) {
+    plan.hasOwnParts = true;
     return std::nullopt;
+  }
   Value buffer = copy.base;
   auto type = cast<MemRefType>(buffer.getType());
   auto global = buffer.getDefiningOp<memref::GetGlobalOp>();

@@ -23,7 +23,11 @@ struct PipelinePlan {
   SmallVector<Stage> stages;
   /// The buffers that each iteration refills, which need a copy for each stage.
   SetVector<Value> refilled;
+  /// Whether some copies go to their own parts of a buffer instead.
+  bool hasOwnParts = false;
   bool hasBarrier = false;
+  /// The loop's proxy fence that covers the most, if it has any.
+  FenceProxyAsyncOp fence = nullptr;
 };
 
 /// `loop` is a copy of `original`, whose uses of buffers do not count.

@@ -16,15 +16,64 @@ func.func @outside_the_loop(%line: memref<64xf32, 3>, %x: f32, %n: index, %step:
 
 // -----
 
-func.func @divergent(%line: memref<64xf32, 3>, %x: f32, %n: index) {
+// CHECK-LABEL: @divergent
+// CHECK: %[[OLD:.*]] = scf.if %[[SOME:.*]] -> (f32)
+// CHECK-NEXT: memref.load
+// CHECK: gpu.barrier
+// CHECK-NEXT: scf.if %[[SOME]]
+// CHECK-NEXT: memref.store %[[OLD]]
+func.func @divergent(%line: memref<64xf32, 3>, %n: index) {
   %t = gpu.thread_id x
+  %some = arith.cmpi ult, %t, %n : index
+  scf.if %some {
+    %old = memref.load %line[%n] : memref<64xf32, 3>
+    memref.store %old, %line[%t] : memref<64xf32, 3>
+  }
+  return
+}
+
+// -----
+
+func.func @divergent_loop(%line: memref<64xf32, 3>, %x: f32, %n: index) {
+  %t = gpu.thread_id x
+  scf.for %i = %t to %n step %n {
+    // expected-note @below {{the other access}}
+    %y = memref.load %line[%n] : memref<64xf32, 3>
+    // expected-error @below {{may race, but is in a region that not all threads may run}}
+    memref.store %x, %line[%i] : memref<64xf32, 3>
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @named_barrier
+// CHECK-NOT: gpu.barrier
+func.func @named_barrier(%line: memref<64xf32, 3>, %x: f32, %n: index) {
+  %t = gpu.thread_id x
+  %c1 = arith.constant 1 : index
   %some = arith.cmpi ult, %t, %n : index
   scf.if %some {
     // expected-note @below {{the other access}}
     memref.store %x, %line[%t] : memref<64xf32, 3>
-    // expected-remark @below {{may race, but is in a region that not all threads may run}}
+    nvgpu.named_barrier.sync %c1, %n
+    // expected-remark @below {{is left to its region's own synchronisation}}
     %y = memref.load %line[%n] : memref<64xf32, 3>
   }
+  return
+}
+
+// -----
+
+// expected-error @below {{may need barriers between its accesses to shared memory, but cannot be inlined}}
+func.func private @swap(%line: memref<64xf32, 3>, %i: index, %j: index) attributes {no_inline} {
+  %x = memref.load %line[%i] : memref<64xf32, 3>
+  memref.store %x, %line[%j] : memref<64xf32, 3>
+  return
+}
+func.func @not_inlined(%line: memref<64xf32, 3>, %n: index) {
+  %t = gpu.thread_id x
+  func.call @swap(%line, %n, %t) : (memref<64xf32, 3>, index, index) -> ()
   return
 }
 

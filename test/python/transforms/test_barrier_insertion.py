@@ -9,6 +9,7 @@ from random_kernels import check_random_kernel, random_kernel
 from scripting import (
     ASYNC,
     BARRIERS,
+    MBARRIER,
     Comparison,
     Kernel,
     integers,
@@ -91,19 +92,75 @@ def test_atomics_of_two_kinds_keep_their_order():
     assert barriers(comparison.text) == 3
 
 
-def test_no_barrier_goes_where_only_some_threads_come():
-    source = exchange(f"""
-      %some = arith.cmpi ult, %thread, %c32 : index
-      %result = scf.if %some -> i32 {{
-        {PUT}
-        %next = arith.xori %thread, %c1 : index
-        %y = memref.load %line[%next] : {LINE}
-        scf.yield %y : i32
-      }} else {{
-        scf.yield %zero : i32
-      }}""")
+def where(limit, body, otherwise=""):
+    return f"""%below_{limit} = arith.cmpi ult, %thread, %{limit} : index
+      scf.if %below_{limit} {{ {body} }} else {{ {otherwise} }}"""
+
+
+def move(source, target="%thread"):
+    return f"""%moved = memref.load %line[{source}] : {LINE}
+      memref.store %moved, %line[{target}] : {LINE}"""
+
+
+def reverse_below(x, n):
+    return np.r_[x[::-1][:n], x[n:]]
+
+
+# What each does to the line, with an %n of 40.
+DIVERGENT = {
+    "a branch": (where("n", move("%mirror")), lambda x: reverse_below(x, 40)),
+    "an else": (where("c8", "", move("%mirror")), lambda x: np.r_[x[:8], x[::-1][8:]]),
+    "nested branches": (
+        where("c48", where("n", move("%mirror"))),
+        lambda x: reverse_below(x, 40),
+    ),
+    "one branch against the other": (
+        where("c32", move("%thread", "%mirror"), move("%thread", "%mirror")),
+        lambda x: np.r_[x[:32], x[31::-1]],
+    ),
+    "a branch in a loop": (
+        f"scf.for %i = %c0 to %c2 step %c1 {{ {where('n', move('%mirror'))} }}",
+        lambda x: reverse_below(reverse_below(x, 40), 40),
+    ),
+    "a helper": (
+        f"func.call @move(%line, %mirror, %thread) : ({LINE}, index, index) -> ()",
+        lambda x: x[::-1],
+    ),
+}
+HELPER = (
+    f"func.func private @move(%line: {LINE}, %i: index, %j: index) {{ {move('%i', '%j')}\nreturn }}"
+)
+
+
+@pytest.mark.parametrize("name", DIVERGENT)
+def test_a_hazard_where_no_barrier_can_go_is_moved_to_where_one_can(name):
+    body, reference = DIVERGENT[name]
+    helper = HELPER if "func.call" in body else ""
+    source = exchange(f"{PUT}\ngpu.barrier\n{body}\ngpu.barrier\n{GET}", before=helper)
+    x = integers(64)
+    with pytest.raises(nv.KernelError, match="race"):
+        Kernel(source)(x, 40)
     text, diagnostics = transform(source, BARRIERS)
-    assert diagnostics and not barriers(text)
+    assert not diagnostics and "@move" not in text
+    np.testing.assert_array_equal(Kernel(text)(x, 40)[0], reference(x)[::-1])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        where("c1", f"scf.for %i = %c0 to %n step %c1 {{ {move('%n', '%i')} }}"),
+        f"""scf.for %i = %thread to %n step %c64 {{
+          %x = memref.load %line[%i] : {LINE}
+          %twice = arith.addi %x, %x : i32
+          memref.store %twice, %line[%i] : {LINE}
+        }}""",
+    ],
+    ids=["one thread", "each thread's own elements"],
+)
+def test_a_divergent_loop_whose_threads_share_nothing_is_accepted(body):
+    comparison = restored(exchange(f"{PUT}\ngpu.barrier\n{body}\ngpu.barrier\n{GET}"))
+    comparison.check(integers(64), 40)
+    assert not comparison.diagnostics
 
 
 @pytest.mark.parametrize(
@@ -149,6 +206,33 @@ def test_a_store_that_tma_reads_gets_its_fence():
     data, out = comparison.check(integers(64), np.zeros(64, np.int32))
     np.testing.assert_array_equal(out, data)
     assert barriers(comparison.text) == 1
+
+
+def test_a_load_that_tma_overwrites_gets_its_fence():
+    source = exchange(f"""
+      %ready = nvgpu.mbarrier.create -> {MBARRIER}
+      %leader = arith.cmpi eq, %thread, %c0 : index
+      nvgpu.mbarrier.init %ready[%c0], %c1, predicate = %leader : {MBARRIER}
+      %result = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %own) -> i32 {{
+        nvgpu.fence.proxy.async
+        gpu.barrier
+        scf.if %leader {{
+          nvgpu.mbarrier.arrive.expect_tx %ready[%c0], %c256 : {MBARRIER}
+          nvgpu.bulk.async.load %data[%c0], %line[%c0], %c64, %ready[%c0]
+              : {DATA} to {LINE}, {MBARRIER}
+        }}
+        %phase = arith.index_castui %i : index to i1
+        nvgpu.mbarrier.try_wait.parity %ready[%c0], %phase, %c1000 : {MBARRIER}
+        %x = memref.load %line[%mirror] : {LINE}
+        %new = arith.addi %sum, %x : i32
+        scf.yield %new : i32
+      }}""")
+    unfenced = source.replace("nvgpu.fence.proxy.async", "")
+    with pytest.raises(nv.KernelError, match="may overtake the read"):
+        Kernel(unfenced, "sm_90a")(integers(64), 3)
+    for start in (unfenced, without_barriers(unfenced)):
+        [result] = Comparison(source, BARRIERS, start=start, arch="sm_90a").check(integers(64), 3)
+        np.testing.assert_array_equal(result, integers(64) + 3 * integers(64)[::-1])
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -1,9 +1,10 @@
 import math
 
+import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from probes import shaped
-from scripting import BARRIERS, REUSE, SWIZZLE, TMA, Comparison, integers, main, try_step
+from scripting import BARRIERS, REUSE, SWIZZLE, TMA, Comparison, integers, main, transform, try_step
 
 DTYPES = {"i8": np.int8, "f16": np.float16, "i32": np.int32, "f64": np.float64}
 MATRIX, TILE = "memref<?x64xi32>", "memref<8x32xi32, 3>"
@@ -197,3 +198,14 @@ def test_random_windows_of_every_rank(seed):
     unit = np.array([1] * (seed % 5) + [chunk])
     shape, start, rest = (random.integers(low, low + 4, unit.size) * unit for low in (1, 0, 0))
     moves_a_window(element, shape.tolist(), (start + shape + rest).tolist(), start.tolist())
+
+
+def test_a_rewritten_copy_refuses_what_its_coordinates_cannot_reach():
+    part, tile = "memref<64xi8, strided<[1], offset: ?>>", "memref<64xi8, 3>"
+    body = f"""%tile = memref.alloc() : {tile}
+      %start = arith.muli %n, %c64 : index
+      %part = memref.subview %in[%start] [64] [1] : memref<?xi8> to {part}
+      linalg.copy ins(%part : {part}) outs(%tile : {tile})"""
+    source = transform(main({"in": "memref<?xi8>", "n": "index"}, body), TMA).text
+    with pytest.raises((nv.KernelError, ValueError), match=r"sizes are under 2\^31"):
+        nv.compile(source, device="emulator")["main"](np.zeros(2**31 + 64, np.int8), 2**25)
