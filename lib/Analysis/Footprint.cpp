@@ -76,7 +76,9 @@ std::optional<int64_t> Evaluator::compute(Value value) {
   if (isa<gpu::LaneIdOp>(op))
     return thread % kWarpSize;
   if (op->getName().getDialectNamespace() != "arith" &&
-      !isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(op))
+      !isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp,
+           affine::AffineDelinearizeIndexOp, affine::AffineLinearizeIndexOp>(
+          op))
     return std::nullopt;
 
   SmallVector<Attribute> operands;
@@ -222,6 +224,10 @@ bool Footprint::mayMeetAcrossThreads(const Footprint &other) const {
 
 bool Footprint::mayMeetInOneThread(const Footprint &other) const {
   return mayMeet(other, false);
+}
+
+bool Footprint::isKnownWhole() const {
+  return isKnown && size_t(llvm::popcount(knownDims)) == access.indices.size();
 }
 
 bool Footprint::mayRepeat() const {

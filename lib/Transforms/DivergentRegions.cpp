@@ -2,6 +2,7 @@
 
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -46,6 +47,48 @@ static SmallVector<OpFoldResult> getFirstTerms(const MemoryAccess::Index &index,
   });
 }
 
+static bool movesIn(Operation *loop, OpFoldResult term) {
+  auto value = dyn_cast<Value>(term);
+  return value && loop &&
+         loop->isAncestor(value.getParentBlock()->getParentOp());
+}
+
+/// The op whose first operand the indices of `access` are the digits of.
+static Operation *findDigits(const MemoryAccess &access) {
+  SmallVector<Value> digits;
+  for (const MemoryAccess::Index &index : access.indices)
+    if (index.extent == 1 && index.terms.size() == 1)
+      if (auto value = dyn_cast<Value>(index.terms.front());
+          value && value.getDefiningOp())
+        digits.push_back(value);
+  if (digits.empty() || digits.size() != access.indices.size())
+    return nullptr;
+  Operation *high = digits.front().getDefiningOp(),
+            *low = digits.back().getDefiningOp();
+  if (isa<affine::AffineDelinearizeIndexOp>(high))
+    return llvm::equal(high->getResults(), digits) ? high : nullptr;
+  return ((isa<arith::DivUIOp>(high) && isa<arith::RemUIOp>(low)) ||
+          (isa<arith::DivSIOp>(high) && isa<arith::RemSIOp>(low))) &&
+                 llvm::equal(high->getOperands(), low->getOperands())
+             ? high
+             : nullptr;
+}
+
+/// Whether both are at the thread's number, but for multiples of the block's.
+static bool isOwnNumber(const MemoryAccess::Index &first,
+                        const MemoryAccess::Index &second, Operation *loop,
+                        const LaneIndexing &lanes, int64_t threads) {
+  SmallVector<OpFoldResult> terms = getFirstTerms(first, threads);
+  LaneFacts sum = LaneFacts::ofConstant(0);
+  for (OpFoldResult term : terms) {
+    if (movesIn(loop, term))
+      return false;
+    sum = sum.plus(lanes.get(term));
+  }
+  return first.extent == 1 && second.extent == 1 && sum.contiguity >= threads &&
+         terms == getFirstTerms(second, threads);
+}
+
 bool nv::staysInThread(const MemoryAccess &earlier, const MemoryAccess &later,
                        Distance distance, const LaneIndexing &lanes) {
   Operation *kernel = getEnclosingKernel(later.op);
@@ -72,20 +115,17 @@ bool nv::staysInThread(const MemoryAccess &earlier, const MemoryAccess &later,
         access->indices.push_back({{loop.getInductionVar()}});
   if (!Footprint(a, body).mayMeetAcrossThreads(Footprint(b, body)))
     return true;
-  for (auto [first, second] : llvm::zip(earlier.indices, later.indices)) {
-    SmallVector<OpFoldResult> terms = getFirstTerms(first, threads);
-    LaneFacts sum = LaneFacts::ofConstant(0);
-    bool moves = false;
-    for (OpFoldResult term : terms) {
-      sum = sum.plus(lanes.get(term));
-      auto value = dyn_cast<Value>(term);
-      moves |= value && distance.loop &&
-               distance.loop->isAncestor(value.getParentBlock()->getParentOp());
-    }
-    if (first.extent == 1 && second.extent == 1 && !moves &&
-        sum.contiguity >= threads && terms == getFirstTerms(second, threads))
-      return true;
+  if (Operation *digits = findDigits(earlier);
+      digits && digits == findDigits(later) &&
+      llvm::all_of(digits->getOperands().drop_front(), [&](Value base) {
+        return lanes.get(base).isUniform() && !movesIn(distance.loop, base);
+      })) {
+    MemoryAccess::Index number{{digits->getOperand(0)}};
+    return isOwnNumber(number, number, distance.loop, lanes, threads);
   }
+  for (auto [first, second] : llvm::zip(earlier.indices, later.indices))
+    if (isOwnNumber(first, second, distance.loop, lanes, threads))
+      return true;
   return false;
 }
 

@@ -166,9 +166,13 @@ void BarrierPlacer::report(const Pending &earlier, const MemoryAccess &access) {
   MemoryAccess first = accesses[earlier.access];
   if (!earlier.isFenced && needsFence(first, access))
     fences.insert(later);
+  // As within one trip, a store to computed places is taken to give each thread
+  // places of its own.
+  bool isScatter = &accesses[earlier.access] == &access && access.isPerThread &&
+                   !getFootprint(earlier.access).isKnownWhole();
   auto known = unorderable.find(later);
   // The thread that initialises an mbarrier may use it at once.
-  if (isa<MBarrierInitOp>(source) ||
+  if (isa<MBarrierInitOp>(source) || isScatter ||
       (known != unorderable.end() &&
        (earlier.isSynchronized || !known->second.isSynchronized)))
     return;

@@ -94,3 +94,21 @@ func.func @blocks() {
 ^end:
   return
 }
+
+// -----
+
+func.func @store_over_its_neighbour() {
+  %c1 = arith.constant 1 : index
+  %c32 = arith.constant 32 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+             threads(%t, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1) {
+    %line = memref.alloc() : memref<32xindex, 3>
+    scf.for %i = %t to %c32 step %c1 {
+      // expected-note @below {{the other access}}
+      // expected-error @below {{may race}}
+      memref.store %t, %line[%i] : memref<32xindex, 3>
+    }
+    gpu.terminator
+  }
+  return
+}

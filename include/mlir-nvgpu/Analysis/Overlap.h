@@ -35,6 +35,8 @@ public:
   bool mayMeetInOneThread(const Footprint &other) const;
   /// Whether one thread may touch an element twice.
   bool mayRepeat() const;
+  /// Whether all of its indices could be computed.
+  bool isKnownWhole() const;
 
 private:
   struct Visit {

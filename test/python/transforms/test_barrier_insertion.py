@@ -106,6 +106,7 @@ def reverse_below(x, n):
     return np.r_[x[::-1][:n], x[n:]]
 
 
+SQUARE = "memref<8x8xi32, 3>"
 # What each does to the line, with an %n of 40.
 DIVERGENT = {
     "a branch": (where("n", move("%mirror")), lambda x: reverse_below(x, 40)),
@@ -154,8 +155,21 @@ def test_a_hazard_where_no_barrier_can_go_is_moved_to_where_one_can(name):
           %twice = arith.addi %x, %x : i32
           memref.store %twice, %line[%i] : {LINE}
         }}""",
+        f"""%square = memref.alloc() : {SQUARE}
+        linalg.fill ins(%zero : i32) outs(%square : {SQUARE})
+        scf.for %i = %thread to %n step %c64 {{
+          %row = arith.divui %i, %c8 : index
+          %column = arith.remui %i, %c8 : index
+          %x = memref.load %square[%row, %column] : {SQUARE}
+          %sum = arith.addi %x, %own : i32
+          memref.store %sum, %square[%row, %column] : {SQUARE}
+        }}""",
+        f"""scf.for %i = %thread to %n step %c64 {{
+          %place = arith.subi %n, %i : index
+          memref.store %own, %line[%place] : {LINE}
+        }}""",
     ],
-    ids=["one thread", "each thread's own elements"],
+    ids=["one thread", "each thread's own elements", "in rows and columns", "a fill"],
 )
 def test_a_divergent_loop_whose_threads_share_nothing_is_accepted(body):
     comparison = restored(exchange(f"{PUT}\ngpu.barrier\n{body}\ngpu.barrier\n{GET}"))
