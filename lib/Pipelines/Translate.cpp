@@ -35,9 +35,13 @@ createMachine(NVVM::NVVMTargetAttr target) {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+    auto set = [](StringRef option, StringRef value) {
+      llvm::cl::getRegisteredOptions()[option]->addOccurrence(0, "", value);
+    };
     // With 32-bit shared pointers, LLVM narrows the indices that feed them.
-    llvm::cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "",
-                                                                       "true");
+    set("nvptx-short-ptr", "true");
+    // Otherwise libdevice's square roots are approximate.
+    set("nvvm-reflect-add", "__CUDA_PREC_SQRT=1");
   });
   llvm::Triple triple(target.getTriple());
   std::string error;

@@ -1,6 +1,8 @@
-// The f32 ops that are one instruction once `afn` lets them approximate.
+// The float ops that are one instruction: fma, and those of f32 that `afn` lets
+// approximate.
 
 #include "Families.h"
+#include "mlir/Conversion/LLVMCommon/VectorPattern.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -16,6 +18,7 @@ static LogicalResult approximate(Op op, typename Op::Adaptor adaptor,
     return failure();
   StringRef name = isa<math::Exp2Op>(*op)   ? "ex2.approx.ftz"
                    : isa<math::TanhOp>(*op) ? "tanh.approx"
+                   : isa<math::SqrtOp>(*op) ? "sqrt.approx"
                                             : "div.approx.ftz";
   bool isVector = isa<VectorType>(op.getType());
   auto operands = llvm::map_to_vector(adaptor.getOperands(), [&](Value value) {
@@ -36,8 +39,19 @@ static LogicalResult approximate(Op op, typename Op::Adaptor adaptor,
       emitter.packVector(emitter.converter.convertType(op.getType()), results));
 }
 
+/// libdevice's would round halves twice.
+static LogicalResult lowerFma(math::FmaOp op, math::FmaOp::Adaptor adaptor,
+                              Emitter &emitter) {
+  if (!LLVM::isCompatibleFloatingPointType(getElementTypeOrSelf(op.getType())))
+    return failure();
+  return LLVM::detail::vectorOneToOneRewrite(
+      op, LLVM::FMAOp::getOperationName(), adaptor.getOperands(), {}, {},
+      emitter.converter, emitter.rewriter);
+}
+
 void nv::addFastMathLowerings(const LLVMTypeConverter &converter,
                               RewritePatternSet &patterns) {
   addLowerings(converter, patterns, approximate<math::Exp2Op>,
-               approximate<math::TanhOp>, approximate<arith::DivFOp>);
+               approximate<math::TanhOp>, approximate<math::SqrtOp>,
+               approximate<arith::DivFOp>, lowerFma);
 }
