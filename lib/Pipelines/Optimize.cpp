@@ -1,8 +1,10 @@
 #include "Optimize.h"
 
 #include "ExactLoads.h"
+#include "NarrowAtomics.h"
 #include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -27,6 +29,20 @@ constexpr llvm::StringLiteral kPasses =
     "instcombine<no-verify-fixpoint>,adce,loop-mssa(licm),"
     "infer-alignment,simplifycfg<switch-range-to-icmp>)";
 
+static void prepareInlinePtx(llvm::CallInst &call) {
+  // A warp runs most of it together, so LLVM must not move or copy it into a
+  // branch that splits the warp.
+  call.setConvergent();
+  // A comment must stay, but must not keep loads and stores from moving.
+  llvm::StringRef text =
+      llvm::cast<llvm::InlineAsm>(call.getCalledOperand())->getAsmString();
+  if (text.starts_with("// nvgpu.")) {
+    call.setOnlyAccessesInaccessibleMemory();
+    call.setDoesNotThrow();
+    call.addFnAttr(llvm::Attribute::WillReturn);
+  }
+}
+
 static void prepareFunctions(llvm::Module &module) {
   bool hasKernel = llvm::any_of(module, [](llvm::Function &function) {
     return function.getCallingConv() == llvm::CallingConv::PTX_Kernel;
@@ -39,13 +55,11 @@ static void prepareFunctions(llvm::Module &module) {
     if (function.getName().starts_with("__nv_") ||
         function.getName().starts_with("__internal"))
       continue;
-    // A warp runs most of our inline PTX together, so LLVM must not move or
-    // copy it into a branch that splits the warp.
     function.setConvergent();
     for (llvm::Instruction &instruction : llvm::instructions(function))
       if (auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction);
           call && call->isInlineAsm())
-        call->setConvergent();
+        prepareInlinePtx(*call);
     // ptxas serialises wgmma across a call.
     if (function.hasInternalLinkage() &&
         !function.hasFnAttribute(llvm::Attribute::NoInline))
@@ -100,5 +114,8 @@ void mlir::nv::optimizeKernels(llvm::Module &module,
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, kPasses));
   passes.run(module, modules);
-  llvm::for_each(module, makeLoadsExact);
+  for (llvm::Function &function : module) {
+    makeLoadsExact(function);
+    expandNarrowAtomics(function, machine);
+  }
 }

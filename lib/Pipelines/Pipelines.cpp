@@ -8,9 +8,12 @@
 #include "mlir-nvgpu/Conversion/Passes.h"
 #include "mlir-nvgpu/Hardware/Targets.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/Arithmetic.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -48,6 +51,19 @@ struct BinaryPipelineOptions : PassPipelineOptions<BinaryPipelineOptions> {
       desc("Ignored: the PTX version follows from the ops")};
   Option<bool> rollback{*this, "allow-pattern-rollback", desc("Ignored")};
 };
+
+struct SettleArithmetic : PassWrapper<SettleArithmetic, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SettleArithmetic)
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<cf::ControlFlowDialect, math::MathDialect>();
+  }
+
+  void runOnOperation() override {
+    fuseProducts(getOperation());
+    checkIntegersOnHost(getOperation());
+  }
+};
 } // namespace
 
 static std::unique_ptr<Pass> createFolding() {
@@ -69,6 +85,7 @@ static void addOutlining(OpPassManager &passes) {
   passes.addPass(createGuard(checkKernelSizes));
   // Folding first lets computed constants sink into the kernels too.
   passes.addPass(createFolding());
+  passes.addPass(std::make_unique<SettleArithmetic>());
   passes.addPass(createLowerTiles());
   passes.addPass(createGatherDeviceCode());
   passes.addPass(createFolding());

@@ -1,6 +1,7 @@
 // Refuses what verifies but cannot run on the chosen chip, at the user's line,
 // and records on the gpu.module and its kernels what the back end needs.
 
+#include "Expansions.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
 #include "mlir-nvgpu/Analysis/Symbols.h"
@@ -31,6 +32,8 @@ static Requirement getRequirement(Operation *op) {
              : isa<gpu::ClusterIdOp, gpu::ClusterDimOp, gpu::ClusterBlockIdOp,
                    gpu::ClusterDimBlocksOp>(op))
     return {Sm::Sm90};
+  if (convertsFp8(op))
+    return {Sm::Sm70, kFp8Conversions.ptxVersion};
   // Nothing says which version an instruction written by hand needs.
   if (isa_and_nonnull<NVVM::NVVMDialect>(op->getDialect()) ||
       isa<LLVM::InlineAsmOp, LLVM::CallIntrinsicOp>(op))

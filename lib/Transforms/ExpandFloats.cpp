@@ -1,8 +1,11 @@
-// Conversions to and from fp8, and truncations with a rounding mode, in integer
-// arithmetic that is the same on every chip and on the host.
+// Conversions to and from fp8, and truncations with a rounding mode. What the
+// chip has no instruction for becomes integer arithmetic, which gives the same
+// bits on every chip and on the host.
 
 #include "Expansions.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -48,8 +51,26 @@ static bool isFp8(Type type) {
   return isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(type));
 }
 
+bool nv::convertsFp8(Operation *op) {
+  return isa<ExtFOp, TruncFOp, SIToFPOp, UIToFPOp, FPToSIOp, FPToUIOp>(op) &&
+         (isFp8(op->getOperand(0).getType()) ||
+          isFp8(op->getResult(0).getType()));
+}
+
+static bool hasFp8Instructions(Operation *op) {
+  auto module = op->getParentOfType<gpu::GPUModuleOp>();
+  ArrayAttr targets = module ? module.getTargetsAttr() : nullptr;
+  auto recorded = targets && !targets.empty()
+                      ? dyn_cast<NVVM::NVVMTargetAttr>(targets[0])
+                      : nullptr;
+  const nv::Target *target =
+      recorded ? nv::findTarget(recorded.getChip()) : nullptr;
+  return target && target->sm >= nv::kFp8Conversions.sm;
+}
+
 static LogicalResult extendFp8(ExtFOp op, PatternRewriter &rewriter) {
-  if (!isFp8(op.getIn().getType()))
+  bool isE4M3 = isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getIn()));
+  if (!isFp8(op.getIn().getType()) || (isE4M3 && hasFp8Instructions(op)))
     return failure();
   Elementwise b(op, rewriter);
   Type f16 = b.getF16Type(), target = getElementTypeOrSelf(op.getType());
@@ -57,7 +78,7 @@ static LogicalResult extendFp8(ExtFOp op, PatternRewriter &rewriter) {
       b.to<ExtUIOp>(b.getI16Type(), b.to<BitcastOp>(b.getI8Type(), op.getIn()));
   // e5m2 is the upper byte of an f16, and e4m3 is one place further down.
   Value half = b.to<BitcastOp>(f16, b.with<ShLIOp>(byte, 8));
-  if (isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getIn()))) {
+  if (isE4M3) {
     Value size = b.with<AndIOp>(byte, 0x7f);
     Value bits =
         SelectOp::create(b, b.compare(CmpIPredicate::eq, size, 0x7f),
@@ -74,10 +95,57 @@ static LogicalResult extendFp8(ExtFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Rounds to nearest even. What is too large becomes infinity, or NaN in e4m3.
+template <typename Op>
+static LogicalResult convertFp8ToInteger(Op op, PatternRewriter &rewriter) {
+  if (!isFp8(op.getIn().getType()))
+    return failure();
+  Elementwise b(op, rewriter);
+  rewriter.replaceOpWithNewOp<Op>(op, op.getType(),
+                                  b.to<ExtFOp>(b.getF32Type(), op.getIn()));
+  return success();
+}
+
+/// An integer that f32 has to round is far too large for fp8 anyway.
+template <typename Op>
+static LogicalResult convertIntegerToFp8(Op op, PatternRewriter &rewriter) {
+  if (!isFp8(op.getType()))
+    return failure();
+  Elementwise b(op, rewriter);
+  rewriter.replaceOpWithNewOp<TruncFOp>(op, op.getType(),
+                                        b.to<Op>(b.getF32Type(), op.getIn()));
+  return success();
+}
+
+static bool isWiderThanSingle(Value value) {
+  return getElementTypeOrSelf(value).getIntOrFloatBitWidth() > 32;
+}
+
+/// Goes through an f32 that is rounded to odd, so that what is nearly halfway
+/// between two fp8 does not become a tie.
+static LogicalResult truncateDoubleToFp8(TruncFOp op,
+                                         PatternRewriter &rewriter) {
+  Value wide = op.getIn();
+  if (!isFp8(op.getType()) || !isWiderThanSingle(wide))
+    return failure();
+  Elementwise b(op, rewriter);
+  Type f32 = b.getF32Type(), i32 = b.getI32Type();
+  auto inward = TruncFOp::create(b, b.of(f32), wide);
+  inward.setRoundingmode(RoundingMode::toward_zero);
+  Value isInexact =
+      CmpFOp::create(b, CmpFPredicate::ONE,
+                     b.to<ExtFOp>(getElementTypeOrSelf(wide), inward), wide);
+  Value odd =
+      b.to<BitcastOp>(f32, OrIOp::create(b, b.to<BitcastOp>(i32, inward),
+                                         b.to<ExtUIOp>(i32, isInexact)));
+  rewriter.modifyOpInPlace(op, [&] { op.getInMutable().set(odd); });
+  return success();
+}
+
+/// Rounds to nearest even. What is too large becomes infinity in e5m2, and the
+/// largest number in e4m3, which has none. A NaN loses its sign.
 static LogicalResult truncateToFp8(TruncFOp op, PatternRewriter &rewriter) {
   if (!isFp8(op.getType()) || op.getRoundingmode() ||
-      getElementTypeOrSelf(op.getIn()).getIntOrFloatBitWidth() > 32)
+      isWiderThanSingle(op.getIn()) || hasFp8Instructions(op))
     return failure();
   Elementwise b(op, rewriter);
   bool isE4M3 = isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getType()));
@@ -98,11 +166,10 @@ static LogicalResult truncateToFp8(TruncFOp op, PatternRewriter &rewriter) {
   Value code = SelectOp::create(
       b, b.compare(CmpIPredicate::ult, size, (127 - bias + 1) << 23),
       b.with<SubIOp>(b.to<BitcastOp>(i32, sum), magic), normal);
+  code = OrIOp::create(b, b.with<MinUIOp>(code, isE4M3 ? 0x7e : 0x7c),
+                       b.with<AndIOp>(b.with<ShRUIOp>(bits, 24), 0x80));
   code = SelectOp::create(b, b.compare(CmpIPredicate::ugt, size, 0x7f800000),
-                          b.integer(code, 0x7f),
-                          b.with<MinUIOp>(code, isE4M3 ? 0x7f : 0x7c));
-  code =
-      OrIOp::create(b, code, b.with<AndIOp>(b.with<ShRUIOp>(bits, 24), 0x80));
+                          b.integer(code, 0x7f), code);
   rewriter.replaceOpWithNewOp<BitcastOp>(op, op.getType(),
                                          b.to<TruncIOp>(b.getI8Type(), code));
   return success();
@@ -172,6 +239,11 @@ static LogicalResult expandClamp(math::ClampFOp op, PatternRewriter &rewriter) {
 
 void nv::addFloatExpansions(RewritePatternSet &patterns) {
   patterns.add(extendFp8)
+      .add(convertFp8ToInteger<FPToSIOp>)
+      .add(convertFp8ToInteger<FPToUIOp>)
+      .add(convertIntegerToFp8<SIToFPOp>)
+      .add(convertIntegerToFp8<UIToFPOp>)
+      .add(truncateDoubleToFp8)
       .add(truncateToFp8)
       .add(truncateDirected)
       .add(resizeExponent)

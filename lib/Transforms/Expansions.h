@@ -3,6 +3,7 @@
 #ifndef MLIR_NVGPU_LIB_TRANSFORMS_EXPANSIONS_H
 #define MLIR_NVGPU_LIB_TRANSFORMS_EXPANSIONS_H
 
+#include "mlir-nvgpu/Hardware/Targets.h"
 #include "mlir/IR/PatternMatch.h"
 
 namespace mlir::nv {
@@ -13,6 +14,10 @@ void addGpuExpansions(RewritePatternSet &patterns);
 
 void addTileOrderExpansion(RewritePatternSet &patterns);
 void addVectorExpansions(RewritePatternSet &patterns);
+
+/// What the instructions that convert to and from fp8 need.
+constexpr Requirement kFp8Conversions{Sm::Sm89, 81};
+bool convertsFp8(Operation *op);
 
 /// Moves the mask of each `vector.mask` into the access that it holds. This
 /// comes first, as the patterns for an access would rewrite it in there and

@@ -4,6 +4,7 @@
 #include "Expansions.h"
 #include "VectorSizes.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/Arithmetic.h"
 #include "mlir-nvgpu/Transforms/Loops.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
@@ -77,6 +78,7 @@ struct SimplifyForLLVM : nv::impl::SimplifyForLLVMBase<SimplifyForLLVM> {
   void runOnOperation() override {
     if (failed(nv::checkVectorSizes(getOperation())))
       return signalPassFailure();
+    nv::fuseProducts(getOperation());
     nv::unwrapMaskedAccesses(getOperation());
     // Whatever is left is reported by the conversion, at its own line.
     (void)applyPatternsGreedily(

@@ -53,13 +53,8 @@ static Value convertPair(Emitter &emitter, ArrayRef<Value> elements,
   }
   if (bits == 8) {
     SmallVector<Value> values = emitter.unpackVector(pair);
-    InlinePtx ptx(emitter);
-    std::string packed = ptx.result(emitter.intType(16));
-    std::string high = ptx.input(values[1]);
-    ptx.line("cvt.rn.satfinite.{0}x2.f32 {1}, {2}, {3};",
-             getPtxName(*getScalar(target)), packed, high,
-             ptx.input(values[0]));
-    return emitter.bitcast(ptx.emit(/*pure=*/true).front(), result);
+    return emitter.bitcast(saturateToFp8(emitter, values[0], values[1], target),
+                           result);
   }
   if (bits == 32)
     return pair;

@@ -15,7 +15,9 @@ void addBarrierLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addAccessLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addCopyLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addFastMathLowerings(const LLVMTypeConverter &, RewritePatternSet &);
+void addFp8Lowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addMmaLowerings(const LLVMTypeConverter &, RewritePatternSet &);
+void addPromiseLowering(const LLVMTypeConverter &, RewritePatternSet &);
 void addThreadLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addTmaLowerings(const LLVMTypeConverter &, RewritePatternSet &);
 void addWgmmaLowerings(const LLVMTypeConverter &, RewritePatternSet &);
@@ -27,6 +29,9 @@ Value getBarrierAddress(Emitter &emitter, Value barriers, Value index);
 
 /// The size of a run of elements, as an i32.
 Value countBytes(Emitter &emitter, Value elements, Type element);
+
+/// Two f32 as an i16 of two fp8, which are finite unless they are NaN.
+Value saturateToFp8(Emitter &emitter, Value low, Value high, Type target);
 
 void storeMatrices(Emitter &emitter, Value address, ValueRange registers,
                    bool transpose);

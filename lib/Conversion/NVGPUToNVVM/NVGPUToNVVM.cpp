@@ -53,11 +53,12 @@ void nv::addNVGPUTypeConversions(LLVMTypeConverter &converter) {
 
 void nv::populateNVGPUToNVVMPatterns(const LLVMTypeConverter &converter,
                                      RewritePatternSet &patterns) {
-  for (auto add : {addAccumulatorLowerings, addAccumulatorStoreLowering,
-                   addAtomicLowerings, addBarrierLowerings, addAccessLowerings,
-                   addCopyLowerings, addFastMathLowerings, addMmaLowerings,
-                   addThreadLowerings, addTmaLowerings, addWgmmaLowerings,
-                   populateTensorMapCreationPattern})
+  for (auto add :
+       {addAccumulatorLowerings, addAccumulatorStoreLowering,
+        addAtomicLowerings, addBarrierLowerings, addAccessLowerings,
+        addCopyLowerings, addFastMathLowerings, addFp8Lowerings,
+        addMmaLowerings, addPromiseLowering, addThreadLowerings,
+        addTmaLowerings, addWgmmaLowerings, populateTensorMapCreationPattern})
     add(converter, patterns);
 }
 

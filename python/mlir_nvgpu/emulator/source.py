@@ -11,6 +11,8 @@ from mlir_nvgpu.errors import CompileError
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*|/\*[\s\S]*?(?:\*/|\Z)")
+# A comment that the emulator runs as an instruction.
+_CHECK = re.compile(r"// nvgpu\.(fits\.\w+ [^;]+;)\s*")
 _QUOTE_WIDTH = 120
 
 
@@ -73,6 +75,8 @@ def _blank_comment(match: re.Match[str]) -> str:
     text = match[0]
     if text[0] == '"':
         return text
+    if check := _CHECK.fullmatch(text):
+        return check[1]
     # The start of a comment that never ends is left for the reader to refuse.
     is_open = text.startswith("/*") and not text[2:].endswith("*/")
     return "/*" if is_open else " " + "\n" * text.count("\n")

@@ -9,7 +9,7 @@ from probes import launcher
 
 FP8 = {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
 TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
-TYPES |= FP8 | {"i8": np.int8, "i32": np.int32, "i64": np.int64}
+TYPES |= FP8 | {"i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64}
 
 
 def mapped(code, values, source, target, *, threads=32, **options):
@@ -34,23 +34,85 @@ def assert_same_floats(actual, expected):
     )
 
 
-@pytest.mark.parametrize("target", ["f16", "bf16", "f32"])
+def rounded_to_fp8(values, target):
+    return (values.clip(-448, 448) if target == "f8E4M3FN" else values).astype(FP8[target])
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_89"])
+@pytest.mark.parametrize("target", ["f16", "bf16", "f32", "f64"])
 @pytest.mark.parametrize("source", FP8)
-def test_every_fp8_value_extends(source, target):
+def test_every_fp8_value_extends(source, target, arch):
     values = np.arange(256, dtype=np.uint8).view(FP8[source])
-    out = mapped(f"%y = arith.extf %x : {source} to {target}", values, source, target, arch="sm_80")
+    out = mapped(f"%y = arith.extf %x : {source} to {target}", values, source, target, arch=arch)
     assert_same_floats(out, values)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("source", ["f16", "f32"])
+@pytest.mark.parametrize("source", ["f16", "bf16", "f32", "f64"])
 @pytest.mark.parametrize("target", FP8)
-def test_truncation_to_fp8_rounds_to_nearest_even(source, target, random):
-    values = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(TYPES[source])
-    if source == "f32":
-        values = np.nextafter(values, random.choice([-np.inf, np.inf], values.size).astype("f4"))
-    out = mapped(f"%y = arith.truncf %x : {source} to {target}", values, source, target)
-    assert_same_floats(out, values.astype(FP8[target]))
+def test_truncation_to_fp8_rounds_to_nearest_even_on_every_chip(source, target, random):
+    values = np.arange(1 << 16, dtype=np.uint16).view(TYPES["bf16" if source == "bf16" else "f16"])
+    if values.dtype != TYPES[source]:
+        ends = random.choice([-np.inf, np.inf], values.size).astype(TYPES[source])
+        values = np.nextafter(values.astype(TYPES[source]), ends)
+    code = f"%y = arith.truncf %x : {source} to {target}"
+    soft, hard = (mapped(code, values, source, target, arch=each) for each in ("sm_80", "sm_89"))
+    assert_same_floats(soft, rounded_to_fp8(values.astype(float), target))
+    assert soft.tobytes() == hard.tobytes()
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_89"])
+@pytest.mark.parametrize("narrow", FP8)
+def test_integers_to_and_from_fp8(narrow, arch, random):
+    values = random.integers(-500, 500, 256)
+    for sign, integers in (("s", values), ("u", abs(values))):
+        code = f"%y = arith.{sign}itofp %x : i32 to {narrow}"
+        out = mapped(code, integers, "i32", narrow, arch=arch)
+        assert_same_floats(out, rounded_to_fp8(integers.astype(float), narrow))
+        code = f"%y = arith.fpto{sign}i %x : {narrow} to i32"
+        np.testing.assert_array_equal(mapped(code, out, narrow, "i32", arch=arch), out.astype(int))
+
+
+def test_a_root_is_approximate_only_if_it_asks():
+    for flags, instruction in (("", "sqrt.rn.f32"), ("fastmath<afn>", "sqrt.approx.f32")):
+        body = f"""%x = memref.load %cell[] : memref<f32>
+                   %y = math.sqrt %x {flags} : f32
+                   memref.store %y, %cell[] : memref<f32>"""
+        program = build({"cell": "memref<f32>"}, body, threads=1)
+        program["main"](cell := np.array(9, np.float32))
+        assert cell == 3 and instruction in program.ptx
+
+
+@pytest.mark.parametrize("arch", ["sm_70", "sm_80", "sm_90"])
+@pytest.mark.parametrize(
+    ("element", "update", "combine"),
+    [
+        ("bf16", "nvgpu.atomic add %out[%at], %x : !cells", np.add),
+        ("f16", "nvgpu.atomic add %out[%at], %x : !cells", np.add),
+        ("f16", "memref.atomic_rmw maximumf %x, %out[%at] : (f16, !cells) -> f16", np.maximum),
+        ("i16", "memref.atomic_rmw addi %x, %out[%at] : (i16, !cells) -> i16", np.add),
+        ("i16", "memref.atomic_rmw ori %x, %out[%at] : (i16, !cells) -> i16", np.bitwise_or),
+        (
+            "i16",
+            """memref.generic_atomic_rmw %out[%at] : !cells {
+               ^update(%current: i16):
+                 %next = arith.xori %current, %x : i16
+                 memref.atomic_yield %next : i16
+               }""",
+            np.bitwise_xor,
+        ),
+    ],
+)
+def test_an_atomic_of_16_bits_stays_in_its_array(element, update, combine, arch, random):
+    cells, values = f"memref<3x{element}>", random.integers(0, 8, (32, 3)).astype(TYPES[element])
+    body = f"""%at = arith.remui %thread, %c3 : index
+               %x = memref.load %in[%thread] : memref<96x{element}>
+               %old = {update.replace("!cells", cells)}"""
+    main = kernel({"in": f"memref<96x{element}>", "out": cells}, body, threads=96, arch=arch)
+    for start in (0, 1):
+        out = np.zeros(4, TYPES[element])[start : start + 3]
+        main(values.ravel(), out)
+        np.testing.assert_array_equal(out, combine.reduce(values))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
