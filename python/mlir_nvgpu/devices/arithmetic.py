@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mlir_nvgpu.devices.dtypes import round_to
 from mlir_nvgpu.devices.types import ScalarType
 
 Builder = Callable[[ScalarType, ScalarType], str | Callable[..., Any]]
@@ -39,7 +40,7 @@ def _float(function: Callable[..., Any]) -> Builder:
 
         def evaluate(*values: Any) -> Any:
             with np.errstate(all="ignore"):
-                return function(*values).astype(dtype)
+                return round_to(dtype, function(*values))
 
         return evaluate
 

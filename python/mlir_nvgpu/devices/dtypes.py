@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 _WIDTHS = (8, 16, 32, 64)
+_LARGEST_E4M3 = 448.0
 
 FLOATS = {
     "f16": "float16",
@@ -52,3 +53,10 @@ def dtypes_of(element: str) -> tuple[np.dtype[Any], ...]:
 
 def dtype_of(element: str) -> np.dtype[Any]:
     return dtypes_of(element)[0]
+
+
+def round_to(dtype: np.dtype[Any], value: Any) -> Any:
+    """A number as a float of `dtype`. As on the GPU, e4m3 saturates, where ml_dtypes gives NaN."""
+    if dtype.itemsize == 1 and dtype_name(dtype) == FLOATS["f8E4M3FN"]:
+        value = min(max(float(value), -_LARGEST_E4M3), _LARGEST_E4M3)
+    return dtype.type(value)

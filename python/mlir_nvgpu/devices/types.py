@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mlir_nvgpu.devices.arrays import Array, host_bytes, row_major_strides
-from mlir_nvgpu.devices.dtypes import FLOATS, INTEGERS, dtype_of, dtypes_of
+from mlir_nvgpu.devices.dtypes import FLOATS, INTEGERS, dtype_of, dtypes_of, round_to
 
 
 def wrap(value: int, width: int) -> int:
@@ -45,7 +45,7 @@ class ScalarType:
         if self.is_float:
             if not isinstance(value, numbers.Real) and type(value).__name__ not in FLOATS.values():
                 raise TypeError(f"expected a number for {self.name}, not {type(value).__name__}")
-            return self.dtype.type(value)
+            return round_to(self.dtype, value)
         if not isinstance(value, numbers.Integral | np.bool_):
             raise TypeError(f"expected an integer for {self.name}, not {type(value).__name__}")
         number, width = int(value), self.width

@@ -1,5 +1,6 @@
 """Elementwise operators, with the results that NumPy gives."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -7,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from mlir_nvgpu.devices.dtypes import round_to
 from mlir_nvgpu.lang.builder import Misuse
-from mlir_nvgpu.lang.conversion import broadcast, cast, convert
+from mlir_nvgpu.lang.conversion import astype, broadcast, cast, convert
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
     FLOAT64,
     INT64,
+    PYTHON_KINDS,
+    DType,
     Kind,
     broadcast_shapes,
     is_float,
@@ -96,10 +100,15 @@ def negative(value: Tile) -> Any:
 
 
 implements("positive")(lambda value: convert(value, numeric_kind(value)))
-implements("square")(lambda value: value * value)
 
 
-@implements("absolute", "fabs")
+@implements("square")
+def square(value: Tile) -> Any:
+    number = convert(value, numeric_kind(value))
+    return number * number
+
+
+@implements("absolute")
 def absolute(value: Tile) -> Any:
     if is_float(value.dtype):
         return apply("math.absf", value.kind, value)
@@ -144,7 +153,8 @@ def _float_divmod(part: int, kind: Kind, a: Any, b: Any) -> Tile:
         return where(truncated == 0, signed_zero, where(steps_down, truncated + b, truncated))
     # The difference is a whole multiple of b, but for rounding.
     whole = apply("math.roundeven", kind, (a - truncated) / b)
-    return where(b == 0, a / b, where(steps_down, whole - 1, whole))
+    signed = apply("math.copysign", kind, where(steps_down, whole - 1, whole), a / b)
+    return where(b == 0, a / b, signed)
 
 
 implements("floor_divide")(lambda a, b: divide_with_remainder(a, b)[0])
@@ -157,6 +167,8 @@ def power(base: Any, exponent: Any) -> Any:
     is_constant = not isinstance(exponent, Tile)
     if kind.weak and is_constant and exponent < 0:
         kind = kind._replace(dtype=FLOAT64)
+    if is_constant and exponent == 0.5 and kind.shape and kind.dtype in (FLOAT32, FLOAT64):
+        return apply("math.sqrt", kind, base)  # as NumPy does
     if is_float(kind.dtype) and not (is_constant and exponent in (0, 1, 2, 3, 4)):
         return widened(partial(apply, "math.powf"), kind, base, exponent)
     if not is_constant or exponent < 0:
@@ -208,6 +220,14 @@ implements("left_shift")(partial(_shift, True))
 implements("right_shift")(partial(_shift, False))
 
 
+def _comparable(value: Any, fp8: DType) -> Tile:
+    """A Python number is rounded to `fp8`, unless it is beyond all of its values."""
+    rounded = cast(cast(value, fp8), FLOAT32)
+    if not kind_of(value).weak:
+        return rounded
+    return where(abs(value) > float(round_to(fp8, math.inf)), value, rounded)
+
+
 def _compare(predicate: str, a: Any, b: Any) -> Tile:
     kind = common_kind(a, b)
     result = Kind(BOOL, kind.shape, kind.weak)
@@ -224,12 +244,13 @@ def _compare(predicate: str, a: Any, b: Any) -> Tile:
         kind = Kind(np.promote_types(*dtypes), kind.shape)
         if is_float(kind.dtype):
             signed, order = (a, (-1, 0)) if dtypes[0].kind == "i" else (b, (0, -1))
-            unsigned = _compare(predicate, *(cast(x, np.dtype(np.uint64)) for x in (a, b)))
+            unsigned = _compare(predicate, *(astype(x, np.uint64) for x in (a, b)))
             return where(signed < 0, getattr(operator, predicate)(*order), unsigned)
     if is_float(kind.dtype):
         op = "cmpf une" if predicate == "ne" else f"cmpf o{predicate}"
         if kind.dtype.itemsize == 1:
-            a, b, kind = cast(a, kind.dtype), cast(b, kind.dtype), kind._replace(dtype=FLOAT32)
+            a, b = (_comparable(value, kind.dtype) for value in (a, b))
+            kind = kind._replace(dtype=FLOAT32)
     else:
         sign = "" if predicate in ("eq", "ne") else "s" if kind.dtype.kind == "i" else "u"
         op = f"cmpi {sign}{predicate}"
@@ -271,15 +292,33 @@ for _name in ("min", "max"):
 
 
 @implements("clip")
-def clip(value: Any, low: Any = None, high: Any = None) -> Any:
-    value = value if low is None else np.maximum(value, low)
-    return value if high is None else np.minimum(value, high)
+def clip(
+    value: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    kind = common_kind(*(each for each in (value, low, high) if each is not None))
+    if isinstance(value, Tile):
+        value = _element(value, kind)
+    if low is not None:
+        value = np.maximum(value, _within(low, kind, operator.lt))
+    return value if high is None else np.minimum(value, _within(high, kind, operator.gt))
+
+
+def _within(bound: Any, kind: Kind, is_beyond: Callable[[Any, Any], Any]) -> Any:
+    """A Python int beyond the end of the dtype clips nothing, so it need not fit."""
+    if kind.weak or kind_of(bound) != PYTHON_KINDS[int] or not is_integer(kind.dtype):
+        return bound
+    limits = np.iinfo(kind.dtype)
+    end = limits.min if is_beyond is operator.lt else limits.max
+    if not isinstance(bound, Tile):
+        return end if is_beyond(bound, end) else bound
+    return bound if end > np.iinfo(INT64).max else where(is_beyond(bound, end), end, bound)
 
 
 @implements("sign")
 def sign(value: Tile) -> Tile:
     lowest = 0 if value.dtype.kind == "u" else -1
-    return where(value > 0, 1, where(value < 0, lowest, value))
+    return where(value > 0, 1, where(value < 0, lowest, absolute(value)))
 
 
 def cdiv(a: Any, b: Any) -> Any:

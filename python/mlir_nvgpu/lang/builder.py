@@ -38,6 +38,7 @@ class Team(NamedTuple):
 class Region:
     isolated: bool = False  # whether values from outside are computed again
     is_loop: bool = False
+    guard: tuple[str, bool] | None = None  # of a branch: its condition, and on which side it is
     lines: list[str] = field(default_factory=list)
     computed: dict[str, str] = field(default_factory=dict)
 

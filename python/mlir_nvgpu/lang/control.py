@@ -121,9 +121,9 @@ class Control:
             return then() if condition else otherwise()
         b, scope, state = self._builder, self._scopes[-1], State(self._scopes)
         site, regions, sides = b.site, [], []
-        for run in (then, otherwise):
+        for run, holds in ((then, True), (otherwise, False)):
             state.write(state.start)
-            with b.inside(Region()) as region:
+            with b.inside(Region(guard=(condition.name, holds))) as region:
                 scope[_CHOICE] = run()
             b.site = site
             regions.append(region)
@@ -166,12 +166,14 @@ class Control:
         b, results = self._builder, [tile for _, _, tile in chosen]
         if b.team is None and all(region.is_pure for region in regions):
             # Straight-line host code needs no native code to run it.
-            for region in regions:
+            sides = []
+            for side, region in enumerate(regions):
+                with b.inside(region):
+                    sides.append([_materialize(each[side], each[2].kind) for each in chosen])
                 b.regions[-1].lines += region.lines
                 b.regions[-1].computed.update({name: name for name in region.computed.values()})
-            for *values, tile in chosen:
-                pair = (Tile(_materialize(value, tile.kind), tile.kind) for value in values)
-                tile.name = where(condition, *pair).name
+            for *names, tile in zip(*sides, results, strict=True):
+                tile.name = where(condition, *(Tile(name, tile.kind) for name in names)).name
             return
         for side, region in enumerate(regions):
             self._yield(region, [choice[side] for choice in chosen], results)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mlir_nvgpu.devices.dtypes import round_to
 from mlir_nvgpu.devices.types import wrap
 from mlir_nvgpu.lang.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import (
@@ -12,6 +13,7 @@ from mlir_nvgpu.lang.kinds import (
     FLOAT32,
     INT32,
     INT64,
+    PYTHON_KINDS,
     DType,
     Kind,
     Shape,
@@ -21,7 +23,7 @@ from mlir_nvgpu.lang.kinds import (
     is_integer,
     tensor_type,
 )
-from mlir_nvgpu.lang.tile import Tile, compute, implements, kind_of
+from mlir_nvgpu.lang.tile import Tile, as_numpy, compute, implements, kind_of
 
 
 def constant(value: Any, dtype: DType) -> Tile:
@@ -30,7 +32,7 @@ def constant(value: Any, dtype: DType) -> Tile:
         return compute(f"arith.constant {'true' if value else 'false'}", kind)
     if is_float(dtype):
         with np.errstate(over="ignore"):
-            literal = "0x" + dtype.type(value).tobytes()[::-1].hex()
+            literal = "0x" + round_to(dtype, value).tobytes()[::-1].hex()
     else:
         limits = np.iinfo(dtype)
         if not isinstance(value, np.generic) and not limits.min <= int(value) <= limits.max:
@@ -39,10 +41,25 @@ def constant(value: Any, dtype: DType) -> Tile:
     return compute(f"arith.constant {literal} : {kind.ir}", kind)
 
 
+def _fitted(value: Tile, dtype: DType) -> Tile:
+    """A Python int that must fit `dtype`: the host checks it if it can, and else the emulator."""
+    b, name = builder(), value.name
+    if b.team is None:
+        # The host may run both sides of a branch, but only one of them counts.
+        for condition, holds in filter(None, (region.guard for region in b.regions)):
+            sides = [name, constant(0, INT64).name][:: 1 if holds else -1]
+            name = b.pure(f"arith.select {condition}, {', '.join(sides)} : i64")
+    lowest = constant(np.iinfo(dtype).min, INT64).name
+    mark = f"{{nvgpu.fits = {_sign(dtype)}{Kind(dtype).ir}}}"
+    return compute(f"arith.maxsi {name}, {lowest} {mark} : i64", Kind(INT64))
+
+
 def cast(value: Any, dtype: DType) -> Tile:
     source = kind_of(value).dtype
     if not isinstance(value, Tile):
         return constant(value, dtype)
+    if value.kind == PYTHON_KINDS[int] and is_integer(dtype) and dtype != INT64:
+        value = _fitted(value, dtype)
     kind = Kind(dtype, value.shape)
     if value.kind.ir == kind.ir:
         return value if value.kind == kind else Tile(value.name, kind)
@@ -50,14 +67,13 @@ def cast(value: Any, dtype: DType) -> Tile:
         return cast(value != 0, BOOL)
     grows = source == BOOL or dtype.itemsize > source.itemsize
     if is_float(source) and is_float(dtype):
-        # No instruction goes from one narrow float to another, or from f64 to fp8.
-        sizes = sorted((source.itemsize, dtype.itemsize))
-        if sizes[0] == sizes[1] or sizes == [1, 8]:
+        # No op goes from one float to another of its width.
+        if source.itemsize == dtype.itemsize:
             return cast(cast(value, FLOAT32), dtype)
         op = "extf" if grows else "truncf"
     elif is_float(source) or is_float(dtype):
-        if (source if is_float(source) else dtype).itemsize == 1:
-            # The sum keeps MLIR from folding the two casts back into one.
+        if is_float(dtype) and dtype.itemsize == 1:
+            # The sum keeps MLIR from making one cast of the two, whose folding does not saturate.
             return cast(cast(value, FLOAT32) + 0.0, dtype)
         op = f"fpto{_sign(dtype)}i" if is_float(source) else f"{_sign(source)}itofp"
     else:
@@ -133,7 +149,8 @@ def tile_shape(shape: Any) -> Shape:
 
 @implements("astype")
 def astype(value: Any, dtype: Any) -> Tile:
-    return cast(value, as_dtype(dtype))
+    """Unlike `cast`, it lets a Python int wrap."""
+    return cast(as_numpy(value), as_dtype(dtype))
 
 
 @implements("view")
@@ -162,8 +179,8 @@ def zeros(shape: Any, dtype: Any = np.float32) -> Any:
 
 
 @implements("full_like")
-def full_like(tile: Tile, value: Any, dtype: Any = None) -> Any:
-    return full(tile.shape, value, tile.dtype if dtype is None else dtype)
+def full_like(tile: Tile, fill_value: Any, dtype: Any = None) -> Any:
+    return full(tile.shape, fill_value, tile.dtype if dtype is None else dtype)
 
 
 implements("zeros_like")(lambda tile, dtype=None: full_like(tile, 0, dtype))

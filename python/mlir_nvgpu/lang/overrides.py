@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mlir_nvgpu.lang.arithmetic import where
+from mlir_nvgpu.lang.arithmetic import apply, where
 from mlir_nvgpu.lang.builder import Misuse
-from mlir_nvgpu.lang.conversion import astype, convert
+from mlir_nvgpu.lang.conversion import cast, convert
 from mlir_nvgpu.lang.debugging import formatted, print_values
-from mlir_nvgpu.lang.kinds import PYTHON_KINDS
+from mlir_nvgpu.lang.kinds import PYTHON_KINDS, as_dtype, is_float
 from mlir_nvgpu.lang.loops import Loop, run_time_range
+from mlir_nvgpu.lang.maths import INVERSES
 from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile, is_number, kind_of
 
 
@@ -81,15 +82,63 @@ def _is_run_time(value: Any) -> bool:
     return any(map(_is_run_time, value)) if _is_sequence(value) else isinstance(value, RunTime)
 
 
+def _either(condition: Any, a: Any, b: Any) -> Tile:
+    """Only a Python int that is chosen has to fit the dtype of the other."""
+    if kind_of(a) != kind_of(b) and not kind_of(condition).shape:
+        if isinstance(a, Tile) and a.kind == PYTHON_KINDS[int]:
+            a = where(condition, a, 0)
+        if isinstance(b, Tile) and b.kind == PYTHON_KINDS[int]:
+            b = where(condition, 0, b)
+    return where(condition, a, b)
+
+
 def _extreme(builtin: Any, is_better: Any, *values: Any, **options: Any) -> Any:
     candidates = list(values[0] if len(values) == 1 else values)
     if options or not _is_run_time(candidates):
         return builtin(candidates, **options)
-    return functools.reduce(lambda best, new: where(is_better(new, best), new, best), candidates)
+    return functools.reduce(lambda best, new: _either(is_better(new, best), new, best), candidates)
 
 
 def _whole(name: str) -> Callable[[Tile], Tile]:
-    return lambda value: _to_python(int, FUNCTIONS[name](value))
+    def whole(value: Tile, ndigits: None = None) -> Tile:
+        if ndigits is not None:
+            raise Misuse("on run-time values, round takes no number of digits")
+        return _to_python(int, FUNCTIONS[name](value) if is_float(value.dtype) else value)
+
+    return whole
+
+
+def _remainder(x: Any, y: Any) -> Any:
+    """IEEE's: the distance from the nearest multiple of `y`, or from the even one of two."""
+    size, step, kind = abs(x), abs(y), PYTHON_KINDS[float]
+    below = apply("arith.remf", kind, size, step)
+    above, is_odd = step - below, apply("arith.remf", kind, size, 2 * step) >= step
+    nearest = where((below > above) | ((below == above) & is_odd), -above, below)
+    return nearest * FUNCTIONS["copysign"](1.0, x)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return FUNCTIONS["log"](x) if base is None else _log(x) / _log(base)
+
+
+def _on_floats(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The functions of `math` compute in Python's floats, whatever they are given."""
+    return lambda *values: function(
+        *(_to_python(float, each) if isinstance(each, Tile) else float(each) for each in values)
+    )
+
+
+_AS_IN_NUMPY = (
+    "cbrt copysign cos cosh erf exp exp2 expm1 fabs isfinite isinf isnan log10 log1p log2 sin sinh "
+    "sqrt tan tanh"
+)
+_MATH: dict[str, Callable[..., Any]] = {
+    **{name: FUNCTIONS[name] for name in _AS_IN_NUMPY.split()},
+    **{f"a{name}": FUNCTIONS[f"arc{name}"] for name in INVERSES.split()},
+    "log": _log,
+    "pow": operator.pow,
+    "remainder": _remainder,
+}
 
 
 _ALWAYS: dict[Any, Callable[..., Any]] = {
@@ -104,6 +153,7 @@ _ALWAYS: dict[Any, Callable[..., Any]] = {
 _AT_RUN_TIME: dict[Any, Callable[..., Any]] = {
     **{each: functools.partial(_to_python, each) for each in PYTHON_KINDS},
     **{getattr(math, name): _whole(name) for name in ("floor", "ceil", "trunc")},
+    **{getattr(math, name): _on_floats(function) for name, function in _MATH.items()},
     isinstance: _is_instance,
     str: lambda value: formatted(value, None, ""),
     round: _whole("rint"),
@@ -112,7 +162,6 @@ _AT_RUN_TIME: dict[Any, Callable[..., Any]] = {
         items, start
     ),
     len: lambda value: value.shape[0] if getattr(value, "shape", ()) else len(value),
-    math.pow: lambda a, b: (a * 1.0) ** b,
 }
 
 
@@ -126,7 +175,5 @@ def choose(function: Any, arguments: list[Any]) -> Any:
     if function in _AT_RUN_TIME:
         return _AT_RUN_TIME[function]
     if isinstance(function, type) and issubclass(function, np.generic):
-        return lambda value: astype(value, function)
-    if function.__module__ == "math":
-        return FUNCTIONS.get(function.__name__, function)
+        return lambda value: cast(value, as_dtype(function))
     return function

@@ -62,7 +62,7 @@ def _ir_type(operand: Tile | Shared) -> str:
     return f"!nvgpu.shared_tile{operand.type}" if isinstance(operand, Shared) else operand.kind.ir
 
 
-@implements("matmul", "dot")
+@implements("matmul")
 def dot(
     a: Any,
     b: Any,
@@ -112,3 +112,7 @@ def dot(
     types = f"{_ir_type(a)}, {_ir_type(b)}, {kind.ir}"
     op = f"nvgpu.tile.dot {unit} {a.name}, {b.name}, {sums.name} {{{attributes}}} : {types}"
     return Tile(builder().result(op), kind)
+
+
+# The third parameter of np.dot is no accumulator.
+implements("dot")(lambda a, b: dot(a, b))

@@ -138,38 +138,58 @@ def reduce(
     )
 
 
-def _accumulate(combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def accumulate(tile: Tile, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+def _accumulate(combine: Callable[[Any, Any], Any], tile: Tile, axis: Any, keepdims: bool) -> Any:
+    """Narrow floats give a float32."""
+    if tile.dtype == BOOL:
+        return (largest if combine is operator.add else smallest)(tile, axis, keepdims=keepdims)
+    is_narrow = is_float(tile.dtype) and tile.dtype.itemsize < FLOAT32.itemsize
+    return reduce(combine, cast(tile, FLOAT32) if is_narrow else tile, axis, keepdims)
+
+
+def _accumulation(combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def accumulation(
+        tile: Tile, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+    ) -> Any:
         if dtype is None:
             integer = np.uint64 if tile.dtype.kind == "u" else INT64
             dtype = tile.dtype if is_float(tile.dtype) else integer
-        tile = astype(tile, dtype)
-        wide = cast(tile, FLOAT32) if is_float(tile.dtype) and tile.dtype.itemsize < 4 else tile
-        return cast(reduce(combine, wide, axis, keepdims), tile.dtype)
+        return astype(_accumulate(combine, astype(tile, dtype), axis, keepdims), dtype)
 
-    return accumulate
+    return accumulation
 
 
-total = implements("sum")(_accumulate(operator.add))
-implements("prod")(_accumulate(operator.mul))
+implements("sum")(_accumulation(operator.add))
+implements("prod")(_accumulation(operator.mul))
+
+
+def _average(tile: Tile, axis: Any, dtype: Any, keepdims: bool, ddof: float = 0) -> Any:
+    if dtype is None:
+        dtype = tile.dtype if is_float(tile.dtype) else FLOAT64
+    count = max(math.prod(tile.shape[number] for number in _axes(tile, axis)) - ddof, 0)
+    return astype(_accumulate(operator.add, astype(tile, dtype), axis, keepdims) / count, dtype)
 
 
 @implements("mean")
-def mean(tile: Tile, axis: Any = None, keepdims: bool = False) -> Any:
-    dtype = tile.dtype if is_float(tile.dtype) else FLOAT64
-    count = math.prod(tile.shape[number] for number in _axes(tile, axis))
-    return cast(
-        total(tile, axis, FLOAT64 if dtype == FLOAT64 else FLOAT32, keepdims) / count, dtype
-    )
+def mean(
+    tile: Tile, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+) -> Any:
+    return _average(tile, axis, dtype, keepdims)
 
 
 @implements("var")
-def variance(tile: Tile, axis: Any = None, keepdims: bool = False) -> Any:
-    return mean((tile - mean(tile, axis, True)) ** 2, axis, keepdims)
+def variance(
+    tile: Tile,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Any:
+    return _average((tile - _average(tile, axis, dtype, True)) ** 2, axis, dtype, keepdims, ddof)
 
 
 def _extreme(combine: Callable[[Any, Any], Any], *, of_truth: bool = False) -> Callable[..., Any]:
-    def extreme(tile: Tile, axis: Any = None, keepdims: bool = False) -> Any:
+    def extreme(tile: Tile, axis: Any = None, out: None = None, keepdims: bool = False) -> Any:
         tile = cast(tile, BOOL) if of_truth else tile
         wide = cast(tile, INT32) if tile.dtype == BOOL else tile
         return cast(reduce(combine, wide, axis, keepdims), tile.dtype)
@@ -190,12 +210,16 @@ def positions(shape: Shape, axis: int, dtype: Any = INT64) -> Tile:
 
 
 def _first_place(extreme: Callable[..., Any]) -> Callable[..., Any]:
-    def first_place(tile: Tile, axis: int | None = None, keepdims: bool = False) -> Any:
+    def first_place(
+        tile: Tile, axis: int | None = None, out: None = None, *, keepdims: bool = False
+    ) -> Any:
         place: Any = np.int32(0)
         for number in _axes(tile, axis):
             place = place * tile.shape[number] + positions(tile.shape, number, INT32)
-        found = (tile == extreme(tile, axis, True)) | (tile != tile)
-        return cast(smallest(where(found, place, np.iinfo(INT32).max), axis, keepdims), INT64)
+        found = (tile == extreme(tile, axis, keepdims=True)) | (tile != tile)
+        return cast(
+            smallest(where(found, place, np.iinfo(INT32).max), axis, keepdims=keepdims), INT64
+        )
 
     return first_place
 

@@ -1,5 +1,7 @@
 """The run-time value. Its operators are NumPy's functions, which other modules implement."""
 
+import functools
+import inspect
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn, TypeVar
@@ -25,6 +27,10 @@ def implements(*names: str) -> Callable[[Function], Function]:
 
 def _method(name: str) -> Callable[..., Any]:
     return lambda self, *arguments, **options: FUNCTIONS[name](self, *arguments, **options)
+
+
+def _numpy_method(name: str) -> Callable[..., Any]:
+    return lambda *arguments, **options: _call_as_numpy(name, arguments, options)
 
 
 def _operator(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -107,29 +113,34 @@ class Tile(RunTime):
     __invert__ = _method("invert")
     __getitem__ = _method("getitem")
 
-    astype = _method("astype")
-    view = _method("view")
-    clip = _method("clip")
-    sum = _method("sum")
-    prod = _method("prod")
-    mean = _method("mean")
-    var = _method("var")
-    max = _method("max")
-    min = _method("min")
-    argmax = _method("argmax")
-    argmin = _method("argmin")
-    any = _method("any")
-    all = _method("all")
+    astype = _numpy_method("astype")
+    view = _numpy_method("view")
+    clip = _numpy_method("clip")
+    sum = _numpy_method("sum")
+    prod = _numpy_method("prod")
+    mean = _numpy_method("mean")
+    var = _numpy_method("var")
+    max = _numpy_method("max")
+    min = _numpy_method("min")
+    argmax = _numpy_method("argmax")
+    argmin = _numpy_method("argmin")
+    any = _numpy_method("any")
+    all = _numpy_method("all")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             raise Misuse(f"on run-time values, np.{ufunc.__name__} takes only its inputs")
         # NumPy's scalars arrive as arrays with no axes.
         scalars = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs]
+        if all(is_number(each) and kind_of(each).weak for each in scalars):
+            scalars = [*map(as_numpy, scalars)]
         return _find(ufunc.__name__)(*scalars)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return _find(function.__name__)(*arguments, **options)
+        name = function.__name__
+        if getattr(np, name, None) is not function:
+            raise Misuse(f"{function.__module__}.{name} does not work on run-time values")
+        return _call_as_numpy(name, arguments, options)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -159,6 +170,32 @@ def _find(name: str) -> Callable[..., Any]:
     if name not in FUNCTIONS:
         raise Misuse(f"np.{name} does not work on run-time values")
     return FUNCTIONS[name]
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _call_as_numpy(name: str, arguments: Any, options: Any) -> Any:
+    """An implementation takes the first few of NumPy's parameters, in NumPy's order."""
+    function = _find(name)
+    try:
+        fits = _signature(function).bind(*arguments, **options).arguments.get("out") is None
+    except TypeError:
+        fits = False
+    if not fits:
+        others = [each for each in [*_signature(function).parameters][1:] if each != "out"]
+        taken = ", ".join(["its input", *others])
+        raise Misuse(f"on run-time values, np.{name} takes only {taken}")
+    return as_numpy(function(*arguments, **options))
+
+
+def as_numpy(value: Any) -> Any:
+    """One of Python's numbers at run time becomes NumPy's scalar of its dtype."""
+    if not (isinstance(value, Tile) and value.kind.weak):
+        return value
+    scalar = Tile(value.name, Kind(value.dtype))
+    scalar.terms = value.terms
+    return scalar
 
 
 def is_number(value: Any) -> bool:
