@@ -1,7 +1,8 @@
 """What a trace has read from outside the kernel. Once any of it changes, the trace is stale."""
 
+import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from mlir_nvgpu.lang.state import UNSET, contents, find_containers, is_same
 class Captures:
     def __init__(self) -> None:
         self._checks: dict[Any, Callable[[], bool]] = {}
+        # For `untraced`: all that was reached, and the modules whose code is known to have run.
+        self.met: list[Any] = []
+        self.entered: set[str] = set()
 
     def are_current(self) -> bool:
         # Each warm launch runs this, and `all` over a generator takes twice as long.
@@ -28,6 +32,17 @@ class Captures:
             self.watch(value)
         return value
 
+    def entry(self, owner: Any, namespace: Mapping[str, Any], name: str) -> Any:
+        return self.read((id(owner), name), lambda: namespace.get(name, UNSET))
+
+    def has_entry(self, owner: Any, name: str) -> bool:
+        return (id(owner), name) in self._checks
+
+    def function(self, function: types.FunctionType) -> None:
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self.read((id(function), name), functools.partial(getattr, function, name))
+
     def attribute(self, owner: Any, name: str) -> Any:
         """Modules and classes are too large to watch whole."""
         if isinstance(owner, types.ModuleType) and not is_library(owner.__name__):
@@ -38,14 +53,21 @@ class Captures:
             namespaces = [vars(base) for base in _class_of(owner).__mro__]
         for namespace in namespaces:
             if name in namespace:
-                key = id(owner if isinstance(owner, types.ModuleType) else _class_of(owner)), name
-                self.read(key, lambda namespace=namespace: namespace.get(name, UNSET))  # type: ignore[misc]
+                holder = owner if isinstance(owner, types.ModuleType) else _class_of(owner)
+                if isinstance(found := self.entry(holder, namespace, name), property):
+                    self.entered.add(getattr(found.fget, "__module__", ""))
                 break
         return getattr(owner, name)
 
     def watch(self, value: Any) -> None:
-        for container in find_containers([value], self._watch_array):
+        for container in find_containers([value], self._meet):
             self.watch_container(container)
+
+    def _meet(self, value: Any) -> None:
+        if isinstance(value, np.ndarray):
+            self._watch_array(value)
+        elif type(value) not in (int, float):
+            self.met.append(value)
 
     def _watch_array(self, array: Any) -> None:
         data = array.tobytes()

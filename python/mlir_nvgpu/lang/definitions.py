@@ -15,6 +15,7 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "ml_dtypes"}
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator)
 _UNSUPPORTED = {
     **dict.fromkeys((ast.Try, ast.TryStar), "try"),
     **dict.fromkeys((ast.Import, ast.ImportFrom), "import"),
@@ -68,20 +69,32 @@ def source_file(function: types.FunctionType) -> str:
     return file if file.startswith("<") else os.path.abspath(file)
 
 
+def _children(node: ast.AST) -> list[ast.AST]:
+    """A faster `ast.iter_child_nodes`, which leaves the most common nodes unopened."""
+    if isinstance(node, _LEAVES):
+        return []
+    return [
+        child
+        for field in vars(node).values()
+        for child in (field if type(field) is list else (field,))
+        if isinstance(child, ast.AST)
+    ]
+
+
 def _own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes that are not inside a scope of their own."""
     pending = list(nodes)
     while pending:
         yield (node := pending.pop())
         if not isinstance(node, _SCOPES):
-            pending += ast.iter_child_nodes(node)
+            pending += _children(node)
 
 
 @functools.lru_cache(maxsize=4096)
 def assigned_names(node: ast.AST) -> tuple[str, ...]:
     """The variables that the inside of a function or of a loop sets."""
     names, shared = set(), set()
-    for child in _own_nodes(ast.iter_child_nodes(node)):
+    for child in _own_nodes(_children(node)):
         if isinstance(child, ast.Name) and not isinstance(child.ctx, ast.Load):
             names.add(child.id)
         elif isinstance(child, ast.FunctionDef):
@@ -97,7 +110,7 @@ def has_break(loop: ast.While) -> bool:
         if isinstance(node := pending.pop(), ast.Break):
             return True
         is_loop = isinstance(node, ast.For | ast.While)
-        pending += node.orelse if is_loop else ast.iter_child_nodes(node)  # type: ignore[attr-defined]
+        pending += node.orelse if is_loop else _children(node)  # type: ignore[attr-defined]
     return False
 
 
@@ -118,8 +131,24 @@ def _functions_by_line(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
         if has_lambdas or not isinstance(node, ast.expr):
-            pending += ast.iter_child_nodes(node)
+            pending += _children(node)
     return found
+
+
+def _lambdas_of(code: types.CodeType, nodes: list[FunctionNode]) -> list[FunctionNode]:
+    """Those whose body holds one of the instructions of `code`, the innermost first."""
+    spans = [
+        ((line, column), (last_line, last_column))
+        for line, last_line, column, last_column in code.co_positions()
+        if (line, column) != (last_line, last_column) and column is not None
+    ]
+
+    def holds_code(node: Any) -> bool:
+        body = node.body
+        first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+        return any(first <= start and end <= last for start, end in spans)
+
+    return sorted(filter(holds_code, nodes), key=lambda node: -node.col_offset)
 
 
 def find_definition(function: types.FunctionType) -> Definition | Unsupported | None:
@@ -130,6 +159,8 @@ def find_definition(function: types.FunctionType) -> Definition | Unsupported | 
         nodes = _functions_by_line("".join(lines)).get((code.co_name, code.co_firstlineno), [])
     except SyntaxError:
         return None
+    if len(nodes) > 1 and code.co_name == "<lambda>":
+        nodes = _lambdas_of(code, nodes)[:1]
     if len(nodes) != 1:
         return None
     # `super()` works only in code that Python itself runs.
@@ -140,7 +171,9 @@ def find_definition(function: types.FunctionType) -> Definition | Unsupported | 
 
 @functools.lru_cache(maxsize=4096)
 def _check(node: FunctionNode, file: str) -> Definition | Unsupported:
-    for child in ast.walk(node):
+    nodes: list[ast.AST] = [node]
+    for child in nodes:
+        nodes += _children(child)
         if type(child) in _UNSUPPORTED:
             return Unsupported(child, _UNSUPPORTED[type(child)])
     return define(node, file)

@@ -121,8 +121,7 @@ class Expressions(ABC):
             cell = frame.cells[name]
             value = self.captures.read(id(cell), lambda: cell.cell_contents)
         elif value is UNSET and name in frame.globals:
-            names = frame.globals
-            value = self.captures.read((id(names), name), lambda: names.get(name, UNSET))
+            value = self.captures.entry(frame.globals, frame.globals, name)
         elif value is UNSET:
             value = getattr(builtins, name, UNSET)
         if value is UNSET or isinstance(value, Unusable):

@@ -39,11 +39,14 @@ class Interpreter(Statements):
             return self.call(function.func, [*function.args, *arguments], options)
         elif isinstance(function, types.FunctionType):
             if not is_library(function.__module__):
+                self.captures.entered.add(function.__module__)
                 definition = find_definition(function)
                 if isinstance(definition, Definition):
                     return self.inline(function, definition, arguments, options)
         elif hasattr(function, "__kernel_function__"):
             return self.call(function.__kernel_function__, arguments, options)
+        elif function is getattr and arguments[1:]:
+            self.captures.watch(arguments[1])
         elif function is next and self.control.depth:
             raise Misuse("`next` advances once, at compile time, so it cannot depend on run time")
         return overrides.choose(function, arguments)(*arguments, **options)
@@ -55,10 +58,7 @@ class Interpreter(Statements):
         arguments: list[Any],
         options: dict[str, Any],
     ) -> Any:
-        self.captures.read((id(function), "code"), lambda: function.__code__)
-        for name in ("__defaults__", "__kwdefaults__"):
-            if getattr(function, name):
-                self.captures.read((id(function), name), functools.partial(getattr, function, name))
+        self.captures.function(function)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         signature = inspect.signature(function, follow_wrapped=False)
         frame = Frame(definition, Scope(), function.__globals__, cells)

@@ -71,18 +71,18 @@ def _describe(value: Any) -> str:
 
 
 def contents(container: Any) -> dict[Any, Any]:
-    if isinstance(container, list):
-        return dict(enumerate(container))
-    return dict.fromkeys(container) if isinstance(container, set) else dict(container)
+    if isinstance(container, dict | types.MappingProxyType):
+        return dict(container)
+    return dict.fromkeys(container) if isinstance(container, set) else dict(enumerate(container))
 
 
-def find_containers(
-    roots: Iterable[Any], on_array: Callable[[Any], None] | None = None
-) -> list[Any]:
+def find_containers(roots: Iterable[Any], visit: Callable[[Any], None] | None = None) -> list[Any]:
     """The lists, sets and dicts that can be reached from `roots`, objects' own among them."""
     found, seen, pending = [], set(), list(roots)
     while pending:
         value = pending.pop()
+        if visit and id(value) not in seen:
+            visit(value)
         if isinstance(value, (RunTime, Unusable, *_PLAIN)) or id(value) in seen:
             continue
         seen.add(id(value))
@@ -90,8 +90,8 @@ def find_containers(
             found.append(value)
             pending += contents(value).values()
             pending.append(getattr(value, "parent", None))
-        elif isinstance(value, np.ndarray) and on_array:
-            on_array(value)
+            if visit:
+                pending.append(getattr(value, "__dict__", None))
         elif isinstance(value, tuple):
             pending += value
         elif isinstance(value, Closure):

@@ -19,6 +19,7 @@ from mlir_nvgpu.lang.interpreter import Interpreter
 from mlir_nvgpu.lang.kinds import DType, Kind
 from mlir_nvgpu.lang.teams import MULTIPROCESSORS
 from mlir_nvgpu.lang.tile import Tile, is_number
+from mlir_nvgpu.lang.untraced import watch_untraced_reads
 from mlir_nvgpu.lang.windows import Memory
 from mlir_nvgpu.program.contract import Contract
 
@@ -119,6 +120,7 @@ def _trace(
             "the kernel changes an object that it captured, or a list that run-time control flow "
             "has copied; change a copy that the kernel makes for itself"
         )
+    watch_untraced_reads(captures, function)
     results = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
     names, result_types, result_dtypes = (
         zip(*map(_result, results), strict=True) if results else ((), (), ())
