@@ -10,6 +10,23 @@
 using namespace mlir;
 using namespace mlir::nv;
 
+/// Replaces the op by what `compute` makes of each element of its operands.
+static LogicalResult
+replaceElementwise(Emitter &emitter, ValueRange operands,
+                   function_ref<Value(ArrayRef<Value>)> compute) {
+  Type type = emitter.op->getResult(0).getType();
+  if (!isa<VectorType>(type))
+    return emitter.replaceWith(compute(llvm::to_vector(operands)));
+  auto elements = llvm::map_to_vector(
+      operands, [&](Value value) { return emitter.unpackVector(value); });
+  SmallVector<Value> results;
+  for (size_t place = 0; place < elements.front().size(); ++place)
+    results.push_back(compute(llvm::map_to_vector(
+        elements, [&](ArrayRef<Value> operand) { return operand[place]; })));
+  return emitter.replaceWith(
+      emitter.packVector(emitter.converter.convertType(type), results));
+}
+
 template <typename Op>
 static LogicalResult approximate(Op op, typename Op::Adaptor adaptor,
                                  Emitter &emitter) {
@@ -20,30 +37,29 @@ static LogicalResult approximate(Op op, typename Op::Adaptor adaptor,
                    : isa<math::TanhOp>(*op) ? "tanh.approx"
                    : isa<math::SqrtOp>(*op) ? "sqrt.approx"
                                             : "div.approx.ftz";
-  bool isVector = isa<VectorType>(op.getType());
-  auto operands = llvm::map_to_vector(adaptor.getOperands(), [&](Value value) {
-    return isVector ? emitter.unpackVector(value) : SmallVector<Value>{value};
-  });
-  SmallVector<Value> results = operands.front();
-  for (auto [place, result] : llvm::enumerate(results)) {
-    InlinePtx ptx(emitter);
-    std::string registers = ptx.result(result.getType());
-    for (const SmallVector<Value> &operand : operands)
-      registers += ", " + ptx.input(operand[place]);
-    ptx.line("{0}.f32 {1};", name, registers);
-    result = ptx.emit(/*pure=*/true).front();
-  }
-  if (!isVector)
-    return emitter.replaceWith(results);
-  return emitter.replaceWith(
-      emitter.packVector(emitter.converter.convertType(op.getType()), results));
+  return replaceElementwise(
+      emitter, adaptor.getOperands(), [&](ArrayRef<Value> operands) {
+        InlinePtx ptx(emitter);
+        std::string registers = ptx.result(operands.front().getType());
+        for (Value operand : operands)
+          registers += ", " + ptx.input(operand);
+        ptx.line("{0}.f32 {1};", name, registers);
+        return ptx.emit(/*pure=*/true).front();
+      });
 }
 
 /// libdevice's would round halves twice.
 static LogicalResult lowerFma(math::FmaOp op, math::FmaOp::Adaptor adaptor,
                               Emitter &emitter) {
-  if (!LLVM::isCompatibleFloatingPointType(getElementTypeOrSelf(op.getType())))
+  Type element = getElementTypeOrSelf(op.getType());
+  if (!LLVM::isCompatibleFloatingPointType(element))
     return failure();
+  // Only halves have a packed instruction.
+  if (element.getIntOrFloatBitWidth() > 16)
+    return replaceElementwise(
+        emitter, adaptor.getOperands(), [&](ArrayRef<Value> x) -> Value {
+          return emitter.create<LLVM::FMAOp>(x[0], x[1], x[2]);
+        });
   return LLVM::detail::vectorOneToOneRewrite(
       op, LLVM::FMAOp::getOperationName(), adaptor.getOperands(), {}, {},
       emitter.converter, emitter.rewriter);
