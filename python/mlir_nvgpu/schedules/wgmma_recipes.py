@@ -63,6 +63,7 @@ class Finder:
         work = self.work
         # TMA would move a B that lies along N in short rows, unless they are whole panels.
         unit = 64 if self.problem.b.contiguous == "n" and work.bytes == 2 else 16
+        has_room_for_8 = work.bytes > 1 or self.problem.b.contiguous == "k"  # 16 bytes in a row
         for m, warps, sums in _TEAMS:
             if m > 64 and m - 64 >= work.m:
                 continue
@@ -77,7 +78,7 @@ class Finder:
                     break
                 for waves in range(least, least + (3 if parts == 1 else 1)):
                     across = waves * slots // (down * parts)
-                    n = 8 if work.n <= 8 else pieces(pieces(work.n, across), unit) * unit
+                    n = 8 if work.n <= 8 and has_room_for_8 else pieces(pieces(work.n, across), unit) * unit
                     for columns in {n, min(pieces(n, 32) * 32, widest)} if n > 16 else {n}:
                         yield Recipe(
                             "wgmma", m, columns, 128 // work.bytes, warps, 1, self.wishes.band,
