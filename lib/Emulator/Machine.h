@@ -119,6 +119,8 @@ struct Warp {
   /// What a relaxed arrival releases.
   Clock clockAtFence;
   bool hasFenced = false;
+  /// The lanes that have waited for the launch before.
+  Mask pastGridWait = 0;
 
   /// Lanes that have arrived at a barrier, and those of them that may leave.
   Mask waiting = 0, released = 0;

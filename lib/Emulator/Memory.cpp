@@ -105,6 +105,11 @@ static bool holds(const Allocation &range, uint64_t address, uint64_t bytes) {
 }
 
 Place MemoryAccess::locateGlobal(int lane, uint64_t address, uint64_t bytes) {
+  if (isChecked && warp.cluster->launch.startsEarly &&
+      !(warp.pastGridWait & laneBit(lane)))
+    fail("race", lane, bytes,
+         "of global memory comes before griddepcontrol.wait, while the launch "
+         "before this one may still run");
   const GlobalMemory &global = warp.cluster->global;
   const Allocation *range = findBefore(
       access.kind == Access::Read ? global.readable : global.writable, address);

@@ -70,7 +70,7 @@ static nb::tuple launchKernel(
     uint32_t sharedStart, uint32_t dynamicSharedBytes, uint32_t sharedEnd,
     uint32_t registersPerThread, nb::bytes parameters,
     const std::vector<std::tuple<uint64_t, uint64_t, bool>> &allocations,
-    bool check, bool exact, bool profile, int sm) {
+    bool check, bool exact, bool profile, bool startsEarly, int sm) {
   Launch launch{grid,
                 block,
                 cluster,
@@ -83,7 +83,8 @@ static nb::tuple launchKernel(
                 {},
                 check,
                 exact,
-                profile};
+                profile,
+                startsEarly};
   for (auto [address, size, isWritable] : allocations)
     launch.allocations.push_back({address, size, isWritable});
 
@@ -136,7 +137,7 @@ NB_MODULE(_emulator, module) {
   module.def("launch", launchKernel, "code"_a, nb::kw_only(), "grid"_a,
              "block"_a, "cluster"_a, "shared_start"_a, "dynamic_shared_bytes"_a,
              "shared_end"_a, "registers_per_thread"_a, "params"_a,
-             "allocations"_a, "check"_a, "exact"_a, "profile"_a, "sm"_a = 90);
+             "allocations"_a, "check"_a, "exact"_a, "profile"_a, "starts_early"_a, "sm"_a = 90);
   module.def(
       "encode_tensor_map",
       [](int dataType, uint64_t address, const Numbers &sizes,

@@ -90,3 +90,28 @@ func.func @multicast(%ring: !ring, %a: memref<?x?xf16>, %i: index) {
       : !ring from memref<?x?xf16>
   return
 }
+
+// -----
+
+func.func @part_of_a_panel(%s: !nvgpu.shared_tile<64x128xf16, row_major, swizzle = 128>) {
+  // expected-error @below {{is not whole panels}}
+  %p = nvgpu.tile.slice_shared %s[0, 32]
+      : <64x128xf16, row_major, swizzle = 128> -> <64x64xf16, row_major, swizzle = 128>
+  return
+}
+
+// -----
+
+func.func @slot_of_another_type(%t: tensor<8x8xf32>, %s: !nvgpu.shared_tile<8x8xf16>) {
+  // expected-error @below {{cannot put}}
+  %r = nvgpu.tile.stage %t in %s : tensor<8x8xf32>, <8x8xf16>
+  return
+}
+
+// -----
+
+func.func @rare_numbers(%t: tensor<8x8xi8>) {
+  // expected-error @below {{takes a tile of i1}}
+  %r = nvgpu.tile.rarely %t : tensor<8x8xi8>
+  return
+}

@@ -114,3 +114,27 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel(%x: memref<f32>) kernel {
+    // expected-error @below {{may touch global memory while the launch before it still runs}}
+    %0 = memref.load %x[] : memref<f32>
+    // expected-note @below {{move this wait ahead of it}}
+    nvgpu.grid.wait
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @kernel(%sometimes: i1) kernel {
+    scf.if %sometimes {
+      // expected-error @below {{must be at the top level of a kernel}}
+      nvgpu.grid.wait
+    }
+    gpu.return
+  }
+}

@@ -73,6 +73,8 @@ struct Launch {
   std::string parameters;
   std::vector<Allocation> allocations;
   bool check, exact, profile;
+  /// Whether the launch before it may still run, until `griddepcontrol.wait`.
+  bool startsEarly;
 };
 
 /// A rule that the kernel broke. The message names an instruction as `{at:N}`,

@@ -43,6 +43,13 @@ static Action decodeHint(Decoder &d) {
   return doNothing;
 }
 
+/// Launches run one after another here, so a wait is over at once.
+static Action decodeGridDependency(Decoder &d) {
+  if (d.requireOneOf({"wait", "launch_dependents"}))
+    return doNothing;
+  return [](Warp &warp, Mask lanes) { warp.pastGridWait |= lanes; };
+}
+
 static Action decodeRegisterBudget(Decoder &d) {
   bool grows = d.requireOneOf({"dec", "inc"});
   d.ignore({"sync", "aligned", "u32"});
@@ -72,8 +79,9 @@ void emulator::addControl(Decoders &decoders) {
   };
   decoders["trap"] = decoders["brkpt"] = decodeTrap;
   decoders["nanosleep"] = decodeSleep;
+  decoders["griddepcontrol"] = decodeGridDependency;
   decoders["setmaxnreg"] = decodeRegisterBudget;
   for (const char *name : {"prefetch", "prefetchu", "applypriority", "discard",
-                           "createpolicy", "pmevent", "griddepcontrol"})
+                           "createpolicy", "pmevent"})
     decoders[name] = decodeHint;
 }

@@ -100,6 +100,7 @@ class _EmulatorQueue(Queue):
                 check=self.device.check,
                 exact=self.device.exact,
                 profile=self.device.profile,
+                starts_early=kernel.starts_early,
             )
         except KernelError as error:
             console.write(error.output)

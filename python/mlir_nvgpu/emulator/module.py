@@ -59,6 +59,7 @@ class Kernel:
         check: bool = True,
         exact: bool = False,
         profile: bool = False,
+        starts_early: bool = False,
     ) -> Outcome:
         """Runs to the end. The kernel can reach `allocations`, which are in host memory."""
         expected = sum(self.parameters[-1][1:]) if self.parameters else 0
@@ -85,6 +86,7 @@ class Kernel:
             check=check,
             exact=exact,
             profile=profile,
+            starts_early=starts_early,
         )
         output = printed.decode(errors="replace")
         if found is not None:

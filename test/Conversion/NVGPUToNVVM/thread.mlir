@@ -21,3 +21,14 @@ func.func @roles() -> i1 {
   %leader = nvgpu.elect
   return %leader : i1
 }
+
+// CHECK-LABEL: @early
+// CHECK: nvvm.griddepcontrol wait
+// CHECK: nvvm.griddepcontrol launch_dependents
+// CHECK: nvvm.vote.sync any
+func.func @early(%condition: i1) -> i1 {
+  nvgpu.grid.wait
+  nvgpu.grid.launch_next
+  %any = nvgpu.vote %condition
+  return %any : i1
+}
