@@ -1,4 +1,4 @@
-"""A function's arguments from the command line and .npy files, and its arrays back to them."""
+"""A function's arguments from the command line and .npy files, and its outputs back to files."""
 
 import hashlib
 import io
@@ -18,13 +18,14 @@ from mlir_nvgpu.devices.dtypes import dtype_of, dtypes_of
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.program.interface import Signature
 
-_NEW_FILE = re.compile(r"(.+)=zeros(?::(.*))?")
+_OUTPUT = re.compile(rf"(.+)=(zeros)(?::(.*))?|(.+?\.npy|{os.devnull})=(.+)")
 
 
 class _File(NamedTuple):
     name: str
     array: NDArray[Any]
-    digest: bytes | None  # of what was read, or None for a new file
+    source: str | None  # the real path of what was read, or None for zeros
+    digest: bytes | None  # of an input, which must stay as it is; None for an output
 
 
 class Arguments:
@@ -49,30 +50,39 @@ class Arguments:
                     f"argument {position} of {signature.name}, {word.strip()}: {error}"
                 ) from None
 
-    def changed(self) -> dict[str, NDArray[Any]]:
-        """The arrays that are new or differ from their files, by the file's name."""
-        changed = [each for each in self._files.values() if _digest(each.array) != each.digest]
-        for name, _, digest in changed:
-            if digest and not os.path.isfile(name):
-                raise ValueError(f"the function changed {name}, which is a pipe; pass a file")
-        return {name: array for name, array, _ in changed}
+    def outputs(self, results: Sequence[object]) -> list[tuple[str, NDArray[Any]]]:
+        """With the names of their files. Raises if a change is neither there nor in `results`."""
+        for name, array, _, digest in self._files.values():
+            is_result = any(array is each for each in results)
+            if digest and not is_result and _digest(array) != digest:
+                raise ValueError(
+                    f"the function changed {name}, which is only an input, so nothing is written; "
+                    f"pass OUT.npy={name} to keep the change, or {os.devnull}={name} to drop it"
+                )
+        files = self._files.values()
+        return [
+            (name, array) for name, array, _, digest in files if not digest and name != os.devnull
+        ]
 
     def _array(self, kind: MemRefType, word: str) -> NDArray[Any]:
-        new = _NEW_FILE.fullmatch(word)
-        name = new[1] if new else word
-        key = os.path.realpath(name)
-        if new:
-            if key in self._files:
-                raise ValueError("the file is an earlier argument too")
+        output = _OUTPUT.fullmatch(word)
+        name, start = (output[1] or output[4], output[5]) if output else (word, word)
+        source = start and os.path.realpath(start)
+        key = f"{name}={len(self._files)}" if name == os.devnull else os.path.realpath(name)
+        if output:
             check_writable(name)
-            zeros = np.zeros(_shape(kind, new[2]), dtype_of(kind.element))
-            self._files[key] = _File(name, _laid_out(kind, zeros), None)
-        elif key not in self._files:
-            array = _laid_out(kind, _typed(kind, _load(name)))
-            self._files[key] = _File(name, array, _digest(array))
-        array = self._files[key].array
-        kind.describe(as_array(array))
-        return array
+        if (file := self._files.get(key)) is None:
+            if output and not start:
+                array = np.zeros(_shape(kind, output[3]), dtype_of(kind.element))
+            else:
+                array = _typed(kind, _load(start))
+            array = _laid_out(kind, array)
+            file = _File(name, array, source, None if output else _digest(array))
+        elif output and (not source or source != file.source):
+            raise ValueError("the file is an earlier argument too")
+        self._files[key] = file._replace(digest=None) if output else file
+        kind.describe(as_array(file.array))
+        return file.array
 
 
 def as_npy(array: NDArray[Any]) -> bytes:

@@ -1,4 +1,4 @@
-"""`nvgpu-run`: compiles a module, calls a host function on .npy files, and writes what changed."""
+"""`nvgpu-run`: compiles a module, calls a host function on .npy files, and writes its outputs."""
 
 import argparse
 import os
@@ -24,8 +24,8 @@ def _parse_options() -> argparse.Namespace:
         metavar="ARGUMENT",
         nargs="*",
         default=[],
-        help="a number; FILE.npy, which is rewritten if the function changes it; "
-        "or FILE.npy=zeros[:256x512] for a new array",
+        help="a number; IN.npy, an array that is only read; OUT.npy=zeros[:256x512] or "
+        "OUT.npy=IN.npy, an array that starts as that and is written to OUT.npy",
     )
     parser.add_argument("--entry", help="function to call (default: main, or the only one)")
     parser.add_argument(
@@ -72,7 +72,7 @@ def main() -> None:
             print(*printed, flush=True)
         for profile in program.profiles:
             print(profile, file=sys.stderr)
-        _save([*arguments.changed().items(), *((outputs[n], results[n]) for n in outputs)])
+        _save([*arguments.outputs(results), *((outputs[n], results[n]) for n in outputs)])
 
 
 def _find_entry(program: Program, name: str | None) -> Function:
@@ -91,7 +91,7 @@ def _assign_outputs(function: Function, files: Sequence[str]) -> dict[int, str]:
     if files and len(files) != len(positions):
         raise ValueError(
             f"@{function.signature.name} returns {len(positions)} array(s), but -o is given "
-            f"{len(files)} time(s); an argument that it changes goes back to its own file"
+            f"{len(files)} time(s); pass an argument that it changes as OUT.npy=IN.npy"
         )
     for file in files:
         check_writable(file)

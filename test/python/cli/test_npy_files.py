@@ -1,4 +1,4 @@
-"""`nvgpu-run` reads its arguments from .npy files, and writes back what changed."""
+"""`nvgpu-run` reads its arguments from .npy files, and writes only those named as outputs."""
 
 import os
 import resource
@@ -48,16 +48,25 @@ def files():
     return {path: path.read_bytes() for path in Path().iterdir()}
 
 
-def test_only_what_changed_is_rewritten(copy):
+def test_only_outputs_are_written(copy):
     os.symlink("to.npy", "link.npy")
     os.chmod("to.npy", 0o640)
     before = os.stat("from.npy")
-    output, errors = copy("from.npy", "-o", "new.npy", "link.npy", "true")
+    output, errors = copy("from.npy", "-o", "new.npy", "link.npy=to.npy", "true")
     assert (output, errors) == ("True\n", "nvgpu-run: wrote link.npy, new.npy\n")
     assert (np.load("to.npy") == VALUES).all() and (np.load("new.npy") == VALUES).all()
     assert os.path.islink("link.npy") and os.stat("to.npy").st_mode & 0o777 == 0o640
     assert os.stat("from.npy").st_ino == before.st_ino
     assert copy("from.npy", "to.npy", 1) == (f"{VALUES} True\n", "")
+
+
+def test_an_output_starts_as_another_file_which_stays(copy):
+    before = files()
+    assert copy("from.npy", "/dev/null=to.npy", 1).err == ""
+    assert files() == before
+    copy("from.npy", "lr=1.npy=to.npy", 1)
+    assert files().items() > before.items() and (np.load("lr=1.npy") == VALUES).all()
+    assert copy("lr=1.npy", "new.npy=to.npy", 1).err.endswith("new.npy\n")
 
 
 @pytest.mark.parametrize(
@@ -99,9 +108,11 @@ def test_scalars_and_a_file_that_is_named_twice(call):
         ("from.npy row.npy 1", "argument 1 of copy, row.npy: .* does not take the shape"),
         ("from.npy objects.npy 1", "Object arrays cannot be loaded"),
         ("from.npy to.npy 1 -o a.npy -o b.npy", "returns 1 array"),
-        ("from.npy to.npy 1 -o to.npy", "two arrays would be written to to.npy"),
+        ("from.npy to.npy 1", "changed to.npy, which is only an input.* OUT.npy=to.npy"),
+        ("from.npy from.npy=to.npy 1", "the file is an earlier argument too"),
+        ("from.npy to.npy=to.npy 1 -o to.npy", "two arrays would be written to to.npy"),
         ("from.npy to.npy 1 -o gone/new.npy", "gone/new.npy: No such file"),
-        ("from.npy to.npy 1 -o /dev/full", "/dev/full: No space left"),
+        ("from.npy to.npy=to.npy 1 -o /dev/full", "/dev/full: No space left"),
     ],
 )
 def test_a_failure_leaves_every_file_as_it_was(copy, words, message):
