@@ -3,6 +3,7 @@
 #include "CommonToLLVM.h"
 #include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
 #include "mlir-nvgpu/Conversion/Passes.h"
+#include "mlir-nvgpu/Transforms/Contract.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
@@ -69,6 +70,8 @@ struct ConvertHostForRunner
   void runOnOperation() override {
     MLIRContext *context = &getContext();
     getOperation().walk(giveStream);
+    for (auto function : getOperation().getOps<FunctionOpInterface>())
+      assertContract(function);
 
     LowerToLLVMOptions options(context);
     options.useBarePtrCallConv = isHostBare;

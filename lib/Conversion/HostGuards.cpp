@@ -1,6 +1,8 @@
 #include "HostGuards.h"
 
 #include "mlir-nvgpu/Analysis/Symbols.h"
+#include "mlir-nvgpu/Conversion/HostBounds.h"
+#include "mlir-nvgpu/Transforms/Contract.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
@@ -136,6 +138,11 @@ LogicalResult nv::guardHostCode(ModuleOp module) {
       frameBytes += bytes;
   }
   guardRecursion(module, frameBytes);
+  // Python reads the contract only of the function that it calls.
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!function.symbolKnownUseEmpty(module))
+      assertContract(function);
+  guardAccesses(module);
   module.walk([](Operation *op) {
     ImplicitLocOpBuilder b(op->getLoc(), op);
     bool isSigned = isa<DivSIOp, RemSIOp, index::DivSOp, index::RemSOp,

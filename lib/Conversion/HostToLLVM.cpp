@@ -3,6 +3,7 @@
 
 #include "CommonToLLVM.h"
 #include "HostGuards.h"
+#include "mlir-nvgpu/Conversion/HostBounds.h"
 #include "mlir-nvgpu/Conversion/NVGPUToNVVM.h"
 #include "mlir-nvgpu/Passes.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
@@ -12,6 +13,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::nv {
 #define GEN_PASS_DEF_CONVERTHOSTTOLLVM
@@ -205,8 +207,15 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp op,
 
 static LogicalResult lowerAssert(cf::AssertOp op, cf::AssertOp::Adaptor adaptor,
                                  Emitter &emitter) {
+  std::string where;
+  if (auto position = op.getLoc()->findInstanceOf<FileLineColLoc>())
+    where = llvm::formatv("{0}:{1}:{2}: ", position.getFilename().getValue(),
+                          position.getLine(), position.getColumn());
   return replaceWithCheck(emitter, adaptor.getArg(), [&] {
-    emitter.call("nvgpuAssertFailed", {}, createString(emitter, op.getMsg()));
+    emitter.call(
+        op->hasAttr(kBoundsCheckAttr) ? "nvgpuOutOfBounds"
+                                      : "nvgpuAssertFailed",
+        {}, {createString(emitter, op.getMsg()), createString(emitter, where)});
   });
 }
 

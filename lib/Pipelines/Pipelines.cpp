@@ -5,6 +5,7 @@
 #include "Binaries.h"
 #include "Guards.h"
 #include "Limits.h"
+#include "mlir-nvgpu/Conversion/HostBounds.h"
 #include "mlir-nvgpu/Conversion/Passes.h"
 #include "mlir-nvgpu/Hardware/Targets.h"
 #include "mlir-nvgpu/Passes.h"
@@ -120,6 +121,7 @@ static void addKernelLowering(OpPassManager &passes,
 
 static void addHostLowering(OpPassManager &passes) {
   passes.addPass(createConvertLinalgToLoopsPass());
+  passes.addPass(createGuardHostViews());
   addSimplification(passes);
   passes.addPass(createConvertHostToLLVM());
 }

@@ -179,8 +179,8 @@ static bool isComputedFrom(const Group &group, Value read, Value written) {
          }) == 1;
 }
 
-static void assertNoOverlap(OpBuilder &builder, Location loc,
-                            const Group &group, Operation *container) {
+static void requireNoOverlap(OpBuilder &builder, Location loc,
+                             const Group &group, Operation *container) {
   // Two buffers may be one if all reads of the one come before the other's
   // writes. Between threads, only the flow of values keeps that order.
   ArrayRef<Access> accesses = group.accesses;
@@ -194,7 +194,7 @@ static void assertNoOverlap(OpBuilder &builder, Location loc,
             !other.isWrite && other.map == write.map &&
             other.time <= write.time;
   for (auto [pair, mayBeSame] : pairs)
-    assertDisjoint(
+    requireDisjoint(
         builder, loc, pair.first, pair.second,
         mayBeSame &&
             (isComputedFrom(group, pair.second, pair.first) ||
@@ -243,7 +243,7 @@ Verdict nv::fuseElementwise(RewriterBase &rewriter, Operation *target) {
   rewriter.setInsertionPoint(container);
   for (const Member &member : group.members)
     assertSizesAgree(rewriter, member.op);
-  assertNoOverlap(rewriter, target->getLoc(), group, container);
+  requireNoOverlap(rewriter, target->getLoc(), group, container);
   for (const Member &member : group.members) {
     rewriter.setInsertionPoint(member.time < 0 ? top : body.getTerminator());
     restrictLoops(

@@ -12,44 +12,17 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-/// Adds every value that `memref` may be a view of, across branches and calls.
-static void addOrigins(Value memref, SetVector<Value> &origins) {
-  if (!isa<BaseMemRefType>(memref.getType()) ||
-      !origins.insert(memref = getRoot(memref)))
-    return;
-  auto addOperands = [&](Operation *op) {
-    for (Value operand : op->getOperands())
-      addOrigins(operand, origins);
-  };
-  auto addYielded = [&](Operation *op) {
-    for (Region &region : op->getRegions())
-      for (Block &block : region)
-        addOperands(&block.back());
-  };
-  Operation *source = memref.getDefiningOp();
-  if (!source)
-    source = memref.getParentBlock()->getParentOp();
-  if (auto call = dyn_cast<func::CallOp>(source)) {
-    if (Operation *callee = cast<CallOpInterface>(source).resolveCallable())
-      addYielded(callee);
-  } else if (isa<func::FuncOp>(source) &&
-             memref.getParentBlock()->isEntryBlock()) {
-    auto uses = SymbolTable::getSymbolUses(source, source->getParentOp());
-    for (SymbolTable::SymbolUse use : uses.value_or(SymbolTable::UseRange({})))
-      if (auto caller = dyn_cast<func::CallOp>(use.getUser()))
-        addOrigins(
-            caller.getOperand(cast<BlockArgument>(memref).getArgNumber()),
-            origins);
-  } else {
-    addOperands(source);
-    addYielded(source);
-  }
-}
-
 static SetVector<Value> getUsedValues(Operation *op) {
   SetVector<Value> used(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), used);
   return used;
+}
+
+/// Adds every value that `memref` may be a view of, across branches and calls.
+static void addOrigins(Value memref, SetVector<Value> &origins) {
+  if (isa<BaseMemRefType>(memref.getType()))
+    for (Value value : traceMemory(memref, getMemorySourcesAcrossCalls))
+      origins.insert(getRoot(value));
 }
 
 static SetVector<Value> findOrigins(Operation *op) {
@@ -57,13 +30,6 @@ static SetVector<Value> findOrigins(Operation *op) {
   for (Value value : getUsedValues(op))
     addOrigins(value, origins);
   return origins;
-}
-
-bool nv::isConstantBuffer(Value root) {
-  auto global = root.getDefiningOp<memref::GetGlobalOp>();
-  return global && SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
-                       global, global.getNameAttr())
-                       .getConstant();
 }
 
 static bool isRegistered(Value root) {

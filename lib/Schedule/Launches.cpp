@@ -105,10 +105,10 @@ static LogicalResult launchPlainly(RewriterBase &rewriter,
       if (isa<MemRefType>(other.get().getType()) &&
           other.get() != written.get() &&
           !(op.isDpsInit(&other) && &other < &written))
-        assertDisjoint(builder, op.getLoc(), written.get(), other.get(),
-                       op.isDpsInput(&other) && !op.getNumReductionLoops() &&
-                           op.getMatchingIndexingMap(&other) ==
-                               op.getMatchingIndexingMap(&written));
+        requireDisjoint(builder, op.getLoc(), written.get(), other.get(),
+                        op.isDpsInput(&other) && !op.getNumReductionLoops() &&
+                            op.getMatchingIndexingMap(&other) ==
+                                op.getMatchingIndexingMap(&written));
   auto index = [&](int64_t value) {
     return arith::ConstantIndexOp::create(builder, value);
   };

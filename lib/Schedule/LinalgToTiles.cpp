@@ -279,8 +279,8 @@ static Axes chooseAxes(linalg::LinalgOp op, ArrayRef<unsigned> longLoops) {
 }
 
 /// For a kernel that no step has made.
-static void assertNoOverlap(OpBuilder &builder, gpu::LaunchOp launch,
-                            ArrayRef<linalg::LinalgOp> ops) {
+static void requireNoOverlap(OpBuilder &builder, gpu::LaunchOp launch,
+                             ArrayRef<linalg::LinalgOp> ops) {
   SetVector<Value> written, all;
   for (linalg::LinalgOp op : ops)
     for (OpOperand &operand : op->getOpOperands()) {
@@ -297,8 +297,8 @@ static void assertNoOverlap(OpBuilder &builder, gpu::LaunchOp launch,
   for (Value buffer : written) {
     all.remove(buffer);
     for (Value other : all)
-      assertDisjoint(builder, launch.getLoc(), buffer, other,
-                     /*mayBeSame=*/false);
+      requireDisjoint(builder, launch.getLoc(), buffer, other,
+                      /*mayBeSame=*/false);
   }
 }
 
@@ -344,7 +344,7 @@ Verdict nv::keepInRegisters(RewriterBase &rewriter, Operation *&target,
     axes.push_back(op == target ? Axes() : chooseAxes(op, longLoops));
   }
   if (!launch->hasAttr(kCheckedAttr))
-    assertNoOverlap(rewriter, launch, ops);
+    requireNoOverlap(rewriter, launch, ops);
 
   converter.convert(contraction, narrowSums ? contraction.getResultType()
                                             : contraction.getWideSumType());

@@ -3,8 +3,10 @@
 #ifndef MLIR_NVGPU_LIB_SCHEDULE_STRUCTURED_H
 #define MLIR_NVGPU_LIB_SCHEDULE_STRUCTURED_H
 
+#include "mlir-nvgpu/Analysis/Provenance.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Schedule/Steps.h"
+#include "mlir-nvgpu/Transforms/Contract.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 
 namespace mlir::nv {
@@ -75,14 +77,7 @@ inline bool isOutside(Value value, Operation *container) {
   return !container->isAncestor(value.getParentBlock()->getParentOp());
 }
 
-/// On a container whose buffers the host has checked for overlap. It holds the
-/// number of dimensions that were cut.
-constexpr StringLiteral kCheckedAttr = "nvgpu.disjoint_buffers";
-
 void assertSizesAgree(OpBuilder &builder, linalg::LinalgOp op);
-/// Asserts that the two share no byte, or if `mayBeSame` that they are one.
-void assertDisjoint(OpBuilder &builder, Location loc, Value written,
-                    Value other, bool mayBeSame);
 
 /// Takes the sums of a kernel's loops, and what it stores and loads again, out
 /// of memory.
@@ -105,7 +100,6 @@ Verdict checkReachable(Operation *op);
 /// constants.
 SmallVector<Operation *> moveBuffersToDevice(RewriterBase &rewriter,
                                              Operation *launch);
-bool isConstantBuffer(Value root);
 
 /// The ops that use a buffer or a view of it, the views among them, last first.
 SmallVector<Operation *> getAllUsers(Value buffer);

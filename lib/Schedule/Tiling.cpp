@@ -60,8 +60,8 @@ Verdict nv::tileResult(RewriterBase &rewriter, Operation *target,
   rewriter.setInsertionPoint(op);
   assertSizesAgree(rewriter, op);
   for (Value input : op.getDpsInputs())
-    assertDisjoint(rewriter, loc, op->getOperand(2), input,
-                   /*mayBeSame=*/false);
+    requireDisjoint(rewriter, loc, op->getOperand(2), input,
+                    /*mayBeSame=*/false);
 
   SmallVector<std::pair<unsigned, int64_t>> cuts;
   for (unsigned loop : contraction.batches)

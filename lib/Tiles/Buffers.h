@@ -7,7 +7,7 @@ namespace mlir::nv {
 
 /// Whether a kernel may reach one buffer through both. What it is given, and
 /// what it allocates, are distinct; what it chooses at run time may be any.
-inline bool mayBeOneBuffer(Value a, Value b, Operation *kernel) {
+inline bool mayHaveOneRoot(Value a, Value b, Operation *kernel) {
   auto isChosen = [&](Value root) {
     Operation *source = root.getDefiningOp();
     if (!source)
@@ -20,6 +20,19 @@ inline bool mayBeOneBuffer(Value a, Value b, Operation *kernel) {
   a = getRoot(a), b = getRoot(b);
   return a == b || isChosen(a) || isChosen(b);
 }
+
+/// Whether the host may give one and the same view as these two buffers.
+bool mayBeSameView(Value a, Value b, Operation *kernel);
+
+/// Whether a team's accesses through the two must keep their order.
+inline bool mayBeOneBuffer(Value a, Value b, Operation *kernel) {
+  return mayHaveOneRoot(a, b, kernel) ||
+         mayBeSameView(getRoot(a), getRoot(b), kernel);
+}
+
+/// Has each launch of `kernel` require what the functions above assume: that no
+/// buffer that it writes overlaps another, unless they are the same view.
+void requireSeparateBuffers(Operation *kernel);
 
 } // namespace mlir::nv
 

@@ -1,6 +1,7 @@
 // Each tile op becomes the code of one thread, and each tensor that is left,
 // in arith, math and scf ops, becomes the vector of that thread's registers.
 
+#include "Buffers.h"
 #include "Lowerings.h"
 #include "Stages.h"
 #include "Trips.h"
@@ -382,6 +383,7 @@ LogicalResult nv::chooseLayouts(Operation *kernel, bool report) {
 }
 
 LogicalResult nv::lowerTiles(Operation *kernel) {
+  requireSeparateBuffers(kernel);
   SmallVector<Operation *> kernels{kernel};
   while (!kernels.empty()) {
     kernel = kernels.pop_back_val();

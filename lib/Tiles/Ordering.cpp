@@ -2,6 +2,7 @@
 
 #include "Buffers.h"
 #include "Stages.h"
+#include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -127,7 +128,10 @@ static std::pair<Value, int64_t> splitConstant(Value index) {
 }
 
 /// Whether no element goes to different threads in the two.
-static bool needNoOrder(const Access &a, const Access &b, const Team &team) {
+static bool needNoOrder(const Access &a, Access b, const Team &team) {
+  // Such buffers are either one or apart.
+  if (mayBeSameView(a.window.memref, b.window.memref, getEnclosingKernel(a.op)))
+    b.window.memref = a.window.memref;
   if (!a.tile || !b.tile || a.window.memref != b.window.memref ||
       a.window.dims != b.window.dims)
     return false;

@@ -21,7 +21,7 @@ static LogicalResult checkUnwritten(RingFillOp fill, Operation *kernel) {
           hasEffect<MemoryEffects::Write>(op, operand) &&
           isGlobalSpace(cast<MemRefType>(operand.getType()).getMemorySpace()) &&
           llvm::any_of(fill.getSources(), [&](Value source) {
-            return mayBeOneBuffer(source, operand, kernel);
+            return mayHaveOneRoot(source, operand, kernel);
           }))
         return op->emitOpError(
             "writes a buffer that a ring of its kernel reads");

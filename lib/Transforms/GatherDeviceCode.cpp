@@ -6,6 +6,7 @@
 #include "mlir-nvgpu/Analysis/Symbols.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/Contract.h"
 #include "mlir-nvgpu/Transforms/Inlining.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -274,7 +275,8 @@ struct GatherDeviceCode : nv::impl::GatherDeviceCodeBase<GatherDeviceCode> {
   void runOnOperation() override {
     if (failed(Gatherer(getOperation()).run()) ||
         failed(checkNoWmmaOnHost(getOperation())))
-      signalPassFailure();
+      return signalPassFailure();
+    markWrittenArguments(getOperation());
   }
 };
 } // namespace

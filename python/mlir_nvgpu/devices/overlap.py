@@ -14,18 +14,18 @@ _MAX_WORK = 100_000
 _ANYWHERE = 1 << 60
 
 
-def overlap(a: Array, b: Array) -> bool:
+def overlap(a: Array, b: Array, *, unless_same: bool = False) -> bool:
     if 0 in a.shape or 0 in b.shape:
         return False
     (a_start, a_end), (b_start, b_end) = a.span(), b.span()
-    if (a_end <= b_start) | (b_end <= a_start):
+    if (a_end <= b_start) | (b_end <= a_start) or (unless_same and are_same(a, b)):
         return False
     return _share(_phantom(a, 0), _phantom(b, pinned(b.address - a.address)))
 
 
 def are_same(a: Array, b: Array) -> bool:
-    """Whether each index names one element in both."""
-    layouts = [(each.dtype, each.shape, each.byte_strides) for each in (a, b)]
+    """Whether each index names the same bytes in both."""
+    layouts = [(each.dtype.itemsize, each.shape, each.byte_strides) for each in (a, b)]
     return layouts[0] == layouts[1] and bool(a.address == b.address)
 
 

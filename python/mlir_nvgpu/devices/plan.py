@@ -19,7 +19,6 @@ from mlir_nvgpu.devices.arrays import row_major_strides, unfit_array
 from mlir_nvgpu.devices.device import Argument
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.launch import LaunchConfig
-from mlir_nvgpu.devices.overlap import overlap
 from mlir_nvgpu.devices.scripts import Scalar
 from mlir_nvgpu.devices.tensor_map import TensorMapSpec, Tiling, invalid_tensor_map
 from mlir_nvgpu.devices.types import MemRef, MemRefType, ScalarType
@@ -162,9 +161,8 @@ def _operation(step: Step) -> str | Callable[..., Any]:
 
 
 def _assert(where: str, message: str) -> Callable[..., None]:
-    def check(condition: int, *apart: MemRef) -> None:
-        # A schedule compares only the ranges of two arguments, which may still share no element.
-        if not condition and (not apart or overlap(*(each.as_array() for each in apart))):
+    def check(condition: int) -> None:
+        if not condition:
             raise failed_assertion(message, where)
 
     return check
@@ -272,7 +270,7 @@ _SEQUELS = {
 _OPERATIONS: Mapping[str, Callable[..., str | Callable[..., Any]]] = {
     "select": lambda where: "{1} if {0} else {2}",
     "bits": _bits,
-    "assert": _assert,  # the condition, and perhaps two memrefs that it says lie apart
+    "assert": _assert,
     "assume_alignment": _assume_alignment,
     "rank": lambda where: "len({0}.sizes)",
     "size": _size,

@@ -54,18 +54,18 @@ class Compiled(Program):
     def __init__(self, trace: Trace, arch: str, options: Options) -> None:
         self.mlir = trace.mlir
         self.is_current = trace.captures.are_current
-        self.contract, self.parameter_names = trace.contract, trace.parameter_names
+        self.parameter_names = trace.parameter_names
         self._needs_multiprocessors = trace.needs_multiprocessors
         self._source = Source(trace.mlir.encode())
         compilation = Compilation(self._source, arch)
         description = Description.of(compilation)
         [signature] = description.signatures
+        self.contract = signature.contract
         seen = [*map(_as_python_sees, signature.parameters, trace.parameters)]
         signature = replace(
             signature,
             parameters=(*seen, *signature.parameters[len(seen) :]),
             results=tuple(map(_as_python_sees, signature.results, trace.results)),
-            contract=trace.contract,
             parameter_names=trace.parameter_names,
         )
         choose = partial(options.choose_device, arch)
@@ -75,7 +75,7 @@ class Compiled(Program):
     def launch(self, values: list[Any], arrays: Mapping[int, Array]) -> tuple[Any, Trail | None]:
         """As `Function.call`."""
         if self._needs_multiprocessors:
-            values = [*values, self.device.multiprocessors]
+            values = [*values, self._kernels.device.multiprocessors]
         return self._function.call(values, arrays)
 
     @property

@@ -3,7 +3,7 @@
 import linecache
 import re
 import types
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from mlir_nvgpu.compiler.diagnostics import Position, show
@@ -21,7 +21,6 @@ from mlir_nvgpu.lang.teams import MULTIPROCESSORS
 from mlir_nvgpu.lang.tile import Tile, is_number
 from mlir_nvgpu.lang.untraced import watch_untraced_reads
 from mlir_nvgpu.lang.windows import Memory
-from mlir_nvgpu.program.contract import Contract
 
 
 class Trace(NamedTuple):
@@ -33,7 +32,6 @@ class Trace(NamedTuple):
     results: tuple[DType, ...]
     needs_multiprocessors: bool
     parameter_names: tuple[str, ...]
-    contract: Contract
 
 
 class SameAs(NamedTuple):
@@ -99,7 +97,7 @@ def _trace(
             f"a kernel cannot use `{definition.keyword}`; a function that it calls can, and then "
             "runs as plain Python"
         )
-    declared, dtypes = [], []
+    declared, dtypes = {}, []
     values: dict[str, Any] = {}
     for parameter, spec in variables.items():
         name = b.fresh()
@@ -111,7 +109,7 @@ def _trace(
         else:
             values[parameter] = spec and Tile(name, spec)
         if spec is not None:
-            declared.append(f"{name}: {spec.parameter if isinstance(spec, Storage) else spec.ir}")
+            declared[parameter] = f"{name}: {spec.ir}"
             dtypes.append(spec.dtype)
     captures.watch(tuple(constants.values()))
     returned = interpreter.inline(function, definition, [*values.values()], dict(constants))
@@ -126,30 +124,35 @@ def _trace(
         zip(*map(_result, results), strict=True) if results else ((), (), ())
     )
     b.emit(f"func.return {', '.join(names)} : {', '.join(result_types)}".rstrip(": "))
+    given = tuple(declared)
+    parameters = [declared[each] + _attributes(b, each, variables[each], given) for each in given]
     if b.needs_multiprocessors:
-        declared.append(f"{MULTIPROCESSORS}: i64")
+        parameters.append(f"{MULTIPROCESSORS}: i64")
     symbol = re.sub(r"\W", "_", function.__name__, flags=re.ASCII)
-    head = f"func.func @{symbol}({', '.join(declared)}) -> ({', '.join(result_types)})"
+    head = f"func.func @{symbol}({', '.join(parameters)}) -> ({', '.join(result_types)})"
     body = f"{head} {b.regions[0].text()} {b.location()}\n"
     mlir = b.location_aliases() + body
-    given = tuple(parameter for parameter, spec in variables.items() if spec is not None)
     interface = tuple(dtypes), result_dtypes, b.needs_multiprocessors, given
-    return Trace(symbol, mlir, captures, *interface, _contract(b, variables, given))
+    return Trace(symbol, mlir, captures, *interface)
 
 
-def _contract(b: Builder, variables: Mapping[str, Spec], given: tuple[str, ...]) -> Contract:
+def _attributes(b: Builder, parameter: str, spec: Spec, given: tuple[str, ...]) -> str:
     """The compiler orders a team's accesses to one array, and takes any two to lie apart."""
-    written, accessed = (
-        [position for position, parameter in enumerate(given) if parameter in parameters]
-        for parameters in (b.written, b.accessed)
-    )
-    apart = [(w, other) for w in written for other in accessed if other < w or other not in written]
-    same = [
-        (given.index(parameter), given.index(spec.parameter))
-        for parameter, spec in variables.items()
-        if isinstance(spec, SameAs)
-    ]
-    return Contract(tuple(written), tuple(apart), tuple(same))
+
+    def positions(names: Iterable[str]) -> str:
+        listed = ", ".join(str(given.index(name)) for name in names)
+        return f"array<i64: {listed}>" if listed else "array<i64>"
+
+    attributes = ["nvgpu.aligned_rows"] * (isinstance(spec, Storage) and spec.is_aligned)
+    if isinstance(spec, SameAs):
+        attributes.append(f"nvgpu.same = {positions([spec.parameter])}")
+        attributes += ["nvgpu.written"] * (spec.parameter in b.written)
+    if parameter in b.written:
+        earlier = given[: given.index(parameter)]
+        others = (each for each in given if each in earlier or each not in b.written)
+        apart = positions(each for each in others if each in b.accessed)
+        attributes += "nvgpu.written", f"nvgpu.disjoint = {apart}"
+    return f" {{{', '.join(attributes)}}}" if attributes else ""
 
 
 def _result(value: Any) -> tuple[str, str, DType]:

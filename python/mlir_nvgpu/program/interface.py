@@ -1,9 +1,8 @@
 """Reads from the outlined IR what a caller must know about its functions and kernels."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mlir_nvgpu import ir
 from mlir_nvgpu.compiler.diagnostics import where
@@ -11,7 +10,7 @@ from mlir_nvgpu.compiler.operations import children, descendants
 from mlir_nvgpu.devices.dtypes import ELEMENTS
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.dialects.nvgpu import TensorMapDescriptorType
-from mlir_nvgpu.program.contract import Contract
+from mlir_nvgpu.program.contract import Apart, Contract
 
 # Ops that pass a memref on, and ops that take one without loading or storing through it.
 _VIEWS = {
@@ -38,7 +37,6 @@ _DEVICE_USES = {
     "memref.rank",
     "nvgpu.tma.create.descriptor",
 }
-_OVERLAP_MESSAGE = re.compile(r"argument (\d+) is written while argument (\d+) is in use")
 
 
 @dataclass(frozen=True)
@@ -130,6 +128,7 @@ def read_signature(function: ir.Operation) -> Signature:
         message = f"{where(function)}error: @{name} cannot be called from Python: it {problem}"
         return Signature(name, problem=message)
 
+    attributes = _argument_attributes(function)
     parameters: list[ScalarType | MemRefType] = []
     results = []
     for each in function_type.inputs:
@@ -138,7 +137,7 @@ def read_signature(function: ir.Operation) -> Signature:
                 f"takes {each}\nnote: arguments must be scalars, or strided memrefs of elements "
                 "that fill whole bytes; pass anything else as bytes and use memref.view"
             )
-        if isinstance(parameter, MemRefType) and _promises_aligned_rows(function, len(parameters)):
+        if isinstance(parameter, MemRefType) and "aligned_rows" in attributes[len(parameters)]:
             strides = parameter.strides or (*[None] * (each.rank - 1), 1)
             parameter = replace(parameter, aligned_axis=strides.index(1) if 1 in strides else None)
         parameters.append(parameter)
@@ -153,39 +152,56 @@ def read_signature(function: ir.Operation) -> Signature:
     used = frozenset(
         index for index, value in enumerate(arguments) if _may_be_used_on_host(value, function)
     )
-    checked = (overlap_check(child.operation) for child in function.regions[0].blocks[0])
-    written = sorted({pair[0] for pair in checked if pair})
-    return Signature(name, tuple(parameters), tuple(results), used, None, Contract(tuple(written)))
+    try:
+        contract = _read_contract(attributes, parameters)
+    except ValueError as error:
+        return refuse(str(error))
+    return Signature(name, tuple(parameters), tuple(results), used, None, contract)
 
 
-def overlap_check(op: ir.Operation) -> tuple[int, int] | None:
-    """For a schedule's assertion that two arguments lie apart, the written one and the other."""
-    match = op.name == "cf.assert" and _OVERLAP_MESSAGE.match(op.attributes["msg"].value)
-    if not match:
-        return None
-    positions, arguments = (int(match[1]), int(match[2])), list(op.block.arguments)
-    # After inlining, the numbers are those of another function's arguments.
-    expected = {arguments[each] for each in positions if each < len(arguments)}
-    return positions if len(expected) == 2 and _pointers(op.operands[0]) == expected else None
+def _argument_attributes(function: ir.Operation) -> list[dict[str, Any]]:
+    """Those of our dialect, by their names without its prefix."""
+    if "arg_attrs" not in function.attributes:
+        return [{} for _ in function.attributes["function_type"].value.inputs]
+    return [
+        {
+            each.name.removeprefix("nvgpu."): each.attr
+            for each in (dictionary[index] for index in range(len(dictionary)))
+            if each.name.startswith("nvgpu.")
+        }
+        for dictionary in function.attributes["arg_attrs"]
+    ]
 
 
-def _pointers(condition: ir.Value) -> set[ir.Value]:
-    """The memrefs whose addresses a value is computed from."""
-    found, seen, pending = set(), set(), [condition]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, ir.OpResult) and value not in seen:
-            seen.add(value)
-            if value.owner.name == "memref.extract_aligned_pointer_as_index":
-                found.add(value.owner.operands[0])
-            else:
-                pending += value.owner.operands
-    return found
+def _read_contract(
+    attributes: list[dict[str, Any]], parameters: list[ScalarType | MemRefType]
+) -> Contract:
+    memrefs = [at for at, each in enumerate(parameters) if isinstance(each, MemRefType)]
 
+    def listed(name: str) -> dict[int, list[int]]:
+        lists = {at: attributes[at][name] for at in memrefs if name in attributes[at]}
+        for at, others in lists.items():
+            if not isinstance(others, ir.DenseI64ArrayAttr) or not set(others) <= set(memrefs):
+                raise ValueError(
+                    f"has nvgpu.{name} = {others} on argument {at}\n"
+                    "note: that must be an array<i64> of the positions of memref arguments"
+                )
+        return {at: list(others) for at, others in lists.items()}
 
-def _promises_aligned_rows(function: ir.Operation, position: int) -> bool:
-    attributes = function.attributes
-    return "arg_attrs" in attributes and "nvgpu.aligned_rows" in attributes["arg_attrs"][position]
+    disjoint, or_same = listed("disjoint"), listed("disjoint_or_same")
+    distinct = sorted(disjoint | or_same)
+    apart = [
+        Apart(at, other, lists is or_same)
+        for lists in (disjoint, or_same)
+        for at, others in lists.items()
+        for other in others
+    ]
+    return Contract(
+        tuple(at for at in memrefs if "written" in attributes[at] or at in distinct),
+        tuple(distinct),
+        tuple(apart),
+        tuple((at, other) for at, others in listed("same").items() for other in others),
+    )
 
 
 def _may_be_used_on_host(argument: ir.Value, function: ir.Operation) -> bool:

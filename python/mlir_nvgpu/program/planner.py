@@ -132,8 +132,7 @@ class _Planner:
         return [self._constant(_scalar(op.result).from_python(op.attributes["value"].value))]
 
     def _assert(self, op: ir.Operation) -> list[int]:
-        operands = [*self._of(op.operands), *(interface.overlap_check(op) or ())]
-        return [self._step(op, "assert", operands, op.attributes["msg"].value)]
+        return self._like(op, "assert", op.attributes["msg"].value)
 
     def _metadata(self, op: ir.Operation) -> list[int]:
         memref, axes = self._numbers[op.operands[0]], range(op.operands[0].type.rank)

@@ -114,7 +114,7 @@ def test_memcpy_cannot_change_a_read_only_array(program):
 @pytest.mark.parametrize(
     ("size", "extra", "words"),
     [
-        (5, "", "writes 24 bytes at offset 0 of an allocation of 20"),
+        (5, "", "reinterpret_cast on the host reaches outside argument 0"),
         (6, "gpu.dealloc %buffer : memref<6xf32>", "reads memory that has been freed"),
     ],
 )

@@ -11,6 +11,7 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from mlir_nvgpu import emulator
+from mlir_nvgpu import lang as nl
 from mlir_nvgpu.compiler.toolkit import find_tool
 from mlir_nvgpu.devices.arithmetic import OPERATIONS
 from mlir_nvgpu.devices.arrays import host_bytes
@@ -164,6 +165,40 @@ def test_a_cluster_of_blocks(tmp_path):
     a, b, c = random(256, 64), random(64, 256), np.zeros((256, 256), np.float16)
     assert exported.call("gemm", a, b, c) is None
     np.testing.assert_array_equal(c, a @ b)
+
+
+def test_a_kernel_refuses_every_overlap_and_takes_slices_of_one_array(tmp_path):
+    @nl.kernel(device="emulator")
+    def double(x, out):
+        with nl.grid(len(out)) as row:
+            out[row, :4] = 2 * x[row, :4]
+
+    memory = np.arange(400, dtype=np.int32)
+    matrix = memory.reshape(20, 20)
+    program = double.compile(matrix[:, :3], matrix[:, :3].copy())
+    [function] = program.launch_metadata()["functions"]
+    assert [each.get("written") for each in function["parameters"]] == [None, True]
+    exported = Exported(program, tmp_path, ["double"])
+    for x, out in [(matrix[:, :3], matrix[:, 3:6]), (matrix[::2, 1:4], matrix[1::2, 1:4][::-1])]:
+        assert exported.call("double", x, out) is None
+        np.testing.assert_array_equal(out, 2 * x)
+
+    exported.cuLaunchKernelEx = lambda self=None: 0
+    random, outcomes = np.random.default_rng(0), set()
+    for _ in range(2000):
+        pitch = random.integers(-9, 10)
+        x, out = (
+            np.ndarray(random.integers(0, 5, 2), np.int32, memory, 4 * start, (4 * step, 4))
+            for start, step in zip(
+                random.integers(180, 200, 2), pitch * random.integers(1, 3, 2), strict=True
+            )
+        )
+        memory[:] = range(400)
+        is_safe = len({*out.flat} - {*x.flat}) == out.size
+        error = exported.call("double", x, out)
+        assert "overlap" in error if error else is_safe
+        outcomes.add((is_safe, bool(error)))
+    assert outcomes >= {(True, False), (False, True)}
 
 
 KERNEL = """

@@ -15,6 +15,7 @@ from mlir_nvgpu.devices.tensor_map import Tiling
 from mlir_nvgpu.devices.types import MemRef, MemRefType, ScalarType
 from mlir_nvgpu.emulator import read_signatures
 from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.program.export.overlap import require_contract
 from mlir_nvgpu.program.export.scalars import Number, Record, Steps, Symbol, plain
 from mlir_nvgpu.program.interface import KernelInterface, Signature
 
@@ -66,6 +67,9 @@ class _Flattener:
             raise _Unexportable("does more than set up launches on scalars and memrefs")
         parameters = [self._parameter(*each) for each in enumerate(signature.parameters)]
         values = [value for value, _ in parameters] + [*map(_bits, plan.constants)]
+        require_contract(self._steps, signature, values)
+        for position in signature.contract.written:
+            parameters[position][1]["written"] = True
         for step in plan.steps:
             operands = [values[number] for number in step.operands]
             if step.operation in self._HANDLERS:
@@ -164,7 +168,7 @@ class _Flattener:
             raise _Unexportable("asks for the size of an axis that is not a constant")
         return evaluate_step(step, memref, axis)
 
-    def _assert(self, step: Step, condition: Number, *apart: MemRef) -> None:
+    def _assert(self, step: Step, condition: Number) -> None:
         self._steps.require(condition, f"{step.where}assertion failed: {step.attributes[0]}")
 
     def _assume_alignment(self, step: Step, memref: MemRef) -> MemRef:

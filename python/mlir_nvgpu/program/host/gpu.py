@@ -11,7 +11,7 @@ from mlir_nvgpu.devices.device import Argument
 from mlir_nvgpu.devices.launch import LaunchConfig, parameter_from_bytes
 from mlir_nvgpu.devices.plan import Launch, failed_assertion
 from mlir_nvgpu.devices.tensor_map import ELEMENT_BYTES, TENSOR_MAP_BYTES, TensorMapSpec, Tiling
-from mlir_nvgpu.errors import DeviceError
+from mlir_nvgpu.errors import DeviceError, KernelError
 from mlir_nvgpu.program.host.runtime import (
     HostCall,
     RuntimeFunction,
@@ -70,8 +70,12 @@ def _launch(call: HostCall, name_address: int, config_address: int, pointers: in
     call.queue.synchronize()
 
 
-def _fail_assertion(call: HostCall, message: int) -> None:
-    raise failed_assertion(read_string(message))
+def _fail_assertion(call: HostCall, message: int, where: int) -> None:
+    raise failed_assertion(read_string(message), read_string(where))
+
+
+def _fail_bounds_check(call: HostCall, message: int, where: int) -> None:
+    raise KernelError("out-of-bounds", read_string(where) + read_string(message))
 
 
 def _set_device(call: HostCall, index: int) -> None:
@@ -113,5 +117,6 @@ FUNCTIONS = {
         "ptr (i64, ptr, i64, i64, i64, i64, i64, ptr)", _create_tensor_map
     ),
     "nvgpuLaunchKernel": RuntimeFunction("void (ptr, ptr, ptr)", _launch),
-    "nvgpuAssertFailed": RuntimeFunction("void (ptr)", _fail_assertion),
+    "nvgpuAssertFailed": RuntimeFunction("void (ptr, ptr)", _fail_assertion),
+    "nvgpuOutOfBounds": RuntimeFunction("void (ptr, ptr)", _fail_bounds_check),
 }
