@@ -13,7 +13,8 @@ declare_mlir_python_sources(NVGPUPython)
 include(${PROJECT_SOURCE_DIR}/cmake/UpstreamBindings.cmake)
 
 declare_mlir_python_extension(NVGPUPython.Compiler MODULE_NAME _nvgpu ADD_TO_PARENT NVGPUPython
-  SOURCES ext/CompilerModule.cpp ext/HostGuard.cpp ext/Types.cpp PRIVATE_LINK_LIBS LLVMSupport)
+  SOURCES ext/CompilerModule.cpp ext/HostGuard.cpp ext/NativeCall.cpp ext/Types.cpp
+  PRIVATE_LINK_LIBS LLVMSupport)
 declare_mlir_python_extension(NVGPUPython.Emulator MODULE_NAME _emulator ADD_TO_PARENT NVGPUPython
   SOURCES ext/EmulatorModule.cpp PRIVATE_LINK_LIBS NVGPUEmulator)
 

@@ -70,6 +70,13 @@ def _install_torch() -> None:
     torch.Tensor, torch.version = Tensor, SimpleNamespace(hip=None)
     torch._C = sys.modules["torch._C"] = ModuleType("torch._C")
     torch._C._cuda_getCurrentRawStream = lambda device: 7
+    torch._C._cuda_exchangeDevice = torch._C._cuda_maybeExchangeDevice = abs
+    torch._C._cuda_cudaCachingAllocator_raw_alloc = lambda size, stream: 1 << 20
+    torch._C._cuda_cudaCachingAllocator_raw_delete = abs
+    torch._C._increment_version, torch._C._is_tracing = len, bool
+    torch.autograd = SimpleNamespace(forward_ad=SimpleNamespace(_current_level=-1))
+    dispatch = SimpleNamespace(_is_in_torch_dispatch_mode=False)
+    torch.utils = SimpleNamespace(_python_dispatch=dispatch)
     torch.cuda = SimpleNamespace(
         is_available=lambda: True,
         get_device_capability=lambda device: (9, 0),

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <unistd.h>
 
 long launches;
 
@@ -12,15 +13,34 @@ static int succeed(void) { return 0; }
 #define IGNORE(name) int name(void) { return 0; }
 #define ANSWER(name, type, value) int name(type *result) { *result = value; return 0; }
 
-IGNORE(cuInit) IGNORE(cuCtxSetCurrent) IGNORE(cuCtxGetLimit) IGNORE(cuCtxSetLimit)
+IGNORE(cuCtxSetCurrent) IGNORE(cuCtxGetLimit) IGNORE(cuCtxSetLimit)
 IGNORE(cuFuncSetAttribute) IGNORE(cuFuncSetCacheConfig) IGNORE(cuGetErrorString)
 IGNORE(cuModuleUnload) IGNORE(cuPointerGetAttributes)
 IGNORE(cuTensorMapEncodeTiled) IGNORE(cuTensorMapReplaceAddress)
-ANSWER(cuDriverGetVersion, int, 13000) ANSWER(cuDeviceGetCount, int, 1)
+ANSWER(cuDriverGetVersion, int, 13000)
 ANSWER(cuDeviceGet, int, 0) ANSWER(cuCtxGetDevice, int, 0) ANSWER(cuDeviceGetName, char, 0)
 ANSWER(cuCtxGetCurrent, intptr_t, 1) ANSWER(cuDevicePrimaryCtxRetain, intptr_t, 1)
-ANSWER(cuModuleLoadData, intptr_t, 1) ANSWER(cuModuleGetFunction, intptr_t, 1)
+ANSWER(cuModuleGetFunction, intptr_t, 1)
 ANSWER(cuMemAllocFromPoolAsync, intptr_t, 1 << 20)
+
+// As with the real one, only the process that started the driver can use it.
+static pid_t starter;
+enum { kNotInitialized = 3 };
+
+int cuInit(void) {
+  starter = starter ? starter : getpid();
+  return starter == getpid() ? 0 : kNotInitialized;
+}
+
+int cuDeviceGetCount(int *count) {
+  *count = 1;
+  return starter == getpid() ? 0 : kNotInitialized;
+}
+
+int cuModuleLoadData(intptr_t *module) {
+  *module = 1;
+  return starter == getpid() ? 0 : kNotInitialized;
+}
 
 int cuDeviceGetAttribute(int *result, int attribute) {
   enum { kMajor = 75, kMinor = 76, kMultiprocessors = 16 };
@@ -51,8 +71,15 @@ int cuLaunchKernelEx(void) {
   return 0;
 }
 
-int cuGetProcAddress_v2(const char *name, void **result) {
+int cuGetProcAddress_v2(const char *name, void **result, int version, uint64_t flags,
+                        int *status) {
+  if (status)
+    *status = 0;
   void *own = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
   *result = own ? own : (void *)succeed;
   return 0;
 }
+
+// The name under which the bindings ask for it.
+int cuGetProcAddress(const char *, void **, int, uint64_t, int *)
+    __attribute__((alias("cuGetProcAddress_v2")));

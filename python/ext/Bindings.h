@@ -7,5 +7,6 @@
 
 void bindTypes(nanobind::module_ &module);
 void bindHostGuard(nanobind::module_ &module);
+void bindNativeCall(nanobind::module_ &module);
 
 #endif

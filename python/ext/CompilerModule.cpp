@@ -24,6 +24,7 @@ NB_MODULE(_nvgpu, module) {
   nvgpuRegisterPasses();
   bindTypes(module);
   bindHostGuard(module);
+  bindNativeCall(module);
 
   module.def("register_dialects", nvgpuRegisterDialects);
   module.def("translate", translate);

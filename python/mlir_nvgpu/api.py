@@ -6,7 +6,7 @@ import mlir_nvgpu as nv
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import AnySource, read_source
 from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
-from mlir_nvgpu.devices.selection import select_device
+from mlir_nvgpu.devices.selection import only_compiling, select_device
 from mlir_nvgpu.program.program import Program
 
 
@@ -33,5 +33,6 @@ def compile(
     choose = partial(select_device, device, arch, check=check, exact=exact, profile=profile)
     if device == "auto":
         return Program(compilation, choose)
-    chosen = choose()
+    with only_compiling():
+        chosen = choose()
     return Program(compilation, lambda: chosen)

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from mlir_nvgpu.devices import dlpack
 from mlir_nvgpu.devices.dtypes import dtype_named
+from mlir_nvgpu.devices.gpu_array import GpuArray
 from mlir_nvgpu.errors import KernelError
 
 # GPU allocators align to this, and kernels rely on it. NumPy aligns to 16 bytes.
 DEVICE_ALIGNMENT = 256
 _MASKED = "a masked array cannot be passed to a kernel; pass its filled()"
-LEGACY_STREAM = 1  # CUDA's legacy default stream, as both protocols and the driver spell it
+LEGACY_STREAM = dlpack.LEGACY_STREAM
 
 
 def unfit_array(address: int, kind: str, message: str) -> KernelError:
@@ -35,6 +36,11 @@ class Array(NamedTuple):
     owner: object  # keeps the memory alive
     on_gpu: bool = False
     stream: int | None = None  # where its library queues work on it, if that is known
+
+    @property
+    def source(self) -> Any:
+        """The caller's own array."""
+        return self.owner.exporter if type(self.owner) is dlpack.Tensor else self.owner
 
     def span(self) -> tuple[int, int]:
         """The lowest address of an element, and the address just past the highest."""
@@ -96,7 +102,7 @@ def _describe(value: Any) -> Array:
         return _from_numpy(value)
     if is_torch_tensor(type(value)):
         return _from_torch(value)
-    if hasattr(value, "__dlpack__"):
+    if is_read_by_dlpack(value):
         return _from_dlpack(value)
     if hasattr(value, "__cuda_array_interface__"):
         return _from_cuda_array_interface(value)
@@ -104,6 +110,13 @@ def _describe(value: Any) -> Array:
         "expected a NumPy array, or one with __dlpack__ or __cuda_array_interface__, "
         f"not {type(value).__name__}"
     )
+
+
+def is_read_by_dlpack(array_or_type: object) -> bool:
+    """Our own results are not, as only their other interface names their stream."""
+    is_ours = array_or_type is GpuArray or type(array_or_type) is GpuArray
+    methods = "__dlpack__", "__dlpack_device__"
+    return not is_ours and all(hasattr(array_or_type, each) for each in methods)
 
 
 def is_torch_tensor(kind: type) -> bool:
@@ -164,15 +177,20 @@ def _from_dlpack(value: Any) -> Array:
         strides = row_major_strides(tensor.shape, itemsize)
     else:
         strides = tuple([stride * itemsize for stride in tensor.strides])
+    # JAX's arrays are immutable, which its capsules cannot say.
+    jax = sys.modules.get("jax")
+    writable = tensor.writable and not (jax and isinstance(value, jax.Array))
     return Array(
-        tensor.address, tensor.dtype, tensor.shape, strides, tensor.writable, tensor, on_gpu, stream
+        tensor.address, tensor.dtype, tensor.shape, strides, writable, tensor, on_gpu, stream
     )
 
 
 def _current_stream(value: Any) -> int | None:
     """The stream that the array's library is using, which DLPack has no call to ask for."""
     if is_cupy_array(type(value)):
-        return sys.modules["cupy"].cuda.get_current_stream().ptr or LEGACY_STREAM
+        return (
+            sys.modules["cupy"].cuda.get_current_stream(value.data.device_id).ptr or LEGACY_STREAM
+        )
     return None
 
 

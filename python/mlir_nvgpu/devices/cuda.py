@@ -1,10 +1,10 @@
 """The device that runs cubins on a GPU, in the primary context that PyTorch and CuPy use too."""
 
-import ctypes
 import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,21 +12,26 @@ from cuda.bindings import driver
 
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.arrays import LEGACY_STREAM, Array
+from mlir_nvgpu.devices.cuda_memory import temporaries_for
 from mlir_nvgpu.devices.cuda_modules import Function, Module
 from mlir_nvgpu.devices.cuda_scripts import ReplayWriter
+from mlir_nvgpu.devices.cuda_tensor_maps import Encoder
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
+from mlir_nvgpu.devices.discovery import start_cuda
 from mlir_nvgpu.devices.driver import (
     Gpu,
     call,
     check_location,
     driver_config,
-    memory_pool,
-    tensor_map_operands,
+    is_capturing,
+    outside_captures,
 )
+from mlir_nvgpu.devices.gpu_array import GpuArray
 from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch
 from mlir_nvgpu.devices.scripts import Action, Script
-from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, DriverArguments
+from mlir_nvgpu.devices.tensor_map import DriverArguments
 from mlir_nvgpu.emulator import read_signatures
+from mlir_nvgpu.errors import DeviceError, KernelError
 
 
 class CudaDevice(Device):
@@ -37,7 +42,12 @@ class CudaDevice(Device):
         super().__init__()
         self.gpu = gpu
         self.multiprocessors = gpu.multiprocessors
-        self.context = call(driver.cuDevicePrimaryCtxRetain, call(driver.cuDeviceGet, gpu.ordinal))
+
+    @cached_property
+    def context(self) -> Any:
+        """Made on first use, as compiling for the device needs none."""
+        start_cuda()
+        return call(driver.cuDevicePrimaryCtxRetain, call(driver.cuDeviceGet, self.gpu.ordinal))
 
     def __str__(self) -> str:
         return f"cuda:{self.gpu.ordinal} ({self.gpu})"
@@ -56,13 +66,19 @@ class CudaDevice(Device):
         return CudaQueue(self, gpu_arrays)
 
     def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int | None) -> object:
-        with self.current():
-            return GpuArray(self, shape, dtype, stream or LEGACY_STREAM)
-
-    def write_replay(self, script: Script, stream: int, actions: Sequence[Action]) -> None:
-        writer = ReplayWriter(script, self.gpu, stream, self._encode_tensor_map)
-        with self.current():
-            writer.write(self.context, actions)
+        stream = stream or LEGACY_STREAM
+        with self.current(), outside_captures():
+            if is_capturing(stream):
+                raise RuntimeError(
+                    "a CUDA graph cannot hold a new result for arrays of this library; "
+                    "use those of PyTorch or CuPy, or pass the output as an argument"
+                )
+            # Not from the pool: `cuMemFree` waits for whichever streams have come to use it.
+            address = int(call(driver.cuMemAlloc, max(math.prod(shape) * dtype.itemsize, 1)))
+        wait = partial(self._wait_for, stream)
+        array = GpuArray(address, shape, dtype, gpu=self.gpu.ordinal, stream=stream, wait=wait)
+        weakref.finalize(array, self._free_array, address).atexit = False
+        return array
 
     def current(self) -> ExitStack:
         """Makes the device's context this thread's current one, until the result is closed."""
@@ -72,35 +88,16 @@ class CudaDevice(Device):
         return stack
 
     def _encode_tensor_map(self, arguments: DriverArguments) -> bytes:
-        operands = tensor_map_operands(arguments)
-        tensor_map = call(driver.cuTensorMapEncodeTiled, *operands, kind="invalid-tensor-map")
-        return ctypes.string_at(tensor_map.getPtr(), TENSOR_MAP_BYTES)
+        return Encoder(arguments).encode()
 
+    def _wait_for(self, stream: int) -> None:
+        with self.current():
+            call(driver.cuStreamSynchronize, stream)
 
-class GpuArray:
-    """A result in GPU memory, which any library takes through `__cuda_array_interface__`."""
-
-    def __init__(
-        self, device: CudaDevice, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int
-    ) -> None:
-        self.shape, self.dtype = shape, dtype
-        address = 0
-        if size := math.prod(shape) * dtype.itemsize:
-            # Not from the pool: `cuMemFree` waits for whichever streams have come to use it.
-            address = int(call(driver.cuMemAlloc, size))
-            weakref.finalize(self, _free_array, device, address).atexit = False
-        self.__cuda_array_interface__ = {
-            "version": 3,
-            "data": (address, False),
-            "shape": shape,
-            "typestr": dtype.str,
-            "stream": stream,
-        }
-
-
-def _free_array(device: CudaDevice, address: int) -> None:
-    with device.current():
-        driver.cuMemFree(address)
+    def _free_array(self, address: int) -> None:
+        """It runs at any time: in a capture, after a fault, or in a forked process."""
+        with suppress(KernelError, DeviceError), self.current(), outside_captures():
+            driver.cuMemFree(address)
 
 
 class CudaQueue(Queue):
@@ -116,10 +113,11 @@ class CudaQueue(Queue):
         common = next(iter(streams)) if len(streams) == 1 else None
         self.stream = common
         self._stream = common or LEGACY_STREAM
+        self._temporaries = temporaries_for(gpu_arrays.values(), device.gpu.ordinal, self._stream)
         with device.current() as context:
             for name, array in gpu_arrays.items():
                 if 0 not in array.shape:
-                    check_location(device.gpu, name, array.address)
+                    check_location(device.gpu, self._stream, name, array.address)
             for stream in filter(None, streams - {common}):
                 call(driver.cuStreamSynchronize, stream)
             self._context = context.pop_all()
@@ -151,11 +149,16 @@ class CudaQueue(Queue):
         call(driver.cuStreamSynchronize, self._stream)
         console.flush()  # what kernels printed
 
+    def write_replay(self, script: Script, actions: Sequence[Action]) -> None:
+        device = self.device
+        with device.current():
+            writer = ReplayWriter(script, device.gpu, self._stream, self._temporaries)
+            writer.write(device.context, actions)
+
     def close(self) -> None:
         try:
-            # After a fault the frees fail too, and the fault is the error worth raising.
             for address in self._allocated.keys() - self._managed:
-                driver.cuMemFreeAsync(address, self._stream)
+                self._temporaries.give(address)
             if self.stream is None or self._managed or self._registered:
                 self.synchronize()
         finally:
@@ -178,8 +181,7 @@ class CudaQueue(Queue):
 
     def _allocate(self, size: int, host_visible: bool) -> int:
         if not host_visible:
-            pool = memory_pool(self.device.gpu.ordinal)
-            return int(call(driver.cuMemAllocFromPoolAsync, size, pool, self._stream))
+            return self._temporaries.take(size)
         attach = driver.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
         address = int(call(driver.cuMemAllocManaged, size, int(attach)))
         self._managed.add(address)
@@ -191,4 +193,4 @@ class CudaQueue(Queue):
             self._managed.remove(address)
             call(driver.cuMemFree, address)
         else:
-            call(driver.cuMemFreeAsync, address, self._stream)
+            self._temporaries.give(address)

@@ -7,8 +7,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from mlir_nvgpu.devices.arrays import LEGACY_STREAM
-from mlir_nvgpu.devices.driver import Gpu, call, failure
+from mlir_nvgpu.devices.driver import Gpu, call, failure, is_capturing
 from mlir_nvgpu.devices.launch import ParameterBuffer, ParameterLayout
 
 # Unloading has to wait for the whole GPU, so it is done seldom, and for many modules at once.
@@ -31,16 +30,15 @@ class Module:
 
     def prepare_launch(self, stream: int) -> None:
         """Before a launch on `stream`, with the context current."""
-        if stream != LEGACY_STREAM and call(driver.cuStreamIsCapturing, stream):
-            self._finalizer.detach()  # Nothing tells when the graph is gone.
+        if is_capturing(stream):
+            self.keep()
         elif not self._has_run:
             self._has_run = True
             self._unload_unused()
 
-    def prepare_replays(self, stream: int) -> None:
-        """A replay does not ask whether it is captured, and only the legacy stream cannot be."""
-        if stream != LEGACY_STREAM:
-            self._finalizer.detach()
+    def keep(self) -> None:
+        """For good, as a CUDA graph holds its code and nothing tells when that is gone."""
+        self._finalizer.detach()
 
     def _unload_unused(self) -> None:
         with _unloading:

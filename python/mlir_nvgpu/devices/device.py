@@ -54,10 +54,6 @@ class Device(ABC):
     def new_array(self, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int | None) -> object:
         """A row-major array in the device's memory, for work on `stream`."""
 
-    def write_replay(self, script: Script, stream: int, actions: Sequence[Action]) -> None:
-        """Adds the code that queues `actions`. Only for a device whose queues have a `stream`."""
-        raise NotImplementedError
-
     @abstractmethod
     def _encode_tensor_map(self, arguments: DriverArguments) -> bytes: ...
 
@@ -104,6 +100,10 @@ class Queue(ABC):
                 "invalid-free", f"{address:#x} is freed twice, or does not come from gpu.alloc"
             )
         self._free(address)
+
+    def write_replay(self, script: Script, actions: Sequence[Action]) -> None:
+        """Adds the code that queues `actions` as this call did. Only if there is a `stream`."""
+        raise NotImplementedError
 
     @abstractmethod
     def share(self, address: int, size: int, *, writable: bool = True) -> None:

@@ -11,7 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.devices.arrays import is_cupy_array, is_torch_tensor, row_major_strides
+from mlir_nvgpu.devices import pytorch
+from mlir_nvgpu.devices.arrays import (
+    is_cupy_array,
+    is_read_by_dlpack,
+    is_torch_tensor,
+    row_major_strides,
+)
 from mlir_nvgpu.devices.scripts import Replay, Script, indent
 from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS
 
@@ -33,7 +39,13 @@ _TORCH = _Form(
     "x#.stride()",
     ("x#.dtype", "(gpu := x#.get_device())"),
 )
-_CUPY = _Form("False", "x#.data.ptr", "x#.shape", "x#.strides", ("x#.dtype", "x#.data.device_id"))
+_CUPY = _Form(
+    "False",
+    "x#.data.ptr",
+    "x#.shape",
+    "x#.strides",
+    ("x#.dtype", "(cupy_gpu := x#.data.device_id)"),
+)
 _DLPACK = _Form("True", "0", "()", "()", ())
 _INTERFACE = _Form("not (i# := {read}(x#))", "i#[0]", "i#[1]", "i#[2]", ("i#[3]",))
 
@@ -50,9 +62,9 @@ class Place(NamedTuple):
 class Reader:
     """For arguments of certain types. `key` and `run` take them, and any other settings.
 
-    `key` gives MISSED for a call that has no key, such as one on an array of the host. Of a number
-    a key has the value only if its position is in `by_value`. No two readers share a key. `family`
-    gives the part of a key that is not a layout.
+    `key` gives MISSED for a call that has no key, such as one on an array of the host or one that
+    PyTorch may be recording. Of a number a key has the value only if its position is in `by_value`.
+    No two readers share a key. `family` gives the part of a key that is not a layout.
 
     `run` gives the result of the key's entry in `replays`. If there is none, `resize` gets the
     family, the key and what the entry would have got. Arguments of other types go to `otherwise`.
@@ -74,6 +86,8 @@ class Reader:
         self._streams: dict[_Form, str] = {}
         for position, kind in enumerate(kinds):
             self._add(position, kind)
+        if tensors := [f"x{at}" for at, kind in enumerate(kinds) if is_torch_tensor(kind)]:
+            self._reads.append(f"if {pytorch.may_be_watched(tensors, script.name)}: return MISSED")
         parts = [*self._parts, *self._streams.values()]
         layouts = {index for place in self.places.values() for index in place[:2]}
         self.family = itemgetter(*(index for index in range(len(parts)) if index not in layouts))
@@ -102,15 +116,15 @@ class Reader:
                 self._parts.append(f"x{position}{bits * issubclass(kind, float | np.generic)}")
             return
         name = self._script.name
+        # A library is asked for its stream once, since a call on two GPUs is never replayed.
         if is_torch_tensor(kind):
-            # Asked only once, since a call on tensors of two GPUs is never replayed.
             stream = getattr(sys.modules["torch"]._C, "_cuda_getCurrentRawStream", None)
             form, self._streams[_TORCH] = _TORCH, f"{name(stream)}(gpu)"
         elif is_cupy_array(kind):
             stream = sys.modules["cupy"].cuda.get_current_stream
-            form, self._streams[_CUPY] = _CUPY, f"{name(stream)}().ptr"
+            form, self._streams[_CUPY] = _CUPY, f"{name(stream)}(cupy_gpu).ptr"
         else:
-            form = _DLPACK if hasattr(kind, "__dlpack__") else _INTERFACE
+            form = _DLPACK if is_read_by_dlpack(kind) else _INTERFACE
         index = len(self._parts)
         self.places[position] = Place(index, index + 1, form is not _TORCH, form is not _INTERFACE)
         test = form.has_no_key.format(read=name(_read_interface))

@@ -16,7 +16,7 @@ _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_THREADS = 1024
 _MAX_CLUSTER_BLOCKS = 8
-_BUFFER_ALIGNMENT = 64
+_WORD_BYTES = 8
 INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 
@@ -94,18 +94,21 @@ class ParameterBuffer:
     """Packed parameters, and a pointer to each, which leaves their placement to the driver."""
 
     def __init__(self, layout: ParameterLayout) -> None:
-        # A tensor map is changed where it lies, which the driver wants aligned.
-        size = -(-layout.size // _BUFFER_ALIGNMENT) * _BUFFER_ALIGNMENT
-        memory = ctypes.create_string_buffer(size + _BUFFER_ALIGNMENT)
-        start = -ctypes.addressof(memory) % _BUFFER_ALIGNMENT
-        self.address = ctypes.addressof(memory) + start
-        self.bytes: Any = memoryview(memory).cast("B")[start : start + size]
-        addresses = [self.address + each.offset for each in layout.parameters]
+        size = -(-layout.size // _WORD_BYTES) * _WORD_BYTES
+        address, self.bytes = aligned_bytes(size, _WORD_BYTES)
+        addresses = [address + each.offset for each in layout.parameters]
         self.pointer_array = (ctypes.c_void_p * len(addresses))(*addresses)
         self.pointers = ctypes.addressof(self.pointer_array) if addresses else 0
 
     def write(self, parameters: bytes) -> None:
         self.bytes[: len(parameters)] = parameters
+
+
+def aligned_bytes(size: int, alignment: int) -> tuple[int, Any]:
+    """The address of new memory, and the view that owns it."""
+    memory = ctypes.create_string_buffer(size + alignment)
+    start = -ctypes.addressof(memory) % alignment
+    return ctypes.addressof(memory) + start, memoryview(memory).cast("B")[start : start + size]
 
 
 def parameter_from_bytes(data: bytes) -> int | bytes:

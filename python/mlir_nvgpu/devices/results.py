@@ -1,13 +1,14 @@
 """The arrays in which a call's memref results reach Python."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlir_nvgpu.devices import dlpack
 from mlir_nvgpu.devices.arrays import (
     Array,
     as_array,
@@ -29,12 +30,10 @@ class Allocator(NamedTuple):
     locate: Callable[[Any], int] = lambda array: as_array(array).address
 
 
-def allocator_for(
-    given: Sequence[tuple[Any, Array]], device: Device, dtype: np.dtype[Any]
-) -> Allocator:
-    """For arrays of the kind of the first of `given` that is on a GPU, or else of the first."""
-    model: Any
-    model, array = max(given, key=lambda pair: pair[1].on_gpu, default=(None, None))
+def allocator_for(given: Iterable[Array], device: Device, dtype: np.dtype[Any]) -> Allocator:
+    """For arrays of the kind of those `given`, or else for what `deliver` turns into such."""
+    array = _model(given)
+    model: Any = array and array.source
     if is_torch_tensor(type(model)):
         torch = sys.modules["torch"]
         new = torch.empty
@@ -47,6 +46,22 @@ def allocator_for(
     if array is not None and array.on_gpu:
         return Allocator(partial(device.new_array, dtype=dtype, stream=array.stream))
     return Allocator(partial(np.empty, dtype=dtype))
+
+
+def deliver(result: object, given: Iterable[Array]) -> object:
+    """A new array as one of the caller's library. Its contents must be complete."""
+    array = _model(given)
+    model: Any = array and array.source
+    if isinstance(model, (np.ndarray, type(result))):
+        return result
+    if not (hasattr(model, "__array_namespace__") and hasattr(model, "__dlpack__")):
+        return result
+    return dlpack.to_namespace(result, model.__array_namespace__())
+
+
+def _model(given: Iterable[Array]) -> Array | None:
+    """The first that is on a GPU, or else the first."""
+    return max(given, key=attrgetter("on_gpu"), default=None)
 
 
 class ResultArrays:
@@ -64,8 +79,7 @@ class ResultArrays:
         self._memrefs = memrefs
 
     def allocator(self, dtype: np.dtype[Any]) -> Allocator:
-        given = [(self._arguments[position], array) for position, array in self._arrays.items()]
-        return allocator_for(given, self._queue.device, dtype)
+        return allocator_for(self._arrays.values(), self._queue.device, dtype)
 
     def allocate(self, buffer: Buffer) -> int:
         """Memory for a result. On a GPU, kernels write straight into the array."""

@@ -3,6 +3,9 @@
 import functools
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from mlir_nvgpu.devices.arrays import is_torch_tensor
@@ -12,6 +15,17 @@ from mlir_nvgpu.errors import DeviceError
 
 DEVICE_NAMES = ("auto", "cuda", "emulator")
 _PORTABLE_TARGETS = ("sm_90", "sm_89", "sm_86", "sm_80", "sm_75")
+_may_start_cuda = ContextVar("may start CUDA", default=True)
+
+
+@contextmanager
+def only_compiling() -> Iterator[None]:
+    """Targets and devices are chosen without starting CUDA, which would not survive a fork."""
+    token = _may_start_cuda.set(False)
+    try:
+        yield
+    finally:
+        _may_start_cuda.reset(token)
 
 
 def select_device(name: str, arch: str, *, check: bool, exact: bool, profile: bool) -> Device:
@@ -36,10 +50,10 @@ def default_arch(name: str) -> str | None:
     name, ordinal = parse_device(name)
     if name == "emulator":
         return None
-    from mlir_nvgpu.devices.driver import find_gpu
+    from mlir_nvgpu.devices.discovery import find_gpu
 
     try:
-        gpu = find_gpu("sm_75", ordinal)
+        gpu = find_gpu("sm_75", ordinal, may_start=_may_start_cuda.get())
     except DeviceError:
         return None
     return "sm_90a" if gpu.capability == 90 else next(filter(gpu.can_run, _PORTABLE_TARGETS))
@@ -63,9 +77,9 @@ def parse_device(name: str) -> tuple[str, int | None]:
 def _cuda_device(arch: str, ordinal: int | None = None) -> Device:
     # Imported here because the driver's bindings are slow to load, and the emulator needs none.
     from mlir_nvgpu.devices.cuda import CudaDevice
-    from mlir_nvgpu.devices.driver import find_gpu
+    from mlir_nvgpu.devices.discovery import find_gpu
 
-    return CudaDevice(find_gpu(arch, ordinal))
+    return CudaDevice(find_gpu(arch, ordinal, may_start=_may_start_cuda.get()))
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from mlir_nvgpu.devices.arguments import named_error
 from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.overlap import are_same
 from mlir_nvgpu.devices.scripts import MISSED
-from mlir_nvgpu.devices.selection import gpu_of
+from mlir_nvgpu.devices.selection import gpu_of, only_compiling
 from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
@@ -21,6 +21,7 @@ from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.definitions import remember_source
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
 from mlir_nvgpu.lang.tracing import SameAs, Spec, refusal, start_of, trace
+from mlir_nvgpu.program.contract import OverlapError
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.recording import Caller, Recording
 from mlir_nvgpu.program.replays import Replays
@@ -62,7 +63,8 @@ class Kernel:
 
     def compile(self, *arguments: Any, **constants: Any) -> Compiled:
         """What a call with these arguments would run, if its arrays lay apart."""
-        return self._prepare(arguments, constants, may_alias=False)[0]
+        with only_compiling():
+            return self._prepare(arguments, constants, may_alias=False)[0]
 
     def __call__(self, *arguments: Any, **constants: Any) -> Any:
         try:
@@ -76,7 +78,7 @@ class Kernel:
         try:
             results, trail = compiled.launch(values, arrays)
         except KernelError as error:
-            if error.kind == "assertion":
+            if error.kind == "assertion" and not isinstance(error, OverlapError):
                 shapes = ", ".join(str(array.shape) for array in arrays.values())
                 error.message += f"\nnote: the arrays' shapes are {shapes}"
             raise
@@ -117,8 +119,8 @@ class Kernel:
         except (TypeError, ValueError, Misuse) as error:
             raise named_error(f"argument {name} of {self._name}", error) from None
         compiled = self._variant(specs, constants, keys, device)
-        for written, other in compiled.contract.apart if may_alias else ():
-            if are_same(arrays[written], arrays[other]):
+        for written, other, _ in compiled.contract.apart if may_alias else ():
+            if _are_one(arrays[written], arrays[other]):
                 try:
                     variant = self._variant(_in_place(specs, arrays), constants, keys, device)
                 except CompileError as error:
@@ -163,11 +165,15 @@ def _follow(recording: Recording) -> None:
         Storage.of(array)
 
 
+def _are_one(a: Array, b: Array) -> bool:
+    return a.dtype == b.dtype and are_same(a, b)
+
+
 def _in_place(specs: dict[str, Spec], arrays: Mapping[int, Array]) -> dict[str, Spec]:
     """An array that is passed twice is traced as one, so that its accesses keep their order."""
     names = [name for name, spec in specs.items() if spec is not None]
     firsts = {
-        position: next(first for first in arrays if are_same(arrays[first], array))
+        position: next(first for first in arrays if _are_one(arrays[first], array))
         for position, array in arrays.items()
     }
     return specs | {names[at]: SameAs(names[first]) for at, first in firsts.items() if first != at}

@@ -12,12 +12,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mlir_nvgpu.devices import pytorch as watchers
 from mlir_nvgpu.devices.arguments import named_error
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Device
-from mlir_nvgpu.devices.results import allocator_for
+from mlir_nvgpu.devices.results import allocator_for, deliver
 from mlir_nvgpu.devices.scripts import MISSED
-from mlir_nvgpu.devices.selection import gpu_of
+from mlir_nvgpu.devices.selection import gpu_of, only_compiling
 from mlir_nvgpu.devices.storage import stored_element
 from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS, pinned_result
 from mlir_nvgpu.devices.tables import Table
@@ -68,7 +69,8 @@ class Op(ABC):
 
     def compile(self, *arguments: Any, **keywords: Any) -> Program:
         """What the call would run."""
-        job, config = self._bind(arguments, keywords)
+        with only_compiling():
+            job, config = self._bind(arguments, keywords)
         return self._program(job, config)[1]
 
     def profile(self, *arguments: Any, **keywords: Any) -> list[Profile]:
@@ -84,7 +86,8 @@ class Op(ABC):
 
         They suit the call's device, or another that has so many `multiprocessors`.
         """
-        return self._bind(arguments, keywords)[0].candidates(multiprocessors)
+        with only_compiling():
+            return self._bind(arguments, keywords)[0].candidates(multiprocessors)
 
     def tune(
         self,
@@ -120,13 +123,25 @@ class Op(ABC):
 
     def _call(self, values: tuple[Any, ...], settings: tuple[Any, ...], config: Config) -> Any:
         torch = sys.modules.get("torch")
-        if torch is not None and (torch.compiler.is_compiling() or _needs_gradient(torch, values)):
-            from mlir_nvgpu.ops import pytorch
+        if torch is None or not torch.compiler.is_compiling():
+            # As `run`, which is a call too many here.
+            result = self._replays.run(values, (settings, config))
+            if result is not MISSED:
+                return result
+            if not self._is_recorded(values):
+                return self._run_in_full(values, settings, config)
+        from mlir_nvgpu.ops import pytorch
 
-            return pytorch.call(self.name, self._options, values, settings, config)
-        # As `run`, which is a call too many here.
-        result = self._replays.run(values, (settings, config))
-        return self._run_in_full(values, settings, config) if result is MISSED else result
+        return pytorch.call(self.name, self._options, values, settings, config)
+
+    def _is_recorded(self, values: tuple[Any, ...]) -> bool:
+        """Whether PyTorch has to see the call, for its autograd or for a graph."""
+        if not (tensors := watchers.tensors_among(values)):
+            return False
+        watchers.refuse_tangents(
+            tensors, lambda at: f"argument {self.operand_names[at]} of {self.name}"
+        )
+        return bool(watchers.needing_gradients(tensors.values())) or watchers.is_traced()
 
     def run(self, values: tuple[Any, ...], settings: tuple[Any, ...], config: Config) -> Any:
         """A call whose arguments are sorted, and which PyTorch does not record."""
@@ -148,10 +163,10 @@ class Op(ABC):
         for name, each in zip(self.operand_names, operands, strict=True):
             if task.dtype == np.int32 and type(each) is int and not -(2**31) <= each < 2**31:
                 raise ValueError(f"argument {name} of {self.name}: {each} does not fit in int32")
-        pairs = zip(values, operands, strict=True)
-        given = [(value, each) for value, each in pairs if isinstance(each, Array)]
+        given = [each for each in operands if isinstance(each, Array)]
         allocator = allocator_for(given, program.device, task.dtype)
         trail = task.launch(program, operands, result := allocator.new(task.shape))
+        result = deliver(result, given)
         if trail is None:
             return result
         origins = [index for index, each in enumerate(values) if each is not None]
@@ -228,14 +243,6 @@ def _operand(value: Any) -> Operand:
     stored_element(array.dtype)
     array.element_strides()  # which refuses elements that are not aligned
     return array
-
-
-def _needs_gradient(torch: Any, values: tuple[Any, ...]) -> bool:
-    if torch.is_grad_enabled():
-        for value in values:
-            if value is not None and getattr(value, "requires_grad", False):
-                return True
-    return False
 
 
 @functools.cache

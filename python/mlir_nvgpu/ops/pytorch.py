@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mlir_nvgpu import ops
+from mlir_nvgpu.devices.pytorch import is_in_forward_mode
 from mlir_nvgpu.ops.matmul_op import default_dtype
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Config, as_dtype
@@ -29,6 +30,17 @@ def call(name: str, options: Options, values: Any, settings: Any, config: Config
     chosen = options.arch, options.device, options.check, options.exact
     choices = repr((chosen, None if config is None else tuple(config)))
     return getattr(torch.ops.mlir_nvgpu, name)(*tensors, *settings, choices)
+
+
+def _run(op: Op, choices: str, values: tuple[Any, ...], settings: tuple[Any, ...]) -> Tensor:
+    # PyTorch hides tangents from a custom op, and gives its result none.
+    if is_in_forward_mode():
+        raise NotImplementedError(
+            f"{op.name} has no forward-mode derivative; call it in a torch.autograd.Function that "
+            "has a jvp"
+        )
+    op, config = _configured(op, choices)
+    return op.run(values, settings, config)
 
 
 @functools.cache
@@ -54,10 +66,8 @@ def matmul(
     fast_sums: bool = False,
     choices: str = "",
 ) -> Tensor:
-    op, config = _configured(ops.matmul, choices)
-    return op.run(
-        (a, b, scale_a, scale_b, bias, residual), (activation, dtype, tf32, fast_sums), config
-    )
+    values = a, b, scale_a, scale_b, bias, residual
+    return _run(ops.matmul, choices, values, (activation, dtype, tf32, fast_sums))
 
 
 @matmul.register_fake
@@ -93,8 +103,7 @@ def attention(
     scale: float | None = None,
     choices: str = "",
 ) -> Tensor:
-    op, config = _configured(ops.attention, choices)
-    return op.run((q, k, v), (causal, scale), config)
+    return _run(ops.attention, choices, (q, k, v), (causal, scale))
 
 
 @attention.register_fake

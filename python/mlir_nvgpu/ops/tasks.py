@@ -75,9 +75,10 @@ class Task(ABC):
 
     def launch(self, program: Program, operands: Sequence[Operand], result: object) -> Trail | None:
         """Fills `result`."""
-        arguments = [*(each for each in operands if each is not None), *self.numbers, result]
+        out = as_array(result)
+        arguments = [*(each for each in operands if each is not None), *self.numbers, out]
         [name] = program
-        return program[name].call(arguments, self.arrays(operands, as_array(result)))[1]
+        return program[name].call(arguments, self.arrays(operands, out))[1]
 
 
 class Job(NamedTuple):

@@ -8,7 +8,8 @@ from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Queue
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.plan import Buffer, Launch, LaunchPlan
-from mlir_nvgpu.devices.results import ResultArrays
+from mlir_nvgpu.devices.pytorch import Witness
+from mlir_nvgpu.devices.results import ResultArrays, deliver
 from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.types import MemRef, MemRefType
@@ -71,11 +72,13 @@ class Function:
 
         `described` has, by position, the arrays that the caller has looked at already.
         """
+        name, host_access = self.signature.name_of, self.plan is None
+        witness = Witness(self.signature.name, arguments, name)
         values, arrays = self._convert(arguments, described)
         trail = None
         kernels, body = self._kernels, self._body
-        name, host_access = self.signature.name_of, self.plan is None
         self.signature.contract.check(arrays, name)
+        witness.will_write(self.signature.contract.written)
         with open_call(kernels.device, arrays, name, host_access=host_access) as (queue, addresses):
             kernels.profiles = queue.profiles
             for position, address in addresses.items():
@@ -88,7 +91,7 @@ class Function:
                 runner = _Runner(kernels, queue, outputs)
                 results = body.run(values, runner)
                 if queue.stream and all(each.on_gpu for each in arrays.values()):
-                    call = values, arrays, runner.buffers, outputs, queue.stream
+                    call = values, arrays, runner.buffers, outputs, queue
                     trail = Trail(self.signature, body, kernels, *call)
             else:
                 from mlir_nvgpu.program.host.runtime import HostCall
@@ -102,6 +105,11 @@ class Function:
                 else result.to_python(value)
                 for result, value in zip(self.signature.results, results, strict=True)
             ]
+        for index, kind in enumerate(self.signature.results):
+            is_new = all(returned[index] is not each for each in arguments)
+            if is_new and isinstance(kind, MemRefType):
+                returned[index] = deliver(returned[index], arrays.values())
+                witness.has_made([returned[index]])
         return (returned[0] if len(returned) == 1 else tuple(returned) or None), trail
 
     def __repr__(self) -> str:

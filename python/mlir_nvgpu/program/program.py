@@ -10,6 +10,7 @@ from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.ptxas import Resources
 from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.devices.plan import LaunchPlan
+from mlir_nvgpu.devices.selection import only_compiling
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.program import interface
@@ -70,7 +71,8 @@ class Program:
 
     @property
     def device(self) -> Device:
-        return self._kernels.device
+        with only_compiling():
+            return self._kernels.device
 
     @property
     def cubin(self) -> bytes:

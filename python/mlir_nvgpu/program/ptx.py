@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,10 +12,13 @@ from mlir_nvgpu.devices.arguments import check_count, integers, named_error
 from mlir_nvgpu.devices.arrays import Array, as_array
 from mlir_nvgpu.devices.device import Argument, Device, Kernel
 from mlir_nvgpu.devices.launch import Dim3, LaunchConfig, parameter_from_bytes
+from mlir_nvgpu.devices.pytorch import Witness
 from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.devices.staging import open_call
 from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, TensorMap
 from mlir_nvgpu.emulator import Profile, read_target
+from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.program.contract import Contract
 
 _POINTER_BYTES = 8
 
@@ -36,6 +40,16 @@ class PtxModule:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._kernels)
+
+    @cached_property
+    def written_parameters(self) -> dict[str, frozenset[int]]:
+        """By kernel. Only a launch on tensors or on read-only GPU arrays has to read the code."""
+        from mlir_nvgpu.program.ptx_writes import written_parameters
+
+        try:
+            return written_parameters(self.ptx)
+        except CompileError:  # A GPU takes PTX that our reader does not.
+            return {}
 
 
 class PtxKernel:
@@ -64,6 +78,8 @@ class PtxKernel:
             *integers("shared_bytes", [shared_bytes]),
         )
         check_count(self.name, self.parameters, arguments)
+        given = (each.array if isinstance(each, TensorMap) else each for each in arguments)
+        witness = Witness(self.name, given, self._name_of)
         values: list[Argument] = []
         arrays: dict[int, Array] = {}
         for position, (argument, parameter) in enumerate(
@@ -76,6 +92,10 @@ class PtxKernel:
             values.append(value)
             if array is not None:
                 arrays[position] = array
+        if witness.tensors or any(each.on_gpu and not each.writable for each in arrays.values()):
+            known = self._module.written_parameters.get(self.name)
+            Contract(tuple(known or ())).check(arrays, self._name_of)
+            witness.will_write(arrays if known is None else known)
         with open_call(self._module.device, arrays, self._name_of) as (queue, addresses):
             self._module.profiles = queue.profiles
             for position, address in addresses.items():

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mlir_nvgpu.devices import pytorch
 from mlir_nvgpu.devices.arrays import DEVICE_ALIGNMENT, Array, as_array
+from mlir_nvgpu.devices.device import Queue
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.fingerprints import Place
 from mlir_nvgpu.devices.launch import launch_problem
@@ -37,7 +39,7 @@ class Trail(NamedTuple):
     arrays: Mapping[int, Array]
     buffers: Sequence[int]  # the addresses that the plan was given
     outputs: ResultArrays
-    stream: int
+    queue: Queue
 
     def needed_numbers(self, origins: Sequence[int]) -> set[int]:
         """The positions of the caller's numbers whose values a replay is made for."""
@@ -92,7 +94,9 @@ class Recording:
                     self._take_array(position, origin, places[origin], resizes)
             self._caller.follow(self)
             values = [self._argument(*each) for each in enumerate(trail.values)]
-            trail.signature.contract.check(self.arrays, trail.signature.name_of)
+            count = len(self._caller.origins)
+            given = {at: array for at, array in self.arrays.items() if at < count}
+            trail.signature.contract.check(given, trail.signature.name_of)
             results = trail.plan.run(values, self)
             returned = self._returned or [*map(self._result, trail.signature.results, results)]
         except TypeError:
@@ -100,7 +104,8 @@ class Recording:
         # A temporary is taken only when it is needed, which is too late to give up.
         if script.mentions(_TEMPORARY):
             return None
-        trail.kernels.device.write_replay(script, trail.stream, self._actions)
+        trail.queue.write_replay(script, self._actions)
+        self._bump_versions()
         script.add(f"return {', '.join(returned)}")
         return script.compile(*["key"] * resizes, "arguments", *(f"a{at}" for at in places))
 
@@ -138,6 +143,15 @@ class Recording:
         if not str(address).startswith(_TEMPORARY):
             raise TypeError("it is not a temporary as it was taken")
         self._actions.append(Give(str(address)))
+
+    def _bump_versions(self) -> None:
+        tensors, written = (
+            pytorch.tensors_among(self._arguments),
+            self._trail.signature.contract.written,
+        )
+        origins = [origin for at, origin in enumerate(self._caller.origins) if at in written]
+        if listed := "".join(f"arguments[{origin}], " for origin in origins if origin in tensors):
+            self._script.add(f"{self._script.name(pytorch.version_bumper())}(({listed}))")
 
     def _take_array(self, position: int, origin: int, place: Place, resizes: bool) -> None:
         array = as_array(self._arguments[origin])

@@ -8,6 +8,7 @@ goes through cuda-bindings' own argument conversion.
 import ctypes
 import inspect
 import sys
+import traceback
 from collections import defaultdict
 from functools import partial
 from types import SimpleNamespace
@@ -18,11 +19,13 @@ import pytest
 from cuda.bindings import driver
 from mlir_nvgpu import emulator
 from mlir_nvgpu.devices import cuda_modules
+from mlir_nvgpu.devices import driver as driver_calls
 from mlir_nvgpu.devices.arrays import host_bytes
 from mlir_nvgpu.devices.cuda import CudaDevice
 
 Result = driver.CUresult
-NEEDS_NO_CONTEXT = ("cuInit", "cuDriver", "cuDevice", "cuCtx")
+NEEDS_NO_CONTEXT = ("cuInit", "cuDriver", "cuDevice", "cuCtx", "cuGetProc")
+RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 class Refused(Exception):
@@ -48,11 +51,13 @@ class FakeDriver:
         self.tensor_maps = {}  # what each was encoded from, but for its address
         self.calls = []
         self.capturing = set()  # of streams
+        self.capture_mode = driver.CUstreamCaptureMode(0)
         self.unloaded = set()
         self.fault = None
         self.ptx = None
         self._modules = []
         self._functions = []
+        self._callbacks = []
 
     def array(self, values, stream=None):
         """A copy of `values` in device memory, with `__cuda_array_interface__`."""
@@ -60,7 +65,7 @@ class FakeDriver:
 
     def upload(self, values):
         """A copy of `values` in device memory, as a NumPy array."""
-        memory = host_bytes(int(self.cuMemAlloc(values.nbytes)), values.nbytes)
+        memory = host_bytes(int(self._allocate(values.nbytes)), values.nbytes)
         contents = memory.view(values.dtype).reshape(values.shape)
         contents[...] = values
         return contents
@@ -152,6 +157,54 @@ class FakeDriver:
     def cuStreamIsCapturing(self, stream):
         return driver.CUstreamCaptureStatus(int(stream in self.capturing))
 
+    def cuThreadExchangeStreamCaptureMode(self, mode):
+        before, self.capture_mode = self.capture_mode, mode
+        return before
+
+    def _spoils_captures(self):
+        assert not self.capturing or self.capture_mode == RELAXED, "this would spoil a capture"
+
+    def cuGetProcAddress(self, name, version, flags):
+        """Of the functions that are called without the bindings."""
+        method = getattr(self, f"_native_{name.decode()}")
+        words = [ctypes.c_uint64] * (method.__code__.co_argcount - 1)
+
+        def call(*arguments):
+            self.calls.append(name.decode())
+            try:
+                assert self.contexts or name == b"cuCtxPushCurrent"
+                method(*arguments)
+            except Refused as refusal:
+                return refusal.status
+            except Exception:
+                traceback.print_exc()
+                return Result.CUDA_ERROR_INVALID_VALUE
+            return Result.CUDA_SUCCESS
+
+        self._callbacks.append(callback := ctypes.CFUNCTYPE(ctypes.c_int, *words)(call))
+        return ctypes.cast(callback, ctypes.c_void_p).value
+
+    def _native_cuCtxPushCurrent(self, context):
+        self.cuCtxPushCurrent(driver.CUcontext(context))
+
+    def _native_cuCtxPopCurrent(self, out):
+        ctypes.c_uint64.from_address(out).value = int(self.cuCtxPopCurrent())
+
+    def _native_cuLaunchKernelEx(self, config, handle, pointers, extra):
+        # The bindings show only those attributes that were set through the same object.
+        first, settings = (
+            ctypes.c_uint64.from_address(config + 40).value,
+            driver.CUlaunchConfig(config),
+        )
+        copy = SimpleNamespace(
+            **{name: getattr(settings, name) for name in dir(settings) if name[0] != "_"}
+        )
+        copy.attrs = [driver.CUlaunchAttribute(first + 72 * n) for n in range(settings.numAttrs)]
+        self.cuLaunchKernelEx(copy, handle, pointers, extra)
+
+    def _native_cuStreamIsCapturing(self, stream, status):
+        ctypes.c_int.from_address(status).value = stream in self.capturing
+
     def cuModuleGetFunction(self, module, name):
         assert name in self.cubins[int(module) - 1]
         kernel = self._modules[int(module) - 1].kernels[name.decode()]
@@ -167,6 +220,10 @@ class FakeDriver:
         self._functions[int(function) - 1]["shared_limit"] = value
 
     def cuMemAlloc(self, size):
+        self._spoils_captures()
+        return self._allocate(size)
+
+    def _allocate(self, size):
         if size > 2**32:
             raise Refused(Result.CUDA_ERROR_OUT_OF_MEMORY)
         buffer = np.full(size + 256, 0xCD, np.uint8)
@@ -181,6 +238,7 @@ class FakeDriver:
         return address
 
     def cuMemFree(self, address):
+        self._spoils_captures()
         is_busy = any(self.pending.values())
         assert not (is_busy and address in self.managed), "freed while a kernel may be using it"
         self.managed.discard(address)
@@ -193,6 +251,7 @@ class FakeDriver:
         return driver.CUmemoryPool(properties.location.id + 1)
 
     def cuMemPoolSetAttribute(self, pool, attribute, value):
+        self._spoils_captures()
         assert attribute.name == "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD"
 
     def cuMemAllocFromPoolAsync(self, size, pool, stream):
@@ -203,7 +262,7 @@ class FakeDriver:
                 self.memory[address] = entry
                 self.pending[stream].append(partial(self.memory.update, {address: entry}))
                 return driver.CUdeviceptr(address)
-        address = self.cuMemAlloc(size)
+        address = self._allocate(size)
         self.pool[int(address)] = self.memory[int(address)]
         return address
 
@@ -256,23 +315,23 @@ class FakeDriver:
         if self.fault:
             raise Refused(self.fault)
 
-    def cuTensorMapEncodeTiled(self, data_type, rank, address, *layout):
-        dims, strides, box, steps = ([int(each) for each in values] for values in layout[:4])
-        interleave, swizzle, _, oob = map(int, layout[4:])
-        assert strides and len(dims) == len(box) == len(steps) == rank
+    def _native_cuTensorMapEncodeTiled(
+        self, out, kind, rank, address, dims, strides, box, steps, interleave, swizzle, l2, oob
+    ):
+        assert out % 64 == 0
+        dims, strides = (host_bytes(each, 8 * rank).view("u8").tolist() for each in (dims, strides))
+        box, steps = (host_bytes(each, 4 * rank).view("u4").tolist() for each in (box, steps))
         rest = dims, strides[: rank - 1], box, steps, interleave, swizzle, oob
-        self._encode(tensor_map := driver.CUtensorMap(), address, int(data_type), rest)
-        return tensor_map
+        self._encode(out, address, kind, rest)
 
-    def cuTensorMapReplaceAddress(self, tensor_map, address):
-        assert tensor_map.getPtr() % 64 == 0 and address % 16 == 0
-        known = self.tensor_maps[ctypes.string_at(tensor_map.getPtr(), 128)]
-        self._encode(tensor_map, address, *known)
+    def _native_cuTensorMapReplaceAddress(self, tensor_map, address):
+        assert tensor_map % 64 == 0 and address % 16 == 0
+        self._encode(tensor_map, address, *self.tensor_maps[ctypes.string_at(tensor_map, 128)])
 
     def _encode(self, tensor_map, address, data_type, rest):
         encoded = emulator.encode_tensor_map(data_type, address, *rest)
         self.tensor_maps[encoded] = data_type, rest
-        ctypes.memmove(tensor_map.getPtr(), encoded, 128)
+        ctypes.memmove(tensor_map, encoded, 128)
 
     def cuLaunchKernelEx(self, config, handle, pointers, extra):
         function = self._functions[int(handle) - 1]
@@ -284,7 +343,8 @@ class FakeDriver:
             pointer = ctypes.c_void_p.from_address(pointers + 8 * index).value
             parameters = parameters.ljust(parameter.offset, b"\0")
             parameters += ctypes.string_at(pointer, parameter.size)
-        cluster = config.attrs[0].value.clusterDim if config.numAttrs else None
+        clusters = (each for each in config.attrs if each.id.name.endswith("CLUSTER_DIMENSION"))
+        cluster = next((each.value.clusterDim for each in clusters), None)
         options = {
             "grid": (config.gridDimX, config.gridDimY, config.gridDimZ),
             "block": (config.blockDimX, config.blockDimY, config.blockDimZ),
@@ -346,7 +406,7 @@ class DType(str):
 class Tensor:
     """As much of PyTorch's as a call reads, for a view of what `upload` gave."""
 
-    is_cuda, device = True, "cuda:0"
+    is_cuda, device, requires_grad, _version = True, "cuda:0", False, 0
 
     def __init__(self, contents, is_negated=False):
         self.contents, self.shape = contents, contents.shape
@@ -366,7 +426,33 @@ def torch(gpu, monkeypatch):
     module.tensor = lambda values: Tensor(gpu.upload(values))
     module.empty = lambda shape, dtype, device: module.tensor(np.full(shape, np.nan, dtype))
     module.compiler = SimpleNamespace(is_compiling=lambda: False)
-    module._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda device: module.stream)
+    module.autograd = SimpleNamespace(forward_ad=SimpleNamespace(_current_level=-1))
+    module.utils = SimpleNamespace(
+        _python_dispatch=SimpleNamespace(_is_in_torch_dispatch_mode=False)
+    )
+    module.is_tracing = False
+    module.temporaries = {}  # the stream of each
+
+    def take(size, stream):
+        address = int(gpu.cuMemAllocFromPoolAsync(size, None, stream or 1))
+        module.temporaries[address] = stream
+        return address
+
+    def bump(tensors):
+        for tensor in tensors:
+            tensor._version += 1
+
+    module._C = SimpleNamespace(
+        _cuda_getCurrentRawStream=lambda device: module.stream,
+        _cuda_exchangeDevice=lambda device: 0,
+        _cuda_maybeExchangeDevice=lambda device: 0,
+        _cuda_cudaCachingAllocator_raw_alloc=take,
+        _cuda_cudaCachingAllocator_raw_delete=lambda address: gpu.cuMemFreeAsync(
+            address, module.temporaries.pop(address) or 1
+        ),
+        _increment_version=bump,
+        _is_tracing=lambda: module.is_tracing,
+    )
     monkeypatch.setitem(sys.modules, "torch", module)
     return module
 
@@ -387,6 +473,7 @@ def gpu(no_real_driver, monkeypatch):
         if name.startswith("cu"):
             monkeypatch.setattr(driver, name, fake.entry_point(name, method))
     monkeypatch.setattr(cuda_modules, "_unused", defaultdict(list))
+    driver_calls.entry_point.cache_clear()
     load = CudaDevice.load
 
     def load_and_keep_ptx(device, ptx, *arguments):

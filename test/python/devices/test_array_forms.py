@@ -242,7 +242,8 @@ def test_tensors_of_pytorch_itself():
     kernel = nl.kernel(device="emulator")(multiply)
     a, b, c = torch.tensor(VALUES)[:, :N, :N]
     for view in (a.T, a[:1].expand(N, N), a.clone().requires_grad_()):
-        kernel(view, b, c)
+        with torch.no_grad():
+            kernel(view, b, c)
         assert torch.equal(c, view @ b)
     negated = torch.complex(a.float(), a.float()).conj().imag
     for view in (negated, a.to_sparse(), a.to("meta")):

@@ -110,10 +110,11 @@ class Differ:
         self.gpu, self.torch, self.rng, self.log = gpu, torch, random.Random(0), []
         success = driver.CUresult.CUDA_SUCCESS
         torch.empty = lambda shape, dtype, device: self.tensor(shape, 1 << 44, plain=True)
+        torch._C._cuda_cudaCachingAllocator_raw_alloc = lambda n, _: self.log.append(n) or 1 << 45
+        torch._C._cuda_cudaCachingAllocator_raw_delete = lambda address: None
+        gpu.cuLaunchKernelEx = self.launch
         for name, function in {
             "cuLaunchKernelEx": lambda *call: (success, self.launch(*call))[:1],
-            "cuMemAllocFromPoolAsync": lambda size, *_: (self.log.append(size) or success, 1 << 45),
-            "cuMemFreeAsync": lambda *_: (success,),
             "cuPointerGetAttribute": lambda *_: (gpu.calls.append("full") or success, 0),
         }.items():
             monkeypatch.setattr(driver, name, function)

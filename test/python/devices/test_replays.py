@@ -58,7 +58,12 @@ def test_new_arrays_and_numbers_are_replayed(gpu, torch, scale):
         x, y = torch.tensor(VALUES + turn), torch.tensor(VALUES)
         assert gpu.is_replayed(scale, x, y, turn / 3) == (turn >= 2)
         assert np.array_equal(y.contents, x.contents * np.float32(turn / 3))
-    assert gpu.calls == ["cuCtxPushCurrent", "cuLaunchKernelEx", "cuCtxPopCurrent"]
+    assert gpu.calls == [
+        "cuCtxPushCurrent",
+        "cuStreamIsCapturing",
+        "cuLaunchKernelEx",
+        "cuCtxPopCurrent",
+    ]
 
 
 def test_an_array_that_does_not_name_its_gpu_is_looked_up(gpu, scale):
@@ -181,22 +186,22 @@ def test_the_code_of_dead_programs_is_unloaded_unless_a_graph_may_hold_it(gpu, t
     monkeypatch.setattr(cuda_modules, "_UNLOADED_TOGETHER", 2)
     x = torch.tensor(VALUES)
 
-    def run(calls, stream):
+    def run(calls, stream, captured=0):
         torch.stream, scale = stream, nv.compile(SCALE, device="cuda")["scale"]
-        for _ in range(calls):
+        for call in range(calls + captured):
+            gpu.capturing = {stream} if call >= calls else set()
             scale(x, x, 2.0)
+        gpu.capturing = set()
         del scale
         gc.collect()
 
-    run(3, stream=7)  # Its replay could have been captured.
+    run(3, stream=7, captured=1)
     run(3, stream=0)
-    run(1, stream=7)
-    gpu.capturing = {7}
-    run(1, stream=7)
-    gpu.capturing = set()
+    run(3, stream=7)
+    run(0, stream=7, captured=1)
     assert not gpu.unloaded
     for _ in range(3):
         run(1, stream=7)
     assert gpu.unloaded == {2, 3, 5, 6}
     gpu.cuCtxSynchronize()
-    assert np.array_equal(x.contents, VALUES * 2**11)
+    assert np.array_equal(x.contents, VALUES * 2**14)
