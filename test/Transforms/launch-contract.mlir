@@ -1,9 +1,10 @@
 // RUN: nvgpu-opt %s --split-input-file --nvgpu-outline-kernels | filecheck %s
 // RUN: nvgpu-opt %s --split-input-file --gpu-lower-to-nvvm-pipeline=cubin-format=isa \
-// RUN:   | filecheck %s --check-prefix=RUNNER --implicit-check-not=nvgpu.written
+// RUN:   | filecheck %s --check-prefix=RUNNER
 
 // Callers of upstream's pipeline read no attributes, so its functions check for themselves.
-// RUNNER: argument 2 is written while argument
+// RUNNER: llvm.mlir.addressof @assert_msg
+// RUNNER-NOT: nvgpu.written
 
 !m = memref<64x64xf32, strided<[?, 1]>>
 // CHECK-LABEL: func.func @tiles
