@@ -43,6 +43,8 @@ target_link_options(NVGPUCompiler PRIVATE
   LINKER:--wrap=_ZN4mlir8intrange15inferAffineExprENS_10AffineExprEN4llvm8ArrayRefINS_17ConstantIntRangesEEES5_
   # See Conversion/WMMA/UpstreamElementwise.cpp.
   LINKER:--wrap=_ZN4mlir39populateGpuWMMAToNVVMConversionPatternsERKNS_17LLVMTypeConverterERNS_17RewritePatternSetENS_14PatternBenefitE
+  # See Dialect/Bytecode.cpp.
+  LINKER:--wrap=_ZN4mlir19writeBytecodeToFileEPNS_9OperationERN4llvm11raw_ostreamERKNS_20BytecodeWriterConfigE
   # See Pipelines/UpstreamUnrolling.cpp.
   LINKER:--wrap=_ZN4mlir18loopUnrollByFactorENS_3scf5ForOpEmN4llvm12function_refIFvjPNS_9OperationENS_9OpBuilderEEEE
   LINKER:--wrap=_ZN4mlir21loopUnrollJamByFactorENS_3scf5ForOpEm

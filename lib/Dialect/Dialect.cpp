@@ -1,5 +1,6 @@
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 
+#include "Bytecode.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Transforms/InliningUtils.h"
@@ -8,21 +9,31 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-/// A is a vector or a descriptor, and a descriptor may drop its prefix.
-static ParseResult parseOperandAType(OpAsmParser &parser, Type &type) {
+/// A type that drops its `!nvgpu.` prefix if it is a `Usual`. TableGen does
+/// that only for an operand that is always there, and always of one class.
+template <typename Usual>
+static ParseResult parseShortType(OpAsmParser &parser, Type &type) {
   if (OptionalParseResult full = parser.parseOptionalType(type);
       full.has_value())
     return *full;
-  type = WarpgroupMatrixDescriptorType::parse(parser);
+  type = Usual::parse(parser);
   return success(bool(type));
 }
 
-static void printOperandAType(OpAsmPrinter &printer, Operation *, Type type) {
-  if (auto descriptor = dyn_cast<WarpgroupMatrixDescriptorType>(type))
-    printer.printStrippedAttrOrType(descriptor);
+template <typename Usual>
+static void printShortType(OpAsmPrinter &printer, Operation *, Type type) {
+  if (auto usual = dyn_cast<Usual>(type))
+    printer.printStrippedAttrOrType(usual);
   else
     printer << type;
 }
+
+constexpr auto parseOperandAType =
+    parseShortType<WarpgroupMatrixDescriptorType>;
+constexpr auto printOperandAType =
+    printShortType<WarpgroupMatrixDescriptorType>;
+constexpr auto parseMapType = parseShortType<TensorMapDescriptorType>;
+constexpr auto printMapType = printShortType<TensorMapDescriptorType>;
 
 /// A list of operands that may be empty and have nothing after it. Names that
 /// are followed by `=` are the results of the next op.
@@ -40,9 +51,10 @@ parseBareOperands(OpAsmParser &parser,
   return *next == '=' ? success() : parser.parseOperandList(operands);
 }
 
-static void printBareOperands(OpAsmPrinter &printer, Operation *,
+static void printBareOperands(OpAsmPrinter &printer, Operation *op,
                               OperandRange operands) {
-  if (!operands.empty())
+  // Upstream prints the space for an empty group too.
+  if (!operands.empty() || isa<DeviceAsyncCreateGroupOp>(op))
     printer << " " << operands;
 }
 
@@ -97,4 +109,5 @@ void NVGPUDialect::initialize() {
 #include "mlir-nvgpu/Dialect/Ops.cpp.inc"
       >();
   addInterfaces<Inliner>();
+  setBytecodeReaders(getContext());
 }

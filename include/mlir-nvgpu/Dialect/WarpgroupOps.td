@@ -11,7 +11,8 @@ def NVGPU_WarpgroupGenerateDescriptorOp
     `tensor` is one of
 
     - a contiguous `RxC` memref whose bytes hold the tile's panels;
-    - a slice of one panel, whose row stride is the width of the swizzle;
+    - a slice of one panel, whose row stride is the width of the swizzle, such as the columns that
+      a narrower box has filled;
     - a `PxRxW` memref of `P` panels, for a tile of `R` by `P * W`. Its strides are those of the
       data, so any subview of whole 8-row groups is a tile too.
 
@@ -31,7 +32,7 @@ def NVGPU_WarpgroupGenerateDescriptorOp
   let results = (outs NVGPU_WarpgroupMatrixDescriptor:$descriptor);
   let assemblyFormat = [{
     $tensor (`,` $tensorMap^)? attr-dict
-    `:` type($tensor) (`,` type($tensorMap)^)? `->` type($descriptor)
+    `:` type($tensor) (`,` custom<MapType>(type($tensorMap))^)? `->` type($descriptor)
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
