@@ -45,8 +45,13 @@ class Map:
     oob: str = "zero"
 
     @property
+    def padded(self) -> tuple[int, ...]:
+        """The box in shared memory, where a row is at least as wide as the swizzle."""
+        return *self.box[:-1], max(self.box[-1], self.swizzle * 8 // ELEMENTS[self.element].bits)
+
+    @property
     def tile(self) -> str:
-        return f"memref<{shaped(self.box, ELEMENTS[self.element].mlir)}, 3>"
+        return f"memref<{shaped(self.padded, ELEMENTS[self.element].mlir)}, 3>"
 
     @property
     def bytes(self) -> int:
@@ -57,8 +62,9 @@ class Map:
         return f"memref<{shaped('?' * len(self.box), ELEMENTS[self.element].mlir)}>"
 
     def __str__(self) -> str:
+        box = f"memref<{shaped(self.box, ELEMENTS[self.element].mlir)}, 3>"
         return (
-            f"!nvgpu.tensormap.descriptor<tensor = {self.tile}, swizzle = {SWIZZLES[self.swizzle]},"
+            f"!nvgpu.tensormap.descriptor<tensor = {box}, swizzle = {SWIZZLES[self.swizzle]},"
             f" l2promo = none, oob = {self.oob}, interleave = none>"
         )
 
@@ -88,7 +94,13 @@ class _BoxProbe:
         tile = f"""
           %bytes = arith.constant {self.map.bytes} : index
           %raw = memref.alloc() : {self._raw}
-          %tile = memref.view %raw[%c0][] : {self._raw} to {self.map.tile}"""
+          %tile = memref.view %raw[%c0][] : {self._raw} to {self.map.tile}
+          scf.for %i = %thread to %c{self._size} step %c32 {{
+            %byte = memref.load %image[%block, %i] : {self._image}
+            memref.store %byte, %raw[%i] : {self._raw}
+          }}
+          nvgpu.fence.proxy.async
+          gpu.barrier"""
         host = self.map.create("tensor")
         return launcher(
             name,
@@ -101,12 +113,16 @@ class _BoxProbe:
         )
 
     @property
+    def _size(self) -> int:
+        return ELEMENTS[self.map.element].bytes(math.prod(self.map.padded))
+
+    @property
     def _raw(self) -> str:
-        return f"memref<{self.map.bytes}xi8, 3>"
+        return f"memref<{self._size}xi8, 3>"
 
     @property
     def _image(self) -> str:
-        return f"memref<?x{self.map.bytes}xi8>"
+        return f"memref<?x{self._size}xi8>"
 
     @property
     def _corner(self) -> str:
@@ -139,7 +155,7 @@ class LoadProbe(_BoxProbe):
           nvgpu.tma.async.load %tensor_map[{self._corner}], %landed[%c0] to %tile {mask},
               predicate = %issues : {self.map}, {BARRIER} -> {self.map.tile}
           {AWAIT_BYTES}
-          scf.for %i = %thread to %bytes step %c32 {{
+          scf.for %i = %thread to %c{self._size} step %c32 {{
             %byte = memref.load %raw[%i] : {self._raw}
             memref.store %byte, %image[%block, %i] : {self._image}
           }}{meet}"""
@@ -152,10 +168,12 @@ class LoadProbe(_BoxProbe):
         errors = []
         # The box lies inside the tensor, before its start, and past its end.
         for corner in (steps, -steps, 3 * steps):
-            images = np.full((self.blocks, self.map.bytes), 0x55, np.uint8)
+            images = np.full((self.blocks, self._size), 0x55, np.uint8)
             run(tensor, images, *corner)
             for image in images:
-                box = swizzled(image, self.map.swizzle).view(tensor.dtype).reshape(self.map.box)
+                tile = swizzled(image, self.map.swizzle).view(tensor.dtype).reshape(self.map.padded)
+                box, padding = np.split(tile, [self.map.box[-1]], axis=-1)
+                assert (padding.view(np.uint8) == 0x55).all(), "the load wrote beside its box"
                 errors.append(compare(box, padded[self._window(corner + steps)]))
         return max(errors)
 
@@ -167,12 +185,6 @@ class StoreProbe(_BoxProbe):
     def function(self, name: str) -> str:
         reduce = f"reduce {self.reduce}" if self.reduce else ""
         body = f"""
-          scf.for %i = %thread to %bytes step %c32 {{
-            %byte = memref.load %image[%c0, %i] : {self._image}
-            memref.store %byte, %raw[%i] : {self._raw}
-          }}
-          nvgpu.fence.proxy.async
-          gpu.barrier
           %leader = nvgpu.elect
           nvgpu.tma.async.store %tile to %tensor_map[{self._corner}] {reduce}, predicate = %leader
               : {self.map.tile} -> {self.map}
@@ -184,18 +196,18 @@ class StoreProbe(_BoxProbe):
         element = ELEMENTS[self.map.element]
         errors = []
         for corner in (self._steps, 3 * self._steps):
-            tensor, box = self._tensor(random), element.random(random, self.map.box)
+            tensor, tile = self._tensor(random), element.random(random, self.map.padded)
             expected = tensor.copy()
             covered = expected[self._window(corner)]
-            inside = box[tuple(map(slice, covered.shape))]
+            inside = tile[tuple(map(slice, covered.shape))]
             covered[...] = REDUCTIONS[self.reduce](covered, inside) if self.reduce else inside
-            run(tensor, swizzled(element.pack(box), self.map.swizzle)[None], *corner)
+            run(tensor, swizzled(element.pack(tile), self.map.swizzle)[None], *corner)
             errors.append(compare(tensor, expected))
         return max(errors)
 
 
-def make_map(element: str, rank: int, swizzle: int, oob: str = "zero") -> Map:
-    """A small box with rows as wide as the swizzle, or of 48 bytes without one."""
-    columns = (48 if swizzle == 16 else swizzle) * 8 // ELEMENTS[element].bits
+def make_map(element: str, rank: int, swizzle: int, oob: str = "zero", row_bytes: int = 0) -> Map:
+    """A small box. By default its rows are as wide as the swizzle, or 48 bytes without one."""
+    columns = (row_bytes or (48 if swizzle == 16 else swizzle)) * 8 // ELEMENTS[element].bits
     outer = {1: (), 2: (11,), 3: (3, 5), 4: (2, 3, 4), 5: (2, 3, 2, 3)}[rank]
     return Map(element, (*outer, columns), swizzle, oob)

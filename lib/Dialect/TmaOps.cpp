@@ -50,23 +50,52 @@ LogicalResult TmaPrefetchBoxOp::verify() {
                            getCoordinates());
 }
 
-static LogicalResult verifyBoxCopy(const Buffer &tile,
-                                   TensorMapDescriptorType map,
-                                   ValueRange coordinates) {
-  Operation *op = tile.op;
-  MemRefType box = map.getTensor(), type = tile.memref.getType();
-  if (failed(tile.verifyShared()))
-    return failure();
+/// The shared memory that a box takes. Under a swizzle each row takes the
+/// swizzle's whole width, over which its chunks are then scattered.
+static MemRefType getPaddedBox(TensorMapDescriptorType map) {
+  MemRefType box = map.getTensor();
+  if (map.getInterleave() != TensorMapInterleaveKind::INTERLEAVE_NONE)
+    return box;
+  SmallVector<int64_t> shape(box.getShape());
+  shape.back() =
+      std::max(shape.back(), getSwizzleWidth(map.getSwizzle()) * 8 /
+                                 getStorageBits(box.getElementType()));
+  return MemRefType::get(shape, box.getElementType(), AffineMap(),
+                         box.getMemorySpace());
+}
+
+static LogicalResult verifyTileShape(const Buffer &tile,
+                                     TensorMapDescriptorType map) {
+  MemRefType box = map.getTensor(), padded = getPaddedBox(map),
+             type = tile.memref.getType();
   auto withoutOnes = [](MemRefType shaped) {
     return llvm::filter_to_vector(shaped.getShape(),
                                   [](int64_t size) { return size != 1; });
   };
-  if (withoutOnes(type) != withoutOnes(box) ||
-      type.getElementType() != box.getElementType())
-    return op->emitOpError()
+  auto isLike = [&](MemRefType other) {
+    return withoutOnes(type) == withoutOnes(other) &&
+           type.getElementType() == other.getElementType();
+  };
+  // No swizzle moves the first row, so one row needs no padding.
+  bool isOneRow = box.getNumElements() == box.getShape().back();
+  if (isLike(padded) || (isOneRow && isLike(box)))
+    return success();
+  if (padded.getShape() == box.getShape())
+    return tile.op->emitOpError()
            << tile.role << " must have the shape and element "
            << "type of the map's box, " << box << ", but is " << type;
-  if (failed(verifyCoordinates(op, map, coordinates)))
+  return tile.op->emitOpError()
+         << tile.role << " must be " << padded << ", but is " << type
+         << "; under " << stringifyEnum(map.getSwizzle())
+         << " each row of the box takes " << getSwizzleWidth(map.getSwizzle())
+         << " bytes of shared memory";
+}
+
+static LogicalResult verifyBoxCopy(const Buffer &tile,
+                                   TensorMapDescriptorType map,
+                                   ValueRange coordinates) {
+  if (failed(tile.verifyShared()) || failed(verifyTileShape(tile, map)) ||
+      failed(verifyCoordinates(tile.op, map, coordinates)))
     return failure();
   if (failed(tile.verifyContiguous()))
     return failure();

@@ -155,9 +155,9 @@ TensorMapDescriptorType::verify(EmitError emitError, MemRefType box,
     return emitError() << "a row of the box is " << rowBytes
                        << " bytes, but TMA needs a multiple of 16";
   if (swizzle != TensorMapSwizzleKind::SWIZZLE_NONE &&
-      rowBytes != getSwizzleWidth(swizzle))
+      rowBytes > getSwizzleWidth(swizzle))
     return emitError() << "a row of the box is " << rowBytes << " bytes, but "
-                       << stringifyEnum(swizzle) << " needs exactly "
+                       << stringifyEnum(swizzle) << " takes at most "
                        << getSwizzleWidth(swizzle)
                        << "; copy a wider tile as several boxes";
   return success();

@@ -49,7 +49,7 @@ LogicalResult WarpgroupGenerateDescriptorOp::verify() {
     if (map.getInterleave() != TensorMapInterleaveKind::INTERLEAVE_NONE)
       return emitOpError() << "wgmma cannot read an interleaved tile";
     int64_t rowBytes = box.getShape().back() * getStorageBits(element) / 8;
-    if (rowBytes != getSwizzleWidth(*swizzle))
+    if (rowBytes > getSwizzleWidth(*swizzle))
       return emitOpError() << "the box has rows of " << rowBytes << " bytes, "
                            << "but without a swizzle wgmma reads panels of 16; "
                            << "use a swizzle as wide as the box";

@@ -284,3 +284,13 @@ func.func @store_wait() {
   nvgpu.tma.store.wait {pending = -1}
   return
 }
+
+// -----
+
+!map = !nvgpu.tensormap.descriptor<tensor = memref<8x16xf16, 3>, swizzle = swizzle_128b,
+                                   l2promo = none, oob = zero, interleave = none>
+func.func @narrow_box_without_padding(%map: !map, %tile: memref<8x16xf16, 3>, %i: index) {
+  // expected-error @below {{the source must be 'memref<8x64xf16, 3>', but is 'memref<8x16xf16, 3>'; under swizzle_128b each row of the box takes 128 bytes}}
+  nvgpu.tma.async.store %tile to %map[%i, %i] : memref<8x16xf16, 3> -> !map
+  return
+}

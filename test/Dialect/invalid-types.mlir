@@ -76,7 +76,7 @@
 
 // -----
 
-// expected-error @below {{a row of the box is 128 bytes, but swizzle_64b needs exactly 64}}
+// expected-error @below {{a row of the box is 128 bytes, but swizzle_64b takes at most 64}}
 !type = !nvgpu.tensormap.descriptor<tensor = memref<8x64xf16, 3>, swizzle = swizzle_64b,
                                    l2promo = none, oob = zero, interleave = none>
 

@@ -109,8 +109,11 @@ def NVGPU_TmaAsyncLoadOp
   let details = [{
     `coordinates` is the box's corner, **innermost dimension first**. Elements outside the
     tensor are filled as the map's `oob` says. `dst` is contiguous, has the box's shape (but
-    for dimensions of size 1) and starts on a multiple of 128 bytes, or of eight rows under a swizzle. The bytes count towards
-    the mbarrier as they land.
+    for dimensions of size 1) and starts on a multiple of 128 bytes, or of eight rows under a
+    swizzle. The box's bytes count towards the mbarrier as they land.
+
+    If the box has several rows that are narrower than its swizzle, those of `dst` are as wide as
+    the swizzle. The box fills their first columns, before the swizzle, and leaves the rest alone.
 
     Each set bit of `multicastMask` is a block of the cluster that gets the box, and the bytes on
     its own mbarrier, at the same offsets.

@@ -62,7 +62,8 @@ def NVGPU_TensorMapDescriptor : NVGPU_Type<"TensorMapDescriptor", "tensormap.des
   let description = [{
     Tells the TMA unit how to move boxes of a global tensor. `tensor` is the type of one box in
     shared memory: 1 to 5 dimensions of at most 256 elements, with rows of a multiple of 16
-    bytes. Under a swizzle a row is exactly as wide as the swizzle.
+    bytes. Under a swizzle a row is at most as wide as the swizzle, and takes that whole width
+    in shared memory.
   }];
   let parameters = (ins "MemRefType":$tensor,
                         EnumParameter<TensorMapSwizzleKind>:$swizzle,

@@ -19,6 +19,9 @@ struct Transfer {
   };
 
   uint32_t getBytes() const { return rows.size() * rowBytes; }
+  /// In the tile, a row that is narrower than its swizzle takes the whole
+  /// width.
+  uint32_t getPitch() const { return std::max(rowBytes, swizzleWidth); }
   /// Calls `visit(tile bytes, other bytes or null, count)` for every piece.
   void forEachPiece(Place tile, auto visit) const;
 
@@ -42,11 +45,10 @@ struct FarSide {
 
 void Transfer::forEachPiece(Place tile, auto visit) const {
   uint8_t *shared = tile.block->getShared();
-  uint32_t offset = tile.getSharedOffset();
-  for (const Run &row : rows)
-    for (uint32_t byte = 0; byte < rowBytes;
-         byte += kChunkBytes, offset += kChunkBytes) {
-      uint8_t *chunk = shared + swizzle(offset, swizzleWidth);
+  uint32_t start = tile.getSharedOffset(), pitch = getPitch();
+  for (const Run &row : rows) {
+    for (uint32_t byte = 0; byte < rowBytes; byte += kChunkBytes) {
+      uint8_t *chunk = shared + swizzle(start + byte, swizzleWidth);
       // A box starts on a whole chunk, so only its far edge can cut one.
       uint32_t inside = byte < row.first || byte >= row.end
                             ? 0
@@ -59,6 +61,8 @@ void Transfer::forEachPiece(Place tile, auto visit) const {
         visit(chunk, row.data + (byte - row.first), inside);
       visit(chunk + inside, nullptr, kChunkBytes - inside);
     }
+    start += pitch;
+  }
 }
 
 Transfer FarSide::locateBox(Warp &warp, int lane, Access::Kind kind) const {
@@ -148,7 +152,16 @@ static Place locateTile(MemoryAccess &&access, int lane, Space space,
                         uint64_t address, const Transfer &transfer) {
   Place tile = access.locate(lane, space, address, transfer.getBytes(),
                              transfer.tileAlignment);
-  access.record(lane, tile, transfer.getBytes());
+  if (transfer.getPitch() == transfer.rowBytes) {
+    access.record(lane, tile, transfer.getBytes());
+    return tile;
+  }
+  // The padding of narrow rows is not touched.
+  transfer.forEachPiece(tile, [&](uint8_t *piece, uint8_t *, uint32_t count) {
+    uint64_t pieceAddress = address + (piece - tile.data);
+    access.record(lane, access.locate(lane, space, pieceAddress, count, 1),
+                  count);
+  });
   return tile;
 }
 

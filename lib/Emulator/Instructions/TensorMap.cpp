@@ -60,13 +60,9 @@ static std::string findFault(const TensorMap &map) {
   if (map.address % kChunkBytes || rowBytes % kChunkBytes)
     return "the tensor's address and the bytes in a row of the box must be "
            "multiples of 16";
-  if (map.swizzleMode && rowBytes != map.getSwizzleWidth())
-    return text(
-        "a row of the box is ", rowBytes, " bytes under a swizzle of ",
-        map.getSwizzleWidth(),
-        rowBytes > map.getSwizzleWidth()
-            ? ", which the driver refuses"
-            : "; that layout is undocumented, and the emulator lacks it");
+  if (map.swizzleMode && rowBytes > map.getSwizzleWidth())
+    return text("a row of the box is ", rowBytes, " bytes under a swizzle of ",
+                map.getSwizzleWidth(), ", which the driver refuses");
   return "";
 }
 

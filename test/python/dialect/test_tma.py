@@ -36,6 +36,81 @@ def test_every_type_and_rank(direction, swizzle):
     check([direction(make_map(name, 1 + i % 5, swizzle)) for i, name in enumerate(TYPES)])
 
 
+@pytest.mark.parametrize("swizzle", [32, 64, 128])
+@pytest.mark.parametrize("direction", [LoadProbe, StoreProbe])
+def test_a_narrow_row_takes_the_whole_width_of_its_swizzle(direction, swizzle):
+    forms = [(width, rank) for width in range(16, swizzle, 16) for rank in (1, 2, 3 + width % 3)]
+    check(
+        [
+            direction(make_map(TYPES[i % len(TYPES)], rank, swizzle, row_bytes=width))
+            for i, (width, rank) in enumerate(forms)
+        ]
+    )
+
+
+def test_narrow_boxes_multicast_fill_and_reduce():
+    narrow = make_map("f32", 2, 128, oob="nan", row_bytes=48)
+    check([LoadProbe(narrow, blocks=2), StoreProbe(narrow, "add")])
+
+
+def test_one_narrow_row_needs_no_padding(random):
+    row = Map("f32", (8,), swizzle=128)
+    body = f"""
+      %bytes = arith.constant 32 : index
+      {EXPECT_BYTES}
+      %x = memref.alloc() : memref<8xf32, 3>
+      nvgpu.tma.async.load %in_map[%c4], %landed[%c0] to %x, predicate = %leader
+          : {row}, {BARRIER} -> memref<8xf32, 3>
+      {AWAIT_BYTES} {dump_shared("x", 8, "f32")}"""
+    x, out = random.random(16, np.float32), np.zeros(8, np.float32)
+    kernel({"in": row.tensor, "out": "memref<8xf32>"}, body, host=row.create("in"))(x, out)
+    np.testing.assert_array_equal(out, x[4:12])
+
+
+def test_wgmma_reads_the_columns_that_a_narrow_box_has_filled(random):
+    box = Map("f16", (64, 32), swizzle=128)
+    part = "memref<64x32xf16, strided<[64, 1]>, 3>"
+    descriptor = "<tensor = memref<64x32xf16, 3>>"
+    sums = "<fragmented = vector<64x64xf32>>"
+    body = f"""
+      %bytes = arith.constant {box.bytes} : index
+      {EXPECT_BYTES}
+      %x = memref.alloc() : {box.tile}
+      nvgpu.tma.async.load %in_map[%c0, %c0], %landed[%c0] to %x, predicate = %leader
+          : {box}, {BARRIER} -> {box.tile}
+      {AWAIT_BYTES}
+      %part = memref.subview %x[0, 0] [64, 32] [1, 1] : {box.tile} to {part}
+      %a = nvgpu.warpgroup.generate.descriptor %part, %in_map : {part}, {box} -> {descriptor}
+      %zeros = nvgpu.warpgroup.mma.init.accumulator -> {sums}
+      %d = nvgpu.warpgroup.mma %a, %a, %zeros : {descriptor}, {descriptor}, {sums} -> {sums}
+      nvgpu.warpgroup.mma.store %d, %out : {sums} to memref<64x64xf32>"""
+    parameters = {"in": box.tensor, "out": "memref<64x64xf32>"}
+    x, out = random.integers(-4, 5, (64, 32)).astype(np.float16), np.zeros((64, 64), np.float32)
+    kernel(parameters, body, threads=128, host=box.create("in"))(x, out)
+    np.testing.assert_array_equal(out, x @ x.T)
+
+
+def test_the_padding_of_a_narrow_box_stays_unwritten():
+    box = Map("f32", (8, 4), swizzle=64)
+    body = f"""
+      %bytes = arith.constant {box.bytes} : index
+      {EXPECT_BYTES}
+      %x = memref.alloc() : {box.tile}
+      nvgpu.tma.async.load %in_map[%c0, %c0], %landed[%c0] to %x, predicate = %leader
+          : {box}, {BARRIER} -> {box.tile}
+      {AWAIT_BYTES}
+      %value = memref.load %x[%c7, %column] : {box.tile}
+      memref.store %value, %out[%thread] : memref<32xf32>"""
+    parameters = {"in": box.tensor, "out": "memref<32xf32>", "column": "index"}
+    run = kernel(parameters, body, host=box.create("in"))
+    x, out = np.arange(32, dtype=np.float32).reshape(8, 4), np.zeros(32, np.float32)
+    # The swizzle moves the only chunk of row 7 to the last place.
+    run(x, out, 12)
+    assert (out == x[7, 0]).all()
+    with pytest.raises(nv.KernelError, match="uninitiali"):
+        run(x, out, 0)
+
+
 def test_nan_fills_what_is_outside():
     floats = zip(["f16", "bf16", "f32", "f64"], SWIZZLES, strict=True)
     check([LoadProbe(make_map(name, 2, swizzle, oob="nan")) for name, swizzle in floats])
