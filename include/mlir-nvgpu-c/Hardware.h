@@ -19,6 +19,9 @@ MLIR_CAPI_EXPORTED void nvgpuForEachTarget(void (*callback)(MlirStringRef,
                                                             int64_t, void *),
                                            void *userData);
 
+/// The chip that ptxas assembles the PTX of `chip` for; it may be that string.
+MLIR_CAPI_EXPORTED MlirStringRef nvgpuGetCubinChip(MlirStringRef chip);
+
 #ifdef __cplusplus
 }
 #endif

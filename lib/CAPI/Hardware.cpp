@@ -1,6 +1,7 @@
 #include "mlir-nvgpu-c/Hardware.h"
 
 #include "mlir-nvgpu/Hardware/Instructions.h"
+#include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
 #include "llvm/Support/JSON.h"
 
@@ -93,4 +94,8 @@ void nvgpuForEachTarget(void (*callback)(MlirStringRef, int64_t, void *),
   for (const Target &target : getTargets())
     callback({target.name.data(), target.name.size()}, target.sharedBytes,
              userData);
+}
+
+MlirStringRef nvgpuGetCubinChip(MlirStringRef chip) {
+  return wrap(getCubinChip(unwrap(chip)));
 }

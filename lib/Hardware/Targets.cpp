@@ -24,3 +24,10 @@ const Target *mlir::nv::findTarget(llvm::StringRef name) {
       return &target;
   return nullptr;
 }
+
+llvm::StringRef mlir::nv::getCubinChip(llvm::StringRef chip) {
+  // ptxas 13 has no back end for Volta, but takes its PTX for Turing.
+  if (chip == getTarget(Sm::Sm70).name)
+    return getTarget(Sm::Sm75).name;
+  return chip;
+}

@@ -1,5 +1,6 @@
 #include "Toolkit.h"
 
+#include "mlir-nvgpu/Hardware/Targets.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Target/LLVM/NVVM/Utils.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -70,23 +71,30 @@ std::optional<std::string> nv::assemble(Location loc, StringRef ptx,
     return std::nullopt;
   }
 
+  StringRef cubinChip = getCubinChip(chip);
   SmallVector<StringRef> command{
-      "ptxas", "--gpu-name", chip, "--opt-level", text.save(Twine(level)),
+      "ptxas", "--gpu-name", cubinChip, "--opt-level", text.save(Twine(level)),
       source,  "-o",         cubin};
   SmallVector<const char *> extra;
   llvm::cl::TokenizeGNUCommandLine(flags, text, extra);
   llvm::append_range(command, extra);
   if (failed(runTool(loc, folder, command)))
     return std::nullopt;
-  if (!asFatbin)
+  if (!asFatbin) {
+    if (cubinChip != chip)
+      emitWarning(loc) << "ptxas cannot assemble for " << chip
+                       << ", so this cubin is for " << cubinChip
+                       << "; a fatbin runs on both, as it holds the PTX too";
     return readFile(cubin);
-  auto image = [&](StringRef kind, StringRef file) {
-    return text.save("--image3=kind=" + kind + ",sm=" + chip.drop_front(3) +
+  }
+  auto image = [&](StringRef kind, StringRef sm, StringRef file) {
+    return text.save("--image3=kind=" + kind + ",sm=" + sm.drop_front(3) +
                      ",file=" + file);
   };
   if (failed(runTool(loc, folder,
                      {"fatbinary", "-64", "--create", fatbin,
-                      image("elf", cubin), image("ptx", source)})))
+                      image("elf", cubinChip, cubin),
+                      image("ptx", chip, source)})))
     return std::nullopt;
   return readFile(fatbin);
 }

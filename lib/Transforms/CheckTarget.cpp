@@ -255,12 +255,20 @@ struct CheckTarget : nv::impl::CheckTargetBase<CheckTarget> {
 };
 } // namespace
 
-NVVM::NVVMTargetAttr nv::getRecordedTarget(gpu::GPUModuleOp module) {
-  ArrayAttr targets = module.getTargetsAttr();
+static NVVM::NVVMTargetAttr readTarget(gpu::GPUModuleOp module) {
+  ArrayAttr targets = module ? module.getTargetsAttr() : nullptr;
   auto target = targets && targets.size() == 1
                     ? dyn_cast<NVVM::NVVMTargetAttr>(targets[0])
                     : nullptr;
-  if (target && findTarget(target.getChip()))
+  return target && findTarget(target.getChip()) ? target : nullptr;
+}
+
+NVVM::NVVMTargetAttr nv::findRecordedTarget(Operation *op) {
+  return readTarget(op->getParentOfType<gpu::GPUModuleOp>());
+}
+
+NVVM::NVVMTargetAttr nv::getRecordedTarget(gpu::GPUModuleOp module) {
+  if (NVVM::NVVMTargetAttr target = readTarget(module))
     return target;
   emitError(module.getLoc(), "this gpu.module has no target; run "
                              "nvgpu-check-target first");

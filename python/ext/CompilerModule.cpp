@@ -50,6 +50,10 @@ NB_MODULE(_nvgpu, module) {
         &targets);
     return targets;
   });
+  module.def("cubin_chip", [](const std::string &chip) {
+    MlirStringRef name = nvgpuGetCubinChip({chip.data(), chip.size()});
+    return nb::str(name.data, name.length);
+  });
   module.def("tensor_map_data_type", [](MlirType element) {
     int code = nvgpuGetTensorMapDataType(element);
     if (code < 0)

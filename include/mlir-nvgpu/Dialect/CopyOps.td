@@ -3,13 +3,14 @@
 
 include "mlir-nvgpu/Dialect/Types.td"
 
-def NVGPU_LdMatrixOp : NVGPU_DeviceOp<"ldmatrix", "75"> {
+def NVGPU_LdMatrixOp : NVGPU_DeviceOp<"ldmatrix", "70"> {
   let summary = "Loads matrix fragments from shared memory, across a warp";
   let details = [{
     The whole warp loads `numTiles` (1, 2 or 4) tiles of 8 rows by 16 bytes. The indices of lane
     `8 * j + r` point at row `r` of tile `j`, on a 16-byte boundary. Row `j` of each lane's
     result is the 4 bytes at column `4 * t` of row `g` of tile `j`. `transpose` swaps the rows
-    and columns of each tile, for 16-bit elements.
+    and columns of each tile, for 16-bit elements. On sm_70, which lacks the instruction, it
+    becomes shuffles and ordinary loads.
 
     ```mlir
     func.func @example(%tile: memref<16x16xf16, 3>, %row: index, %column: index) {

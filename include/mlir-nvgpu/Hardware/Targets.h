@@ -32,6 +32,8 @@ struct Target {
 llvm::ArrayRef<Target> getTargets();
 const Target &getTarget(Sm sm);
 const Target *findTarget(llvm::StringRef name);
+/// The chip that ptxas assembles the PTX of `chip` for.
+llvm::StringRef getCubinChip(llvm::StringRef chip);
 
 constexpr int kMaxBlockThreads = 1024;
 constexpr int kRegistersPerBlock = 65536;

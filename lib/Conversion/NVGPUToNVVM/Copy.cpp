@@ -1,6 +1,7 @@
 // ldmatrix, stmatrix and the small asynchronous copies.
 
 #include "Families.h"
+#include "mlir-nvgpu/Transforms/RecordedTarget.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/Matchers.h"
 
@@ -25,21 +26,59 @@ void nv::storeMatrices(Emitter &emitter, Value address, ValueRange registers,
                                    NVVM::LdStMatrixEltType::B16);
 }
 
-static LogicalResult lowerLdMatrix(LdMatrixOp op, LdMatrixOp::Adaptor adaptor,
-                                   Emitter &emitter) {
-  unsigned tiles = op.getNumTiles();
+static SmallVector<Value> loadMatrices(Emitter &emitter, Value address,
+                                       unsigned tiles, bool transpose) {
   Type type = emitter.intType(32);
   if (tiles > 1)
-    type = LLVM::LLVMStructType::getLiteral(op.getContext(),
+    type = LLVM::LLVMStructType::getLiteral(type.getContext(),
                                             SmallVector<Type>(tiles, type));
+  Value loaded = emitter.create<NVVM::LdMatrixOp>(
+      type, address, tiles, getMatrixOrder(transpose), getMatrixShape(emitter),
+      NVVM::LdStMatrixEltType::B16);
+  return tiles > 1 ? emitter.unpack(loaded) : SmallVector<Value>{loaded};
+}
+
+/// The same without the instruction: each lane takes the address of a row from
+/// the lane that has it, and loads its own part.
+static SmallVector<Value> loadMatricesByLane(Emitter &emitter, Value address,
+                                             unsigned tiles, bool transpose) {
+  Type word = emitter.intType(32);
+  Value lane = emitter.create<NVVM::LaneIdOp>(word);
+  Value ownRow = emitter.create<LLVM::PtrToIntOp>(word, address);
+  // Lane 4g + t gets word t of row g, or halves g of rows 2t and 2t + 1.
+  Value row =
+      transpose ? emitter.weighBits(lane, {2, 4}) : emitter.field(lane, 2, 3);
+  Value byte = transpose ? emitter.weighBits(lane, {0, 0, 2, 4, 8})
+                         : emitter.weighBits(lane, {4, 8});
+  auto load = [&](int64_t firstRow, unsigned bits) {
+    Value start = emitter.create<NVVM::ShflOp>(
+        word, emitter.i32(-1), ownRow, emitter.add(row, firstRow),
+        emitter.i32(kWarpSize - 1), NVVM::ShflKind::idx, UnitAttr());
+    Value pointer = emitter.offsetBytes(
+        emitter.create<LLVM::IntToPtrOp>(address.getType(), start), byte);
+    return emitter.resize(
+        emitter.create<LLVM::LoadOp>(emitter.intType(bits), pointer), 32);
+  };
+  return llvm::map_to_vector(llvm::seq(tiles), [&](unsigned tile) -> Value {
+    if (!transpose)
+      return load(8 * tile, 32);
+    Value low = load(8 * tile, 16), high = load(8 * tile + 1, 16);
+    high = emitter.create<LLVM::ShlOp>(high, emitter.i32(16));
+    return emitter.create<LLVM::OrOp>(low, high);
+  });
+}
+
+static LogicalResult lowerLdMatrix(LdMatrixOp op, LdMatrixOp::Adaptor adaptor,
+                                   Emitter &emitter) {
+  NVVM::NVVMTargetAttr target = findRecordedTarget(op);
+  auto load = target && findTarget(target.getChip())->sm < Sm::Sm75
+                  ? loadMatricesByLane
+                  : loadMatrices;
   Value address = emitter.address(op.getSrcMemref().getType(),
                                   adaptor.getSrcMemref(), adaptor.getIndices());
-  Value loaded = emitter.create<NVVM::LdMatrixOp>(
-      type, address, tiles, getMatrixOrder(op.getTranspose()),
-      getMatrixShape(emitter), NVVM::LdStMatrixEltType::B16);
   return emitter.replaceWith(joinFragment(
       emitter, op.getType(),
-      tiles > 1 ? emitter.unpack(loaded) : SmallVector<Value>{loaded}));
+      load(emitter, address, op.getNumTiles(), op.getTranspose())));
 }
 
 static LogicalResult lowerStMatrix(StMatrixOp op, StMatrixOp::Adaptor adaptor,

@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from mlir_nvgpu._mlir_libs import _nvgpu
 from mlir_nvgpu.compiler import cache
 from mlir_nvgpu.compiler.toolkit import INPUT, find_tool, run_tool
 from mlir_nvgpu.errors import CompileError
 
-# ptxas 13 has no back end for Volta, but assembles its PTX for Turing.
-_ASSEMBLED_FOR = {"sm_70": "sm_75"}
 _UNREADABLE = re.compile(rb'\\["\\]|[\x80-\xff]')
 
 
@@ -79,7 +78,7 @@ def _first_count(report: str, unit: str) -> int:
 
 
 def assemble(ptx: str, arch: str) -> Assembly:
-    flags = ("--verbose", "--generate-line-info", f"--gpu-name={_ASSEMBLED_FOR.get(arch, arch)}")
+    flags = ("--verbose", "--generate-line-info", f"--gpu-name={_nvgpu.cubin_chip(arch)}")
 
     def run_ptxas() -> tuple[bytes, str]:
         # In the name of a file, ptxas takes only ASCII and octal escapes.

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mlir_nvgpu import emulator, ir
+from mlir_nvgpu.compiler.targets import ARCHITECTURES
 from mlir_nvgpu.execution_engine import ExecutionEngine
 from mlir_nvgpu.program.host.runtime import read_memref, read_words
 from mlir_nvgpu.runtime import get_ranked_memref_descriptor
@@ -143,8 +144,21 @@ def test_a_gemm_takes_its_tensor_maps_by_address(lower):
         ("cubin-format=llvm", r'offload = "BC\C0\DE'),
     ],
 )
-def test_formats(lower, options, start):
-    assert start in lower(EXP, f"cubin-chip=sm_80 {options}").stdout
+@pytest.mark.parametrize("chip", ["sm_70", "sm_80"])
+def test_formats(lower, chip, options, start):
+    done = lower(EXP, f"cubin-chip={chip} {options}")
+    assert start in done.stdout
+    is_for_turing = (chip, options) == ("sm_70", "cubin-format=bin")
+    assert ("this cubin is for sm_75" in done.stderr) == is_for_turing
+
+
+@pytest.mark.parametrize("chip", ARCHITECTURES)
+def test_every_chip(lower, chip):
+    assert lower(EXP, f"cubin-chip={chip}").returncode == 0
+    x = np.random.default_rng(0).random(32, np.float32)
+    expected = np.exp(x)
+    run(lower(EXP, f"cubin-chip={chip} cubin-format=isa").stdout, "exp", x)
+    np.testing.assert_allclose(x, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import dump_shared, fill_shared, kernel
+from harness import build, dump_shared, fill_shared, kernel
 from probes import load_registers
 from probes.elements import ELEMENTS
 
@@ -33,8 +33,9 @@ def shuffled_rows(element):
     )
 
 
+@pytest.mark.parametrize("arch", ["sm_70", "sm_75"])
 @pytest.mark.parametrize(("name", "tiles", "transpose"), MATRIX_FORMS)
-def test_ldmatrix(name, tiles, transpose, random):
+def test_ldmatrix(name, tiles, transpose, arch, random):
     element = ELEMENTS[name]
     tile, body = shuffled_rows(element)
     result = f"vector<{tiles}x{element.per_register}x{element.mlir}>"
@@ -49,7 +50,9 @@ def test_ldmatrix(name, tiles, transpose, random):
     parameters = {"x_in": "memref<512xi8>", "order": "memref<32xindex>", "out": out_type}
     x, order = random.integers(0, 256, (32, 16), np.uint8), random.permutation(32)
     out = np.zeros((32, 4 * tiles), np.uint8)
-    kernel(parameters, body, arch="sm_75")(x.ravel(), order, out)
+    program = build(parameters, body, arch=arch)
+    assert ("ldmatrix" in program.ptx) == (arch != "sm_70")
+    program["main"](x.ravel(), order, out)
     np.testing.assert_array_equal(out, fragments(x[order], tiles, transpose))
 
 
