@@ -66,9 +66,8 @@ LogicalResult RoleOp::verifyRegions() {
     if (getFirst() % kWarpgroupWarps || getWarps() % kWarpgroupWarps)
       return emitOpError() << "only whole warpgroups have a budget, so 'first' "
                            << "and 'warps' must be multiples of 4";
-    if (*registers % 8 || *registers < 24 || *registers > 256)
-      return emitOpError() << "the budget is " << int64_t(*registers)
-                           << ", but must be a multiple of 8 from 24 to 256";
+    if (failed(verifyBudget(*this, *registers)))
+      return failure();
   }
   return verifyTeam(*this);
 }

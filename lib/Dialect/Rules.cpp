@@ -1,5 +1,6 @@
 #include "Rules.h"
 
+#include "mlir-nvgpu/Hardware/Budgets.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -30,6 +31,16 @@ LogicalResult nv::verifyBarrierIndex(Operation *op, MBarrierGroupType barriers,
 LogicalResult nv::verifyPendingGroups(Operation *op, StringRef what,
                                       int64_t count) {
   return verifyRange(op, what, count, 0, INT32_MAX);
+}
+
+LogicalResult nv::verifyBudget(Operation *op, int64_t registers) {
+  if (registers >= kSmallestBudget && registers <= kLargestBudget &&
+      registers % kBudgetStep == 0)
+    return success();
+  return op->emitOpError() << "the budget is " << registers
+                           << ", but must be a multiple of " << kBudgetStep
+                           << " from " << kSmallestBudget << " to "
+                           << kLargestBudget;
 }
 
 LogicalResult Buffer::verifyShared() const {

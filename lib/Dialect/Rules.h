@@ -17,6 +17,8 @@ LogicalResult verifyBarrierIndex(Operation *op, MBarrierGroupType barriers,
                                  Value index);
 /// The count of groups that a wait leaves running.
 LogicalResult verifyPendingGroups(Operation *op, StringRef what, int64_t count);
+/// The registers of each thread of a warpgroup.
+LogicalResult verifyBudget(Operation *op, int64_t registers);
 
 /// A memref operand, with the word for it in messages.
 struct Buffer {

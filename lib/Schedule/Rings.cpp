@@ -3,6 +3,7 @@
 #include "Structured.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
+#include "mlir-nvgpu/Hardware/Budgets.h"
 #include "mlir-nvgpu/Transforms/Recompute.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -17,12 +18,9 @@ constexpr int64_t kTmaRegisters = 40, kFewestTmaRegisters = 32,
                   kCopyingRegisters = 64, kConsumerRegisters = 232;
 
 int64_t nv::getConsumerBudget(int64_t threads, int64_t producerBudget) {
-  // The block starts with an even share for each thread, in steps of 8.
   int64_t all = threads + kWarpgroupSize;
-  int64_t pool = llvm::alignDown(kRegistersPerBlock / all, 8) * all -
-                 producerBudget * kWarpgroupSize;
-  return std::min<int64_t>(llvm::alignDown(pool / threads, 8),
-                           kConsumerRegisters);
+  int64_t left = getLaunchBudget(all) * all - producerBudget * kWarpgroupSize;
+  return std::min(shareRegisters(left, threads), kConsumerRegisters);
 }
 
 Operation *nv::getOrigin(Value tile) {

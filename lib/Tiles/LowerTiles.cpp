@@ -6,6 +6,7 @@
 #include "Stages.h"
 #include "Trips.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
+#include "mlir-nvgpu/Hardware/Budgets.h"
 #include "mlir-nvgpu/Tiles/Tiles.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -98,6 +99,7 @@ private:
   }
   LogicalResult assignBarriers();
   void lower(Operation *op);
+  void changeBudget(TeamBuilder &builder, RoleOp role);
   void lowerRoles(RoleOp first);
   void retype();
 
@@ -111,6 +113,8 @@ private:
   std::map<Operation *, TeamState> teams;
   DenseMap<Value, std::unique_ptr<RingLowering>> rings;
   SetVector<Value> assumedAligned;
+  /// The registers that the roles so far have left each warp with, or zero.
+  int64_t budgets[kMaxBlockThreads / kWarpSize] = {};
 };
 } // namespace
 
@@ -218,6 +222,18 @@ void Lowering::lower(Operation *op) {
   assumedAligned.insert_range(alignment.assumed);
 }
 
+void Lowering::changeBudget(TeamBuilder &builder, RoleOp role) {
+  int64_t budget = *role.getRegisters();
+  int64_t before = budgets[role.getFirst()];
+  if (!before)
+    before = getLaunchBudget(std::max<int64_t>(builder.team.getThreads(), 1));
+  std::fill_n(&budgets[role.getFirst()], role.getWarps(), budget);
+  SetMaxRegistersOp::create(builder,
+                            budget > before ? RegisterAction::INCREASE
+                                            : RegisterAction::DECREASE,
+                            budget);
+}
+
 /// Neighbours that share no warp become one chain of `if` and `else`, so that
 /// ptxas sees that no thread runs two of them.
 void Lowering::lowerRoles(RoleOp first) {
@@ -243,13 +259,8 @@ void Lowering::lowerRoles(RoleOp first) {
                                           builder.i32(role.getWarps())),
                           /*withElseRegion=*/true);
     builder.setInsertionPoint(branch.thenYield());
-    if (std::optional<uint64_t> budget = role.getRegisters())
-      SetMaxRegistersOp::create(builder,
-                                *budget * builder.team.getThreads() >
-                                        kRegistersPerBlock
-                                    ? RegisterAction::INCREASE
-                                    : RegisterAction::DECREASE,
-                                *budget);
+    if (role.getRegisters())
+      changeBudget(builder, role);
     role.getBody()->back().erase();
     rewriter.inlineBlockBefore(role.getBody(), branch.thenYield());
     builder.setInsertionPoint(branch.elseYield());

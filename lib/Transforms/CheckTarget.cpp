@@ -2,6 +2,7 @@
 // and records on the gpu.module and its kernels what the back end needs.
 
 #include "Expansions.h"
+#include "RegisterBudgets.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
 #include "mlir-nvgpu/Analysis/Symbols.h"
@@ -34,6 +35,8 @@ static Requirement getRequirement(Operation *op) {
     return {Sm::Sm90};
   if (convertsFp8(op))
     return {Sm::Sm70, kFp8Conversions.ptxVersion};
+  if (isa<NVVM::SetMaxRegisterOp>(op))
+    return {Sm::Sm90a};
   // Nothing says which version an instruction written by hand needs.
   if (isa_and_nonnull<NVVM::NVVMDialect>(op->getDialect()) ||
       isa<LLVM::InlineAsmOp, LLVM::CallIntrinsicOp>(op))
@@ -44,7 +47,8 @@ static Requirement getRequirement(Operation *op) {
 /// How many threads run `op` together.
 static int getGroupSize(Operation *op) {
   if (isa<WarpgroupMmaOp, WarpgroupMmaWaitOp, WarpgroupMmaStoreOp,
-          WarpgroupAccumulatorToVectorOp, SetMaxRegistersOp>(op))
+          WarpgroupAccumulatorToVectorOp>(op) ||
+      changesBudget(op))
     return kWarpgroupSize;
   if (isa<MmaSyncOp, MmaSparseSyncOp, LdMatrixOp, StMatrixOp, ElectOp, VoteOp,
           NamedBarrierSyncOp, NamedBarrierArriveOp, WarpBarrierOp,
@@ -113,51 +117,6 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
   return success();
 }
 
-/// Shares the block's registers out evenly; ptxas ignores setmaxnreg otherwise.
-/// A kernel starts with no more than its smallest increase asks for.
-static LogicalResult budgetRegisters(gpu::GPUFuncOp kernel,
-                                     ArrayRef<Operation *> changes,
-                                     std::optional<int64_t> threads) {
-  if (!threads)
-    return changes.front()->emitOpError(
-        "needs a kernel whose block size is a constant");
-  auto own = llvm::map_to_vector(
-      llvm::make_filter_range(changes, llvm::IsaPred<SetMaxRegistersOp>),
-      llvm::CastTo<SetMaxRegistersOp>);
-  int64_t start = llvm::alignDown(
-      std::min<int64_t>(kRegistersPerBlock / *threads, kRegistersPerThread), 8);
-  int64_t smallestIncrease = start, largestDecrease = 0;
-  for (SetMaxRegistersOp change : own)
-    if (change.getAction() == RegisterAction::INCREASE)
-      smallestIncrease = std::min<int64_t>(smallestIncrease, change.getCount());
-    else
-      largestDecrease = std::max<int64_t>(largestDecrease, change.getCount());
-  start = std::min(start, std::max(smallestIncrease, largestDecrease));
-  StringRef name = NVVM::NVVMDialect::getMaxnregAttrName();
-  if (auto given = kernel->getAttrOfType<IntegerAttr>(name))
-    start = given.getInt();
-  kernel->setAttr(name, Builder(kernel).getI32IntegerAttr(start));
-
-  constexpr int kSmallestBudget = 24;
-  int64_t most =
-      start + (start - kSmallestBudget) * (*threads / kWarpgroupSize - 1);
-  for (SetMaxRegistersOp change : own) {
-    if (change.getCount() > most)
-      return change.emitOpError()
-             << "asks for " << change.getCount()
-             << " registers, but a block of " << *threads << " threads with "
-             << start << " each can spare a "
-             << "warpgroup at most " << most;
-    if (change.getAction() == RegisterAction::DECREASE &&
-        change.getCount() > start)
-      return change.emitOpError()
-             << "cannot decrease to " << change.getCount()
-             << " registers, as a block of " << *threads
-             << " threads starts with " << start << " each";
-  }
-  return success();
-}
-
 /// A reduction over a partial warp would read lanes that do not exist.
 static void assertWholeWarps(Operation *op) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
@@ -194,7 +153,7 @@ static LogicalResult checkKernel(gpu::GPUFuncOp kernel, SymbolTable &symbols) {
       error.attachNote(kernel.getLoc()) << "in this kernel";
       return error;
     }
-    if (isa<SetMaxRegistersOp, NVVM::SetMaxRegisterOp>(op))
+    if (changesBudget(op))
       budgetChanges.push_back(op);
     if (!threads && isa<gpu::SubgroupReduceOp>(op))
       assertWholeWarps(op);
@@ -205,7 +164,7 @@ static LogicalResult checkKernel(gpu::GPUFuncOp kernel, SymbolTable &symbols) {
       return failure();
   return budgetChanges.empty()
              ? success()
-             : budgetRegisters(kernel, budgetChanges, threads);
+             : budgetRegisters(kernel, budgetChanges, symbols);
 }
 
 namespace {

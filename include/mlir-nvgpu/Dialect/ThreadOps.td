@@ -76,8 +76,10 @@ def NVGPU_SetMaxRegistersOp : NVGPU_DeviceOp<"setmaxnreg", "90a"> {
   let summary = "Changes the register budget of each thread of a warpgroup";
   let details = [{
     The whole warpgroup moves to `count` registers a thread, a multiple of 8 from 24 to 256. A
-    kernel starts with the block's 65536 registers shared out evenly (or with its smallest
-    increase, if that is less), so its block size must be a constant. An increase waits until other warpgroups have given up enough.
+    kernel starts with the multiprocessor's 65536 registers shared out evenly (or with the least
+    that a warpgroup first increases to, if that is less), so its block size must be a constant.
+    An increase waits until other warpgroups have given up enough, and budgets that add up to more
+    than the block starts with are refused. All of this also holds for `nvvm.setmaxregister`.
 
     ```mlir
     func.func @example() {

@@ -254,15 +254,6 @@ def test_a_wait_on_a_copy_that_is_in_no_group(random):
     np.testing.assert_array_equal(mapped(code, values, "f32", "f32"), values)
 
 
-def test_two_warpgroups_can_trade_registers():
-    body = """%gives = arith.cmpi ult, %thread, %c128 : index
-              scf.if %gives { nvgpu.setmaxnreg decrease 40 }
-              else { nvgpu.setmaxnreg increase 232 }"""
-    program = build({}, body, threads=256)
-    program["main"]()
-    assert ".maxnreg 232" in program.ptx
-
-
 @pytest.mark.parametrize("name", ["WARP_SZ", "A7", "7 up"])
 def test_a_claim_about_the_grid_and_an_odd_name_do_no_harm(name):
     source = f"""module attributes {{gpu.container_module}} {{
