@@ -129,6 +129,15 @@ static Action decodeArrive(Decoder &d, Space space, bool drops, bool releases) {
   Address address = d.address(1);
   Operand amount = d.getNumOperands() > 2 || expects ? d.word(2) : Operand();
   return [=](Warp &warp, Mask lanes) {
+    // Without checks an arrival is held back until its mbarrier is initialised,
+    // as a wait is. That is a legal delay, and the luck that a GPU has.
+    if (!warp.cluster->launch.check) {
+      int lane = firstLane(lanes);
+      MBarrier &first =
+          locate(warp, lane, space, evaluate(warp, address, lane));
+      if (!first.isValid && !warp.cluster->isTimingOut)
+        return warp.stall(lanes, {Wait::MBarrier, first.offset});
+    }
     MBarrier *barrier = nullptr;
     uint64_t previous = 0;
     for (int lane : Lanes{lanes}) {

@@ -4,6 +4,7 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from harness import kernel
+from probes import launcher
 
 TOKEN = "!nvgpu.mbarrier.token"
 
@@ -186,3 +187,19 @@ def test_blocks_of_a_cluster_pass_a_value_round(meeting):
     out = np.zeros((4, 32), np.int64)
     kernel(parameters, body, blocks=4, clustered=True, before=group(2))(np.full(4, -1), out)
     np.testing.assert_array_equal(out.T, [[3, 0, 1, 2]] * 32)
+
+
+def test_a_missing_barrier_after_init_is_found_and_otherwise_runs_as_it_would_on_a_gpu():
+    body = f"""
+      %barriers = nvgpu.mbarrier.create -> !group
+      %leader = arith.cmpi eq, %thread, %c0 : index
+      nvgpu.mbarrier.init %barriers[%c0], %c64, predicate = %leader : !group
+      nvgpu.mbarrier.init %barriers[%c1], %c64, predicate = %leader : !group
+      %token = nvgpu.mbarrier.arrive %barriers[%c1] : !group -> {TOKEN}
+      memref.store %thread, %out[%thread] : memref<64xindex>"""
+    source = group(2) + launcher("main", {"out": "memref<64xindex>"}, body, threads=64)
+    out = np.zeros(64, np.int64)
+    with pytest.raises(nv.KernelError, match="mbarrier"):
+        nv.compile(source, device="emulator")["main"](out)
+    nv.compile(source, device="emulator", check=False)["main"](out)
+    np.testing.assert_array_equal(out, np.arange(64))
