@@ -24,6 +24,16 @@ add_mlir_python_modules(wheel
   DECLARED_SOURCES NVGPUPython
   COMMON_CAPI_LINK_LIBS NVGPUCompiler)
 
+# The file takes over three lookups, and copies a private table.
+set(support wheel.extension.MLIRPythonSupport-mlir_nvgpu.so)
+set(wrap LINKER:--wrap=_ZN4mlir6python10mlir_nvgpu9PyGlobals)
+target_sources(${support} PRIVATE ext/Isolation.cpp)
+set_source_files_properties(ext/Isolation.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
+target_link_options(${support} PRIVATE
+  ${wrap}16lookupTypeCasterE10MlirTypeID11MlirDialect
+  ${wrap}17lookupValueCasterE10MlirTypeID11MlirDialect
+  ${wrap}20lookupOperationClassEN4llvm9StringRefE)
+
 set(LLVM_TARGET_DEFINITIONS ${PROJECT_SOURCE_DIR}/include/mlir-nvgpu/Dialect/NVGPU.td)
 mlir_tablegen(_nvgpu_ops_gen.py -gen-python-op-bindings -bind-dialect=nvgpu)
 mlir_tablegen(_nvgpu_enum_gen.py -gen-python-enum-bindings)

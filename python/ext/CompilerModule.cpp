@@ -25,6 +25,7 @@ NB_MODULE(_nvgpu, module) {
   bindTypes(module);
   bindHostGuard(module);
   bindNativeCall(module);
+  bindIsolation(module);
 
   module.def("register_dialects", nvgpuRegisterDialects);
   module.def("translate", translate);

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mlir_nvgpu.compiler.operations import file_name, ir
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.isolation import isolated
 
 # How much of a very long line is shown on each side of the caret.
 _CONTEXT_CHARACTERS = 160
@@ -80,13 +81,13 @@ class Diagnostics:
 
     @contextmanager
     def context(self, context: ir.Context | None = None) -> Iterator[None]:
-        """Enters a new context, or an earlier one. Errors in it are raised on the way out."""
+        """Enters a new or an earlier context, isolated. Errors in it are raised on the way out."""
         if context is None:
             context = ir.Context(load_on_create_dialects=[])
             # A pass on another thread would wait for the GIL in order to report.
             context.enable_multithreading(False)
             context.emit_error_diagnostics = True
-        with context, context.attach_diagnostic_handler(self._record):
+        with isolated(), context, context.attach_diagnostic_handler(self._record):
             try:
                 yield
             except ir.MLIRError as error:

@@ -4,12 +4,13 @@
 does without. So `ir` is the extension module behind it.
 """
 
+from itertools import islice
 from urllib.parse import unquote
 
 from mlir_nvgpu._mlir_libs._mlir import ir
 from mlir_nvgpu._mlir_libs._mlir.passmanager import PassManager
 
-__all__ = ["children", "descendants", "file_name", "ir", "run_passes"]
+__all__ = ["children", "descendants", "file_name", "ir", "operand_groups", "run_passes"]
 
 
 def run_passes(module: ir.Module | ir.Operation | ir.OpView, passes: str) -> None:
@@ -23,6 +24,12 @@ def children(op: ir.Operation, name: str | None = None) -> list[ir.Operation]:
 
 def descendants(op: ir.Operation) -> list[ir.Operation]:
     return _walk(op, ir.WalkResult.ADVANCE)
+
+
+def operand_groups(op: ir.Operation) -> list[list[ir.Value]]:
+    """The values of each operand that `op` declares, if several are optional or variadic."""
+    values = iter(op.operands)
+    return [list(islice(values, size)) for size in op.attributes["operandSegmentSizes"]]
 
 
 def file_name(location: ir.Location) -> str:

@@ -189,9 +189,10 @@ def _data_type(dtype: np.dtype[Any]) -> int:
     # Imported here because launching PTX without tensor maps needs nothing of MLIR.
     from mlir_nvgpu import ir
     from mlir_nvgpu._mlir_libs import _nvgpu
+    from mlir_nvgpu.isolation import isolated
 
     names = [element for element, dtypes in ELEMENTS.items() if dtypes[0] == str(dtype)]
     if not names or dtype.kind in "bc":
         raise TypeError(f"a tensor map cannot describe an array of {dtype}")
-    with ir.Context(load_on_create_dialects=[]):
+    with isolated(), ir.Context(load_on_create_dialects=[]):
         return int(_nvgpu.tensor_map_data_type(ir.Type.parse(names[0])))

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from mlir_nvgpu import ir
+from mlir_nvgpu._mlir_libs._nvgpu import TensorMapDescriptorType
 from mlir_nvgpu.compiler.diagnostics import where
-from mlir_nvgpu.compiler.operations import children, descendants
+from mlir_nvgpu.compiler.operations import children, descendants, operand_groups
 from mlir_nvgpu.devices.dtypes import ELEMENTS
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
-from mlir_nvgpu.dialects.nvgpu import TensorMapDescriptorType
 from mlir_nvgpu.program.contract import Apart, Contract
 
 # Ops that pass a memref on, and ops that take one without loading or storing through it.
@@ -257,9 +257,10 @@ def read_kernels(module: ir.Module) -> dict[str, KernelInterface]:
 
 
 def _shared_bytes(launch: ir.Operation) -> int | None:
-    size = launch.opview.dynamicSharedMemorySize
-    if size is None:
+    *_, shared_bytes, _arguments, _stream = operand_groups(launch)
+    if not shared_bytes:
         return 0
+    [size] = shared_bytes
     is_constant = isinstance(size, ir.OpResult) and size.owner.name == "arith.constant"
     return int(size.owner.attributes["value"].value) if is_constant else None
 

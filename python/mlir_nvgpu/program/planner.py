@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _nvgpu
 from mlir_nvgpu.compiler.diagnostics import where
+from mlir_nvgpu.compiler.operations import operand_groups
 from mlir_nvgpu.devices import arithmetic
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.plan import LaunchPlan, Step
@@ -144,12 +145,12 @@ class _Planner:
         return [*self._like(op, "base"), *self._like(op, "offset"), *layout]
 
     def _reinterpret(self, op: ir.Operation) -> list[int]:
-        cast = op.opview
+        source, offsets, sizes, strides = operand_groups(op)
         operands = [
-            self._numbers[cast.source],
-            *self._mixed(cast.static_offsets, cast.offsets),
-            *self._mixed(cast.static_sizes, cast.sizes),
-            *self._mixed(cast.static_strides, cast.strides),
+            *self._of(source),
+            *self._mixed(op.attributes["static_offsets"], offsets),
+            *self._mixed(op.attributes["static_sizes"], sizes),
+            *self._mixed(op.attributes["static_strides"], strides),
         ]
         return [self._step(op, "reinterpret", operands, op.result.type.rank)]
 
@@ -163,7 +164,8 @@ class _Planner:
         memref = op.results[0]
         if _memref(memref).strides is not None or str(memref.type.memory_space) not in _GLOBAL:
             raise _NeedsHostCode
-        sizes = self._mixed(memref.type.shape, op.opview.dynamicSizes)
+        _tokens, dynamic_sizes, _symbols = operand_groups(op)
+        sizes = self._mixed(memref.type.shape, dynamic_sizes)
         return [self._step(op, "allocate", sizes, _memref(memref).element, _is_returned(memref))]
 
     def _cast(self, op: ir.Operation) -> list[int]:
@@ -188,19 +190,12 @@ class _Planner:
         return self._like(op, "tensor_map", tiling)
 
     def _launch(self, op: ir.Operation) -> list[int]:
-        launch = op.opview
-        if launch.asyncObject is not None:
+        # The sizes are those of the grid, the block, the cluster and dynamic shared memory.
+        _tokens, *sizes, arguments, stream = operand_groups(op)
+        if stream:
             raise _NeedsHostCode
-        geometry = [
-            getattr(launch, f"{name}Size{axis}")
-            for name in ("grid", "block", "cluster")
-            for axis in "XYZ"
-        ]
-        operands = [
-            self._constant(0) if value is None else self._numbers[value]
-            for value in (*geometry, launch.dynamicSharedMemorySize)
-        ]
-        for value in launch.kernelOperands:
+        operands = [self._numbers[size[0]] if size else self._constant(0) for size in sizes]
+        for value in arguments:
             if isinstance(value.type, ir.MemRefType) or interface.is_tensor_map(value):
                 operands.append(self._numbers[value])
             elif (scalar := _scalar(value)).is_float or scalar.width == 1:
@@ -229,7 +224,7 @@ class _Planner:
         "memref.view": _view,
         "nvgpu.tma.create.descriptor": _tensor_map,
         "gpu.alloc": _allocate,
-        "gpu.dealloc": lambda self, op: [self._step(op, "free", self._of([op.opview.memref]))],
+        "gpu.dealloc": lambda self, op: [self._step(op, "free", self._of([op.operands[-1]]))],
         "gpu.launch_func": _launch,
         # A plan's launches run in order, so its tokens say nothing more.
         "gpu.wait": lambda self, op: [self._constant(None)],

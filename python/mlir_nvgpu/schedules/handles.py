@@ -11,6 +11,7 @@ from typing import Any, Self
 from mlir_nvgpu import ir
 from mlir_nvgpu.compiler.operations import descendants
 from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.isolation import isolated
 from mlir_nvgpu.schedules.locations import locate_in_script
 from mlir_nvgpu.schedules.problem import Problem, Target, read_problem
 
@@ -29,7 +30,7 @@ class Handle:
     def match(self, *names: str) -> "Handle":
         """The ops inside that have one of `names`, such as "scf.for"."""
         ops = ir.ArrayAttr.get([ir.StringAttr.get(name) for name in names])
-        return Handle(self._add("structured.match", 1, ops=ops).result, self.target)
+        return Handle(self._make("structured.match", ops=ops), self.target)
 
     def apply(self, step: Callable[..., Any], *arguments: object, **options: object) -> Self:
         """Calls upstream's `step(value, ...)`, and moves on to its first result, if it has one."""
@@ -41,7 +42,7 @@ class Handle:
         return self
 
     def apply_registered_pass(self, name: str) -> Self:
-        self.value = self._add("apply_registered_pass", 1, pass_name=name).result
+        self.value = self._make("apply_registered_pass", pass_name=name)
         return self
 
     def print(self, title: str | None = None) -> Self:
@@ -54,7 +55,7 @@ class Handle:
 
     def pipeline_shared_memory_copies(self, depth: int, *, peel_epilogue: bool = False) -> Self:
         """A loop that cannot be pipelined is an error."""
-        propagate = ir.Attribute.parse("1 : i32")
+        propagate = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 1)
         options = {"peel_epilogue": peel_epilogue, "failure_propagation_mode": propagate}
         return self._step("pipeline_shared_memory_copies", depth=depth, **options)
 
@@ -80,8 +81,12 @@ class Handle:
             raise CompileError(message)
 
     def _step(self, name: str, /, **options: Option | ir.Attribute) -> Self:
-        self.value = self._add(f"nvgpu.{name}", 1, **options).result
+        self.value = self._make(f"nvgpu.{name}", **options)
         return self
+
+    def _make(self, name: str, /, **options: Option | ir.Attribute) -> ir.Value:
+        with isolated():
+            return self._add(name, 1, **options).result
 
     def _add(self, name: str, results: int, /, **options: Option | ir.Attribute) -> ir.Operation:
         # By name, since importing the generated builders takes longer than running a script.
@@ -90,8 +95,9 @@ class Handle:
             for key, value in options.items()
             if value is not None and value is not False
         }
-        types = [ir.Type.parse("!transform.any_op")] * results
-        return ir.Operation.create(f"transform.{name}", types, [self.value], attributes)
+        with isolated():
+            types = [ir.Type.parse("!transform.any_op")] * results
+            return ir.Operation.create(f"transform.{name}", types, [self.value], attributes)
 
 
 class Contraction(Handle):
@@ -216,7 +222,8 @@ class Contraction(Handle):
 
     def _size_ring(self, name: str, /, **options: Option) -> Self:
         """Shared memory runs out only in the lowering, whose error finds this step by location."""
-        op = self._step(name, **options).value.owner
+        with isolated():
+            op = self._step(name, **options).value.owner
         op.location = ir.Location.fused([locate_in_script(op, name), self._location])
         return self
 
@@ -235,11 +242,12 @@ class Payload(Handle):
 
     def match_contractions(self) -> list[Contraction]:
         """The contractions that the payload has after the steps so far, in their order."""
-        found = Handle(self._add("nvgpu.match_contractions", 1).result, self.target)
+        found = Handle(self._make("nvgpu.match_contractions"), self.target)
         problems = self._preview(found.value, lambda op: (read_problem(op), op.location))
         values = [found.value]
         if len(problems) > 1:
-            values = found._add("split_handle", len(problems)).results
+            with isolated():
+                values = list(found._add("split_handle", len(problems)).results)
         return [
             Contraction(value, self.target, problem, location, self._preview)
             for value, (problem, location) in zip(values, problems, strict=False)

@@ -10,6 +10,7 @@ from mlir_nvgpu.compiler.operations import descendants
 from mlir_nvgpu.compiler.sequences import apply_own_sequence, apply_sequence
 from mlir_nvgpu.compiler.source import AnySource, read_source
 from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
+from mlir_nvgpu.isolation import isolated
 from mlir_nvgpu.schedules.handles import Payload
 from mlir_nvgpu.schedules.locations import locate_in_script, recording_frames
 from mlir_nvgpu.schedules.problem import Target
@@ -40,7 +41,7 @@ def build_sequence(script: Script, payload: ir.Module, arch: str) -> ir.Module:
     sequence = ir.Module.parse(_EMPTY_SEQUENCE)
     body = _body(sequence)
     handle = Payload(body.arguments[0], Target(arch), partial(_preview, payload, sequence))
-    with recording_frames(), ir.InsertionPoint.at_block_terminator(body):
+    with recording_frames(), ir.InsertionPoint.at_block_terminator(body), isolated(False):
         script(handle)
     _finish(sequence)
     return sequence
@@ -50,6 +51,7 @@ def _body(sequence: ir.Module) -> ir.Block:
     return sequence.body.operations[0].regions[0].blocks[0]
 
 
+@isolated()
 def _preview(
     payload: ir.Module, sequence: ir.Module, handle: ir.Value, read: Callable[[ir.Operation], Any]
 ) -> list[Any]:
