@@ -3,9 +3,8 @@
 // bits on every chip and on the host.
 
 #include "Expansions.h"
+#include "mlir-nvgpu/Transforms/RecordedTarget.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -58,14 +57,9 @@ bool nv::convertsFp8(Operation *op) {
 }
 
 static bool hasFp8Instructions(Operation *op) {
-  auto module = op->getParentOfType<gpu::GPUModuleOp>();
-  ArrayAttr targets = module ? module.getTargetsAttr() : nullptr;
-  auto recorded = targets && !targets.empty()
-                      ? dyn_cast<NVVM::NVVMTargetAttr>(targets[0])
-                      : nullptr;
-  const nv::Target *target =
-      recorded ? nv::findTarget(recorded.getChip()) : nullptr;
-  return target && target->sm >= nv::kFp8Conversions.sm;
+  NVVM::NVVMTargetAttr target = nv::findRecordedTarget(op);
+  return target &&
+         nv::findTarget(target.getChip())->sm >= nv::kFp8Conversions.sm;
 }
 
 static LogicalResult extendFp8(ExtFOp op, PatternRewriter &rewriter) {
