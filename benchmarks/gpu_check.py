@@ -62,7 +62,9 @@ def with_pytorch() -> Any:
     return importlib.import_module("kernels.on_gpu")
 
 
-def time_ops(target: str, ) -> Record:
+def time_ops(
+    target: str,
+) -> Record:
     on_gpu, (work, sizes, *_) = with_pytorch(), TARGETS[target]
     if work == "warm_launch":
         return {"measured": [on_gpu.warm_launch()]}
@@ -179,7 +181,9 @@ def check_all(
         cases = [path | {"case": case} for path, each in found for case in each.get("cases", ())]
         on_both = (case | {"device": device} for device in ("cuda", "emulator") for case in cases)
         record(run_case, *on_both, at_once=cores)
-        record(time_gemm, *(path | {"size": GEMM_SIZE} for path, each in found if each.get("is_gemm")))
+        record(
+            time_gemm, *(path | {"size": GEMM_SIZE} for path, each in found if each.get("is_gemm"))
+        )
     failed = sum(result["status"] not in ("passed", "skipped") for result in results)
     skipped = sum(result["status"] == "skipped" for result in results)
     print(*summarize(results), sep="\n")

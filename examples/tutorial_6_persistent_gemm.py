@@ -14,7 +14,7 @@ def gemm(a: nl.Matrix, b: nl.Matrix, c: nl.Matrix, *, cluster: int = 2) -> None:
     (m, k), n = a.shape, b.shape[1]
     assert len(b) == k and c.shape == (m, n)
     # One block for each multiprocessor, which stays until all of its tiles are done.
-    with nl.grid(nl.multiprocessors() // cluster * cluster, cluster=cluster):
+    with nl.grid(nl.multiprocessors(cluster), cluster=cluster):
         tiles = nl.tiles(nl.cdiv(m, HEIGHT), nl.cdiv(n, WIDTH))
         ring = nl.Ring(stages=3)
 

@@ -70,7 +70,11 @@ def warm_launch() -> Record:
 
 def graphs() -> Record:
     """Each op gives the same bits under `torch.compile`, and in a CUDA graph on new contents."""
-    calls = works.fused(512, 512, 256), works.bf16(16, 256, 8192), works.attention(1, 4, 512, 128, True)
+    calls = (
+        works.fused(512, 512, 256),
+        works.bf16(16, 256, 8192),
+        works.attention(1, 4, 512, 128, True),
+    )
     for work in calls:
         run = functools.partial(work.ours, None, *work.inputs)
         assert torch.equal(run(), torch.compile(run, fullgraph=True)())

@@ -306,11 +306,12 @@ def NVGPU_FenceOp : NVGPU_DeviceOp<"fence", "70"> {
 }
 
 def NVGPU_FenceProxyAsyncOp : NVGPU_DeviceOp<"fence.proxy.async", "90"> {
-  let summary = "Makes ordinary writes visible to TMA and wgmma";
+  let summary = "Orders ordinary accesses before those of TMA and wgmma";
   let details = [{
     TMA and wgmma reach memory by a path of their own, which a barrier alone does not order.
-    Threads that wrote a shared tile run this fence, then synchronise with the thread that
-    starts the copy or the MMA. With `global` the fence covers global memory too.
+    Threads that wrote a shared tile, or read one that TMA is to overwrite, run this fence, then
+    synchronise with the thread that starts the copy or the MMA. With `global` the fence covers
+    global memory too.
 
     ```mlir
     func.func @example() {

@@ -33,6 +33,12 @@ from mlir_nvgpu.devices.tensor_map import DriverArguments
 from mlir_nvgpu.emulator import read_signatures
 from mlir_nvgpu.errors import DeviceError, KernelError
 
+_EMPTY_KERNEL = """.version 7.8
+.target sm_90
+.address_size 64
+.visible .entry empty() { ret; }
+"""
+
 
 class CudaDevice(Device):
     name = "cuda"
@@ -42,6 +48,7 @@ class CudaDevice(Device):
         super().__init__()
         self.gpu = gpu
         self.multiprocessors = gpu.multiprocessors
+        self._fitting = {1: gpu.multiprocessors}
 
     @cached_property
     def context(self) -> Any:
@@ -51,6 +58,18 @@ class CudaDevice(Device):
 
     def __str__(self) -> str:
         return f"cuda:{self.gpu.ordinal} ({self.gpu})"
+
+    def multiprocessors_in(self, cluster: int) -> int:
+        if cluster not in self._fitting:
+            kernel = self.load(_EMPTY_KERNEL, "sm_90", lambda _: _EMPTY_KERNEL.encode() + b"\0")
+            function = kernel["empty"].handle
+            # With all of its shared memory, a block has a multiprocessor to itself.
+            sizes = (cluster, 1, 1), (32, 1, 1), (cluster, 1, 1)
+            config = driver_config(LaunchConfig(*sizes, function.max_shared_bytes), 0, False)
+            with self.current():
+                clusters = call(driver.cuOccupancyMaxActiveClusters, function.handle, config)
+            self._fitting[cluster] = clusters * cluster
+        return self._fitting[cluster]
 
     def load(self, ptx: str, arch: str, assemble: Callable[[str], bytes]) -> Mapping[str, Kernel]:
         cubin = assemble(arch if arch.endswith("a") else f"sm_{self.gpu.capability}")

@@ -42,6 +42,10 @@ class Device(ABC):
     @abstractmethod
     def __str__(self) -> str: ...
 
+    def multiprocessors_in(self, cluster: int) -> int:
+        """How many of them clusters of so many blocks can fill at once, with one block on each."""
+        return max(self.multiprocessors // cluster, 1) * cluster
+
     @abstractmethod
     def load(self, ptx: str, arch: str, assemble: Callable[[str], bytes]) -> Mapping[str, Kernel]:
         """Loads PTX for `arch`. `assemble` gives its cubin for the architecture it is told."""

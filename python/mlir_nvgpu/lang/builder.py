@@ -77,7 +77,7 @@ class Builder:
         self.launch: Launch | None = None
         self.team: Team | None = None
         self.may_emit = True
-        self.needs_multiprocessors = False
+        self.multiprocessors: dict[int, str] = {}  # hidden parameters, by the size of a cluster
         # The parameters whose memory the kernel uses, and those that it changes, by their names.
         self.accessed: set[str] = set()
         self.written: set[str] = set()

@@ -55,7 +55,7 @@ class Compiled(Program):
         self.mlir = trace.mlir
         self.is_current = trace.captures.are_current
         self.parameter_names = trace.parameter_names
-        self._needs_multiprocessors = trace.needs_multiprocessors
+        self._counted_clusters = trace.counted_clusters
         self._source = Source(trace.mlir.encode())
         compilation = Compilation(self._source, arch)
         description = Description.of(compilation)
@@ -74,9 +74,8 @@ class Compiled(Program):
 
     def launch(self, values: list[Any], arrays: Mapping[int, Array]) -> tuple[Any, Trail | None]:
         """As `Function.call`."""
-        if self._needs_multiprocessors:
-            values = [*values, self._kernels.device.multiprocessors]
-        return self._function.call(values, arrays)
+        counts = [self._kernels.device.multiprocessors_in(n) for n in self._counted_clusters]
+        return self._function.call([*values, *counts], arrays)
 
     @property
     def conversions(self) -> list[Conversion]:

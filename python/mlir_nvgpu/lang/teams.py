@@ -15,7 +15,6 @@ from mlir_nvgpu.lang.tile import RunTime, Tile
 WARP_SIZE, WARPGROUP_WARPS = 32, 4
 _MAX_WARPS, _MAX_CLUSTER, _NAMED_BARRIERS = 32, 8, 16
 # The hidden last parameter of a kernel that asks for the size of its GPU.
-MULTIPROCESSORS = "%multiprocessors"
 
 
 class Boundary(RunTime):
@@ -56,10 +55,14 @@ def grid_size(axis: int = 0) -> Any:
     return from_index(builder().pure(f"gpu.grid_dim {_axis(axis)}"))
 
 
-def multiprocessors() -> Any:
-    """How many multiprocessors the GPU has, which is the grid of a persistent kernel."""
-    builder().needs_multiprocessors = True
-    return Tile(MULTIPROCESSORS, PYTHON_KINDS[int])
+def multiprocessors(cluster: int = 1) -> Any:
+    """How many multiprocessors the GPU has, which is the grid of a persistent kernel.
+
+    With `cluster`, how many of them clusters of so many blocks can fill at once.
+    """
+    size = _count("cluster", cluster, 8)
+    name = builder().multiprocessors.setdefault(size, f"%multiprocessors_{size}")
+    return Tile(name, PYTHON_KINDS[int])
 
 
 def grid(

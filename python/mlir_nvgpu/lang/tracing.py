@@ -17,7 +17,6 @@ from mlir_nvgpu.lang.conversion import as_tile
 from mlir_nvgpu.lang.definitions import Unsupported, find_definition, source_file
 from mlir_nvgpu.lang.interpreter import Interpreter
 from mlir_nvgpu.lang.kinds import DType, Kind
-from mlir_nvgpu.lang.teams import MULTIPROCESSORS
 from mlir_nvgpu.lang.tile import Tile, is_number
 from mlir_nvgpu.lang.untraced import watch_untraced_reads
 from mlir_nvgpu.lang.windows import Memory
@@ -30,7 +29,7 @@ class Trace(NamedTuple):
     # IR has no signs, and holds booleans as bytes, so these are the dtypes that Python sees.
     parameters: tuple[DType, ...]
     results: tuple[DType, ...]
-    needs_multiprocessors: bool
+    counted_clusters: tuple[int, ...]  # the `cluster` of each `nl.multiprocessors`
     parameter_names: tuple[str, ...]
 
 
@@ -126,13 +125,12 @@ def _trace(
     b.emit(f"func.return {', '.join(names)} : {', '.join(result_types)}".rstrip(": "))
     given = tuple(declared)
     parameters = [declared[each] + _attributes(b, each, variables[each], given) for each in given]
-    if b.needs_multiprocessors:
-        parameters.append(f"{MULTIPROCESSORS}: i64")
+    parameters += [f"{name}: i64" for name in b.multiprocessors.values()]
     symbol = re.sub(r"\W", "_", function.__name__, flags=re.ASCII)
     head = f"func.func @{symbol}({', '.join(parameters)}) -> ({', '.join(result_types)})"
     body = f"{head} {b.regions[0].text()} {b.location()}\n"
     mlir = b.location_aliases() + body
-    interface = tuple(dtypes), result_dtypes, b.needs_multiprocessors, given
+    interface = tuple(dtypes), result_dtypes, tuple(b.multiprocessors), given
     return Trace(symbol, mlir, captures, *interface)
 
 

@@ -88,7 +88,9 @@ def with_wgmma(
                         k_ring.release()
                         if needs_mask:
                             scores = _masked(scores, work, step, keys, causal)
-                        weighed = running_softmax.Step(scores, scale, v.dtype, rows, config.poly)
+                        weighed = running_softmax.Step(
+                            scores, scale, v.dtype, rows, config.polynomials
+                        )
                         if config.overlap:
                             v_ring.release()
                         weights, rows, sums = weighed.finish(sums)

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,42 +10,11 @@ from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.dtypes import dtype_name
 from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.devices.symbols import pinned
+from mlir_nvgpu.ops.attention_configs import WIDTHS, AttentionConfig, Shape, size_classes
 from mlir_nvgpu.ops.broadcasting import tidy_view
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, View, epsilon, fresh, viewed
 from mlir_nvgpu.schedules import Target
-from mlir_nvgpu.schedules.recipe import BARRIER_BYTES, TMA_STORE_BYTES
-
-# Queries, keys and warps, by the padded head size. Each keeps its tiles in registers.
-_WGMMA_TILES = {
-    64: [(128, 192, 8), (128, 128, 8), (64, 128, 4)],
-    128: [(128, 128, 8), (128, 176, 8), (128, 96, 8), (64, 128, 4)],
-    256: [(128, 80, 8), (128, 64, 8), (64, 64, 4)],
-}
-_MMA_SYNC_TILES = {
-    64: [(128, 64, 4), (64, 64, 4), (128, 128, 8)],
-    128: [(128, 32, 4), (128, 64, 8), (64, 64, 4), (64, 32, 4)],
-    256: [(128, 32, 8), (64, 32, 4), (64, 16, 4), (32, 16, 2)],
-}
-_LEAST_QUERIES = 32  # all tiles have a multiple of it
-
-
-class AttentionConfig(NamedTuple):
-    queries: int  # of a block
-    keys: int  # of a step
-    warps: int  # that multiply
-    stages: int
-    # The rest is for sm_90a.
-    persistent_blocks: int = 0  # 0 is one block for each tile
-    cluster: int = 1  # blocks that share their copies of the keys and values
-    tma_store: bool = False
-    query_stages: int = 1
-    take_turns: bool = True  # ping-pong: the warpgroups use the tensor cores one after another
-    overlap: bool = True  # whether a softmax runs beside its own warpgroup's last product
-    split_blocks: int = 0  # the keys are shared out so that about so many blocks run
-    early: bool = False  # programmatic dependent launch
-    prefetch: int = 0
-    poly: int = 0
 
 
 class Attention(Op):
@@ -130,7 +98,7 @@ class _AttentionTask(Task):
             views[0], views[3] = (_heads_as_rows(each, group) for each in (q, out))
             heads, queries = heads // group, queries * group
         self.views, self.sizes = views, (batch, heads, k.shape[1], queries, k.shape[2], size)
-        width = min(width for width in _WGMMA_TILES if width >= size)
+        width = min(width for width in WIDTHS if width >= size)
         first, second, third, last = (
             Storage.of(viewed(*p)) for p in zip(arrays, views, strict=True)
         )
@@ -138,43 +106,19 @@ class _AttentionTask(Task):
 
     @staticmethod
     def class_of(sizes: tuple[int, ...]) -> tuple[int, ...]:
-        return sizes[0] * sizes[1], 1, 1, -(-sizes[3] // _LEAST_QUERIES) * _LEAST_QUERIES
+        heads, queries, keys = size_classes(sizes[0] * sizes[1], *sizes[3:5])
+        return heads, 1, 1, queries, keys
 
     @staticmethod
     def rank(
         variant: AttentionVariant, sizes: tuple[int, ...], target: Target, multiprocessors: int
     ) -> list[AttentionConfig]:
-        batch, heads, _, queries, *_ = sizes
-
-        def cost(config: AttentionConfig) -> int:
-            """Loading the keys and values costs a block about as much as 48 more queries."""
-            tiles = batch * heads * math.ceil(queries / config.queries)
-            return math.ceil(tiles / multiprocessors) * (config.queries + 48)
-
-        return sorted(_configs(variant, target, multiprocessors), key=cost)
-
-
-def _configs(
-    variant: AttentionVariant, target: Target, multiprocessors: int
-) -> Iterator[AttentionConfig]:
-    width, causal, dtype = variant.width, variant.causal, variant.q.dtype
-    if not target.supports("sm_75" if dtype == np.float16 else "sm_80"):
-        raise ValueError(f"{target.arch} has no tensor cores for attention on {dtype}")
-    is_hopper = target.supports("sm_90a")
-    for stages in (2, 3):
-        for queries, keys, warps in (_WGMMA_TILES if is_hopper else _MMA_SYNC_TILES)[width]:
-            spare = target.shared_bytes - BARRIER_BYTES - 2 * width * (queries + 2 * stages * keys)
-            config = AttentionConfig(queries, keys, warps, stages)
-            # The widest tiles leave no registers for a causal mask, a cluster or a loop.
-            if spare < 0 or (causal and keys in (80, 176)):
-                continue
-            config = config._replace(tma_store=is_hopper and spare >= TMA_STORE_BYTES)
-            # Causal tiles differ in their work, which the GPU's own order of blocks evens out.
-            if is_hopper and not causal and width < 256:
-                yield config._replace(persistent_blocks=multiprocessors)
-                if multiprocessors > 1 and keys != 176:
-                    yield config._replace(persistent_blocks=multiprocessors // 2 * 2, cluster=2)
-            yield config
+        if not target.supports("sm_75" if variant.q.dtype == np.float16 else "sm_80"):
+            raise ValueError(
+                f"{target.arch} has no tensor cores for attention on {variant.q.dtype}"
+            )
+        classes = size_classes(sizes[0] * sizes[1], *sizes[3:5])
+        return Shape(*classes, variant.width, variant.causal, target, multiprocessors).rank()
 
 
 def _checked(name: str, array: Operand) -> Array:
@@ -198,7 +142,7 @@ def _check_together(q: Array, k: Array, v: Array) -> None:
         "all need the same batch and head size": (batch, size) == k.shape[::3],
         "the heads of q must be a multiple of those of k": shared_heads
         and heads % shared_heads == 0,
-        f"the head size must be from 1 to {max(_WGMMA_TILES)}": 1 <= size <= max(_WGMMA_TILES),
+        f"the head size must be from 1 to {max(WIDTHS)}": 1 <= size <= max(WIDTHS),
         "a softmax needs at least one key": keys > 0,
     }
     for rule, holds in rules.items():

@@ -14,8 +14,8 @@ from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread, tidy_view
 from mlir_nvgpu.ops.matmul_payload import NUMBER_DTYPES, Input, MatmulVariant
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, as_dtype, epsilon, fresh, viewed
-from mlir_nvgpu.schedules.recipe import Recipe
-from mlir_nvgpu.schedules.recipes import rank_recipes, size_class
+from mlir_nvgpu.schedules.recipe import Recipe, size_class
+from mlir_nvgpu.schedules.recipes import rank_recipes
 
 # The dtypes that can be multiplied with each other.
 _FAMILIES = (

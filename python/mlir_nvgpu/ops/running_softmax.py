@@ -19,6 +19,9 @@ LOWEST = float(np.finfo(np.float32).min)
 _LARGEST_SUM = 2.0**14
 # Past this, the rounding of `peak * scale` would show in the weights, and later overflow them.
 _LARGEST_SHIFT = 2.0**12
+# Adding it leaves the nearest integer in a float32's last bits.
+_ROUNDING = 1.5 * 2**23
+_CUBIC = 0.0551716685, 0.242611125, 0.693260968, 0.999928057
 
 
 class Rows(NamedTuple):
@@ -39,24 +42,26 @@ def start(scores: Any, scale: Any, dtype: Any, peak: Any = LOWEST) -> tuple[Any,
 
 
 def _exp2_without_sfu(x: Any) -> Any:
+    """A cubic on the fraction, within 8e-5, whose exponent then gets the integer part."""
     x = np.fmax(np.fmin(x, 100.0), -125.0)
-    shifted = x + 12582912.0
-    rest = x - (shifted - 12582912.0)
-    power = nl.fma(
-        nl.fma(nl.fma(rest, 0.0551716685, 0.242611125), rest, 0.693260968), rest, 0.999928057
-    )
+    shifted = x + _ROUNDING
+    fraction, power = x - (shifted - _ROUNDING), _CUBIC[0]
+    for coefficient in nl.unrolled(_CUBIC[1:]):
+        power = nl.fma(fraction, power, coefficient)
     return (power.view(np.int32) + (shifted.view(np.int32) << 23)).view(np.float32)
 
 
 class Step:
     """The weights of a further tile of keys. `finish` checks them."""
 
-    def __init__(self, scores: Any, scale: Any, dtype: Any, rows: Rows, poly: int = 0) -> None:
+    def __init__(
+        self, scores: Any, scale: Any, dtype: Any, rows: Rows, polynomials: int = 0
+    ) -> None:
         self.scores, self.scale, self.rows = scores, scale, rows
         powers = nl.fma(scores, scale, rows.shift)
         weights = nl.fast_exp2(powers)
-        if poly:
-            is_spared = (nl.arange(scores.shape[1], np.int32) & 56) < 8 * poly
+        if polynomials:
+            is_spared = (nl.arange(scores.shape[1], np.int32) & 56) < 8 * polynomials
             weights = np.where(is_spared, _exp2_without_sfu(powers), weights)
         self.weights, self.added = weights.astype(dtype), weights.sum(axis=1, keepdims=True)
 

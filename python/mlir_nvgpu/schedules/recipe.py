@@ -12,6 +12,7 @@ BARRIER_BYTES = 2 << 10  # with the alignment of swizzled tiles
 CONVERSION_BYTES = 16 << 10  # for the epilogue's changes of layout
 TMA_STORE_BYTES = 32 << 10  # for each team
 LEAST_STEPS = 4  # of a part of K, as `split_reduction` has it
+_TILE_UNIT, _LARGEST_TILE = 32, 256  # along M and N
 _TYPICAL_SIZE = 4096  # stands in for a dynamic size
 
 
@@ -64,6 +65,11 @@ def adds_in_f32(problem: Problem, wishes: Wishes) -> bool:
 def has_room_for_tma_store(bits: Sequence[int]) -> bool:
     """Whether `TMA_STORE_BYTES` are enough for results whose elements are so wide."""
     return len(bits) == 1 and bits[0] <= 32
+
+
+def size_class(size: int) -> int:
+    """An M or an N that ranks the recipes as `size` does."""
+    return size if size <= _LARGEST_TILE else -(-size // _TILE_UNIT) * _TILE_UNIT
 
 
 def typical(size: int | None) -> int:

@@ -7,8 +7,7 @@ recipes; `ops.matmul.tune` measures the first few.
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
 
 from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
 from mlir_nvgpu.schedules.problem import Problem, Target
@@ -25,8 +24,6 @@ from mlir_nvgpu.schedules.recipe import (
     pieces,
 )
 from mlir_nvgpu.schedules.wgmma_recipes import rank_wgmma_recipes
-
-_TILE_UNIT, _LARGEST_TILE = 32, 256  # along M and N
 
 # What a multiprocessor does in a cycle.
 _PRODUCTS = {"wgmma": 2048, "mma_sync": 1024, "fma": 128}  # of 16-bit numbers
@@ -48,13 +45,8 @@ def rank_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recip
     elements = problem.a.element, problem.b.element, problem.c.element
     is_free = wishes.multiprocessors and wishes[:3] == (None, None, None)
     if is_free and _units(target, *elements, chooser.is_tf32x3)[0] == "wgmma":
-        return [recipe for _, recipe in rank_wgmma_recipes(target, problem, wishes)]
+        return rank_wgmma_recipes(target, problem, wishes)
     return sorted(dict.fromkeys(chooser.recipes()), key=chooser.cycles)
-
-
-def size_class(size: int) -> int:
-    """An M or an N that fills and counts all default tiles as `size` does, so it ranks alike."""
-    return size if size <= _LARGEST_TILE else -(-size // _TILE_UNIT) * _TILE_UNIT
 
 
 class _Chooser:

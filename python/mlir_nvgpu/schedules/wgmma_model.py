@@ -8,6 +8,11 @@ from typing import NamedTuple
 
 from mlir_nvgpu.schedules.recipe import LEAST_STEPS, Recipe
 
+# What a multiprocessor does in a cycle, from the data sheet.
+_MULTIPLIED_BYTES, _LANES = 4096, 128
+# The work of tf32x3 in products of tf32, by what `split_operands` makes of the small ones.
+_TF32X3_PRODUCTS = {None: 5, "tf32": 3, "bf16": 2}
+
 
 class Work(NamedTuple):
     """A problem as a recipe sees it, so after any swap of the operands."""
@@ -26,18 +31,25 @@ class Work(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """In cycles, or in cycles for each byte."""
+    """In cycles, unless they say otherwise."""
 
-    launch: float = 3000
-    step: float = 30
-    latency: float = 1200
-    loaded_byte: float = 1 / 64
-    l2_byte: float = 1 / 4200
-    memory_byte: float = 1 / 2500
-    tile: float = 600
-    stored_byte: float = 1 / 32
-    split: float = 1000
-    second_launch: float = 4000
+    launch: float = 14900
+    added_sum: float = 0.000557  # for each sum that a step adds outside the tensor core
+    latency: float = 1940  # from a slot's release until it is full again
+    shared_byte: float = 0.00554  # that wgmma reads or TMA writes
+    l2_byte: float = 7.49e-05
+    memory_byte: float = 0.000416
+    empty_byte: float = 0.0467  # that TMA fills in past an edge, which is slower than a load
+    straddling: float = 3.24  # the factor on loads whose rows are not aligned to L2's sectors
+    multicast_step: float = 14
+    tile: float = 431  # to find a tile, and to drain its last product
+    stored_byte: float = 0.0679
+    staged_byte: float = 0.0684  # of a TMA store
+    last_store: float = 482  # to wait for a block's last TMA store
+    cluster_sum: float = 1500
+    second_launch: float = 8700
+    added_byte: float = 0.00105
+    sharpness: float = 6.8  # of the maximum of times that overlap
 
 
 COSTS = Costs()
@@ -62,32 +74,58 @@ def count_slots(multiprocessors: int, cluster: int) -> int:
 
 
 def cycles(work: Work, recipe: Recipe, costs: Costs = COSTS) -> float:
-    _, m, n, k, warps, stages, *_ = recipe
+    def overlap(*times: float) -> float:
+        return math.pow(sum(each**costs.sharpness for each in times), 1 / costs.sharpness)
+
+    _, m, n, k, _, stages, *_ = recipe
     parts = count_parts(work, recipe)
     blocks = count_tiles(work, recipe) * parts
     slots = count_slots(work.multiprocessors, recipe.cluster * recipe.split_cluster)
     waves, steps = -(-blocks // slots), -(-work.k // (k * parts))
+    if recipe.stream_blocks:
+        waves = blocks / slots
+
     line = k * work.bytes * (2 if recipe.split_operands else 1)
-    factor = {None: 5.5, "tf32": 3, "bf16": 2}[recipe.split_operands] if work.is_tf32x3 else 1
-    multiplying = m * max(n, 48) * k * work.bytes * factor / 4096
-    reading = (m * (n + 64) / 64 + m + n) * line / 160
-    loaded = (min(m, work.m) + min(n, work.n) / recipe.cluster) * line
-    step = max(multiplying, reading, loaded * costs.loaded_byte, costs.latency / stages)
-    summing = steps * (step + costs.step)
-    area = min(m, work.m) * min(n, work.n) / recipe.split_cluster
-    storing = costs.tile + area * (work.stored_bytes * costs.stored_byte + work.epilogue / 128)
-    busy = waves * max(summing, storing) if recipe.take_turns else waves * (summing + storing)
-    memory = (
-        work.batch
-        * costs.memory_byte
-        * (
-            (work.m + work.n) * work.k * work.bytes
-            + work.m * work.n * (work.stored_bytes + work.loaded_bytes)
-        )
+    products = _TF32X3_PRODUCTS[recipe.split_operands] if work.is_tf32x3 else 1
+    multiplying = m * n * k * work.bytes * products / _MULTIPLIED_BYTES
+    if work.adds_in_f32 or work.is_tf32x3:
+        multiplying += m * n * costs.added_sum
+    rows, columns = min(m, work.m), min(n, work.n)
+    fetched = line * (costs.straddling if work.k * work.bytes % 32 else 1)
+    step = costs.multicast_step * (recipe.cluster > 1)
+    step += overlap(
+        multiplying,
+        (m * n / 64 + 2 * m + n) * line * costs.shared_byte,
+        (m + n - rows - columns) * line * costs.empty_byte,
+        costs.latency / max(stages - 1, 1),
     )
-    total = math.pow(busy**6 + memory**6 + (blocks * steps * loaded * costs.l2_byte) ** 6, 1 / 6)
+    summing = steps * step
+
+    area = rows * columns / recipe.split_cluster
+    byte = costs.staged_byte if recipe.tma_store else costs.stored_byte
+    # An epilogue waits for its loads, which makes them twice as dear as its stores.
+    moved = work.stored_bytes + 2 * work.loaded_bytes * (not recipe.tma_load)
+    storing = costs.tile + area * (moved * byte + work.epilogue / _LANES)
+    if recipe.take_turns:
+        busy = waves * overlap(summing, storing) + storing
+    else:
+        busy = waves * (summing + storing)
+    if not recipe.persistent_blocks and not recipe.stream_blocks:
+        busy += (waves - 1) * costs.latency
+
+    operands = (work.m + work.n) * work.k * line / k
+    results = work.m * work.n * (work.stored_bytes + work.loaded_bytes)
+    total = costs.launch + overlap(
+        busy,
+        blocks * steps * (rows + columns / recipe.cluster) * fetched * costs.l2_byte,
+        work.batch * (operands + results) * costs.memory_byte,
+    )
+    total += costs.last_store * recipe.tma_store
+    if recipe.split_operands:
+        total += 2 * costs.second_launch + 1.5 * work.batch * operands * costs.memory_byte
     if recipe.split_cluster > 1:
-        total += waves * (costs.split + m * n * 4 / 48)
-    elif parts > 1:
-        total += costs.second_launch + 2 * blocks * area * 4 * costs.l2_byte
-    return total + costs.launch
+        total += waves * (costs.cluster_sum + m * n * 4 * costs.stored_byte)
+    elif parts > 1 or recipe.stream_blocks:
+        stored = 2 * slots if recipe.stream_blocks else blocks
+        total += costs.second_launch + stored * area * 4 * costs.added_byte
+    return total

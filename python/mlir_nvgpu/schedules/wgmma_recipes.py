@@ -12,27 +12,34 @@ from mlir_nvgpu.schedules.recipe import (
     Wishes,
     adds_in_f32,
     pieces,
+    size_class,
     typical,
 )
 from mlir_nvgpu.schedules.wgmma_model import Work, count_parts, count_slots, count_tiles, cycles
 
 # Rows and warps of a tile, and the most sums that a thread then has registers for.
 _TEAMS = [(64, 4, 128), (128, 8, 128), (192, 12, 128), (256, 8, 160)]
-_MOST_COLUMNS, _MOST_STAGES = 256, 16
+_MOST_COLUMNS, _MOST_STAGES = 256, 8
+_FEW_ROWS, _LEAST_LONG_K = 64, 1024
+_BEFORE_PREFETCH = 4
 _CLUSTER_SPLITS = 2, 3, 4, 8
 # From this K on, a plain f32 sum has more error than small products in bf16 leave.
 _LEAST_K_FOR_BF16 = 2048
 
 
-def rank_wgmma_recipes(
-    target: Target, problem: Problem, wishes: Wishes
-) -> list[tuple[float, Recipe]]:
-    """Each with its cycles."""
-    ranked = []
+def rank_wgmma_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recipe]:
+    """The first is of a kind that a GPU has timed, and the rest follow in the model's order."""
+    times, timed = {}, {}
     for swap in (False, True):
         finder = Finder(target, problem, wishes, swap)
-        ranked += [(cycles(finder.work, recipe), recipe) for recipe in set(finder.recipes())]
-    return sorted(ranked, key=lambda pair: (pair[0], pair[1][:12]))
+        own = {recipe: cycles(finder.work, recipe) for recipe in finder.recipes()}
+        times |= own
+        timed |= {recipe: time for recipe, time in own.items() if finder.is_of_a_timed_kind(recipe)}
+    ranked = sorted(times, key=times.__getitem__)
+    first = min(timed or times, key=times.__getitem__)
+    # The model knows nothing of what overlaps the launch before.
+    prefetching = first._replace(prefetch=first.stages)
+    return [*dict.fromkeys([first, *ranked[:_BEFORE_PREFETCH], prefetching, *ranked])]
 
 
 class Finder:
@@ -41,7 +48,8 @@ class Finder:
         self.problem = problem = problem.swapped() if swap else problem
         self.work = Work(
             math.prod(size or 1 for size in problem.batch),
-            *(max(typical(size), 1) for size in (problem.m, problem.n, problem.k)),
+            *(max(size_class(typical(size)), 1) for size in (problem.m, problem.n)),
+            max(typical(problem.k), 1),
             max(problem.a.bits, problem.b.bits) // 8,
             adds_in_f32(problem, wishes),
             problem.a.element == problem.b.element == "f32" and not wishes.tf32,
@@ -52,11 +60,25 @@ class Finder:
         )
 
     def recipes(self) -> Iterator[Recipe]:
-        for tile in self._tiles():
-            for grid in self._grids(tile):
-                for recipe in self._depths(grid):
-                    if (stages := self.count_stages(recipe)) >= 3 - bool(recipe.split_operands):
-                        yield recipe._replace(stages=stages)
+        recipes = [*dict.fromkeys(self._tiles())]
+        for choices in (self._grids, self._stores, self._depths):
+            recipes = [choice for each in recipes for choice in choices(each)]
+        for recipe in recipes:
+            if (stages := self.count_stages(recipe)) >= 3 - bool(recipe.split_operands):
+                yield recipe._replace(stages=stages)
+
+    def is_of_a_timed_kind(self, recipe: Recipe) -> bool:
+        work = self.work
+        if recipe.warps == 12 or recipe.split_cluster > 1 or recipe.stream_blocks:
+            return False
+        if (recipe.stages < 4 and not work.is_tf32x3) or recipe.m * recipe.n > 128 * 256:
+            return False
+        # With few rows, the operand that has many takes wgmma's 64.
+        if work.bytes == 2 and min(work.m, work.n) <= _FEW_ROWS < max(work.m, work.n):
+            is_short = work.k < _LEAST_LONG_K
+            is_plain = not recipe.persistent_blocks and not recipe.tma_store and recipe.cluster == 1
+            return work.n <= recipe.n <= _FEW_ROWS and recipe.m <= 128 and (is_plain or is_short)
+        return not recipe.swap and recipe.n % (64 if recipe.tma_store else 32) == 0
 
     def _tiles(self) -> Iterator[Recipe]:
         """For each number of waves, the narrowest tiles that take no more."""
@@ -64,12 +86,16 @@ class Finder:
         # TMA would move a B that lies along N in short rows, unless they are whole panels.
         unit = 64 if self.problem.b.contiguous == "n" and work.bytes == 2 else 16
         has_room_for_8 = work.bytes > 1 or self.problem.b.contiguous == "k"  # 16 bytes in a row
+        whole = 8 if work.n <= 8 and has_room_for_8 else pieces(work.n, unit) * unit
         for m, warps, sums in _TEAMS:
             if m > 64 and m - 64 >= work.m:
                 continue
             if work.adds_in_f32 or work.is_tf32x3:
                 sums = 64 if warps == 12 else 96
             widest = min(sums * 32 * warps // m, _MOST_COLUMNS) // unit * unit
+            tile = Recipe("wgmma", m, min(whole, widest), 128 // work.bytes, warps, 1)
+            tile = tile._replace(band=self.wishes.band, swap=self.swap, early=True)
+            yield from (tile, tile._replace(n=min(tile.n, 128)))
             down = work.batch * pieces(work.m, m)
             for parts in (1, *_CLUSTER_SPLITS):
                 slots = count_slots(work.multiprocessors, parts)
@@ -77,40 +103,48 @@ class Finder:
                 if parts > 1 and least > 1:
                     break
                 for waves in range(least, least + (3 if parts == 1 else 1)):
-                    across = waves * slots // (down * parts)
-                    n = 8 if work.n <= 8 and has_room_for_8 else pieces(pieces(work.n, across), unit) * unit
-                    for columns in {n, min(pieces(n, 32) * 32, widest)} if n > 16 else {n}:
-                        yield Recipe(
-                            "wgmma", m, columns, 128 // work.bytes, warps, 1, self.wishes.band,
-                            swap=self.swap, split_cluster=parts, early=True,
-                        )  # fmt: skip
-            if 2 * down * pieces(work.n, widest) * _CLUSTER_SPLITS[-2] <= work.multiprocessors:
-                n = min(pieces(work.n, unit) * unit, 128, widest)
-                yield Recipe(
-                    "wgmma", m, n, 128 // work.bytes, warps, 1, self.wishes.band,
-                    split_blocks=work.multiprocessors, swap=self.swap, early=True,
-                )  # fmt: skip
+                    needed = pieces(work.n, waves * slots // (down * parts))
+                    for step in (unit, max(unit, 32)):
+                        n = min(pieces(needed, step) * step, tile.n)
+                        yield tile._replace(n=n, split_cluster=parts)
+            if 2 * down * pieces(work.n, widest) <= work.multiprocessors:
+                for n in (max(unit, 32), 64, 128):
+                    yield tile._replace(n=min(n, tile.n), split_blocks=work.multiprocessors)
 
     def _grids(self, recipe: Recipe) -> Iterator[Recipe]:
         """The ways to share the tiles out."""
         work, teams = self.work, [recipe]
         if recipe.split_blocks or recipe.split_cluster > 1:
-            yield recipe
+            yield from [recipe] * (count_parts(work, recipe) > 1)
             return
-        if count_tiles(work, recipe) > work.multiprocessors:
-            recipe = recipe._replace(persistent_blocks=work.multiprocessors)
-            teams = [recipe]
-            is_plain = not work.adds_in_f32 and not work.is_tf32x3
-            if is_plain and recipe.m <= 128 and recipe.m * recipe.n <= 128 * 160:
-                teams.append(recipe._replace(warps=4, take_turns=True))
+        blocks, tiles = work.multiprocessors, count_tiles(work, recipe)
+        is_plain = not work.adds_in_f32 and not work.is_tf32x3
+        if tiles > blocks:
+            persistent = recipe._replace(persistent_blocks=blocks)
+            teams = [persistent, recipe] if work.n <= _FEW_ROWS else [persistent]
+            if is_plain and recipe.m <= 128 and recipe.n <= 160:
+                teams.append(persistent._replace(warps=4, take_turns=True))
+            # Stream-K pays only for a last wave that is mostly empty.
+            if is_plain and -tiles % blocks > tiles // 8 and work.k >= 32 * recipe.k:
+                yield recipe._replace(stream_blocks=blocks)
         for each in teams:
-            if self.wishes.tma_store and each.n > 8 and (each.persistent_blocks or each.m > 64):
-                loads = work.loaded_bytes == work.stored_bytes and each.n % 64 == 0
-                each = each._replace(tma_store=True, tma_load=loads and not self.swap)
             yield each
             # Each block of a cluster fetches half of B, in whole groups of 8 lines.
             if work.m > each.m and each.band % 2 == 0 and each.n % 16 == 0:
                 yield each._replace(cluster=2)
+
+    def _stores(self, recipe: Recipe) -> Iterator[Recipe]:
+        """A block that has only one tile gains nothing from storing it in the background."""
+        staged = recipe._replace(tma_store=True)
+        can_stage = self.wishes.tma_store and recipe.n > 8 and recipe.persistent_blocks
+        is_free = recipe.n % 64 == 0 and self.count_stages(staged) == self.count_stages(recipe)
+        if not can_stage or not (is_free or recipe.take_turns):
+            yield recipe
+        if can_stage:
+            yield staged
+            is_alike = self.work.loaded_bytes == self.work.stored_bytes
+            if is_alike and recipe.n % 64 == 0 and not self.swap:
+                yield staged._replace(tma_load=True)
 
     def _depths(self, recipe: Recipe) -> Iterator[Recipe]:
         work = self.work

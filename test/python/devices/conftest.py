@@ -211,6 +211,12 @@ class FakeDriver:
         self._functions.append({"kernel": kernel, "module": module, "shared_limit": 48 * 1024})
         return driver.CUfunction(len(self._functions))
 
+    def cuOccupancyMaxActiveClusters(self, function, config):
+        """As if the multiprocessors were in groups of three."""
+        assert config.sharedMemBytes == self._functions[int(function) - 1]["shared_limit"]
+        [attribute] = config.attrs
+        return 2 * (3 // attribute.value.clusterDim.x)
+
     def cuFuncGetAttribute(self, attribute, function):
         assert attribute.name == "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES"
         return 0

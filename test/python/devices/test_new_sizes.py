@@ -204,3 +204,14 @@ def test_a_function_that_returns_an_array_makes_it_at_the_new_size(gpu, torch):
         x = halves(rows, 16)
         assert gpu.is_replayed(layer["layer"], *map(torch.tensor, (x, w, bias))) == (turn > 0)
         np.testing.assert_array_equal(gpu.result.contents, np.maximum(x @ w + bias, 0))
+
+
+def test_a_persistent_grid_has_the_clusters_that_the_driver_says_will_fit(gpu):
+    @nl.kernel(device="cuda")
+    def count(out):
+        alone = nl.multiprocessors()
+        with nl.grid(nl.multiprocessors(cluster=2), cluster=2) as block:
+            out[block] = alone
+
+    count(out := np.zeros(6, np.int64))
+    assert out.tolist() == [6, 6, 6, 6, 0, 0]

@@ -254,7 +254,11 @@ def test_each_target_has_its_own_shared_memory(target, limit):
 def test_an_early_launch_waits_before_it_touches_global_memory(waits_first):
     lines = ["st.global.u32 [%own], 1;", "griddepcontrol.wait;"][:: -1 if waits_first else 1]
     kernel, array = nv.emulator.Module(kernel_text("\n".join(lines))).kernels["test"], data()
-    launch = {"grid": (1, 1, 1), "block": (32, 1, 1), "allocations": [(array.ctypes.data, 128, True)]}
+    launch = {
+        "grid": (1, 1, 1),
+        "block": (32, 1, 1),
+        "allocations": [(array.ctypes.data, 128, True)],
+    }
     parameters = array.ctypes.data.to_bytes(8, "little")
     kernel.launch(parameters, **launch, starts_early=waits_first)
     assert (array == 1).all()

@@ -40,7 +40,10 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
     CUtensorMapL2promotion l, CUtensorMapFloatOOBfill f) {
   return ASK(W(map), type, rank, W(p), W(dims), W(strides), W(box), W(steps), i, s, f); }
 CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction f, void **parameters, void **e) {
-  return ASK(W(c), W(f), W(parameters), c->numAttrs ? W(&c->attrs->value) : 0); }
+  const void *values[32] = {0};
+  for (unsigned n = 0; n < c->numAttrs; ++n) values[c->attrs[n].id] = &c->attrs[n].value;
+  return ASK(W(c), W(f), W(parameters), W(values[CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION]),
+             W(values[CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION])); }
 CUresult load(my_module *module) { return my_load(module); }
 """
 
@@ -118,7 +121,8 @@ class Exported:
         narrow = (numbers(each, rank, ctypes.c_uint32) for each in (box, steps))
         ctypes.memmove(out, emulator.encode_tensor_map(kind, address, *wide, *narrow, i, s, f), 128)
 
-    def cuLaunchKernelEx(self, config, name, pointers, cluster):
+    def cuLaunchKernelEx(self, config, name, pointers, cluster, early):
+        self.was_early = bool(early and numbers(early, 1, ctypes.c_int)[0])
         kernel = emulator.Module(self.program.ptx).kernels[ctypes.string_at(name).decode()]
         parameters = b""
         places = numbers(pointers, len(kernel.parameters), ctypes.c_void_p)
@@ -132,6 +136,7 @@ class Exported:
             block=tuple(sizes[3:]),
             cluster=tuple(numbers(cluster, 3, ctypes.c_uint32)) if cluster else None,
             shared_bytes=shared_bytes,
+            starts_early=self.was_early,
             allocations=sorted((start, x.nbytes, True) for start, x in self.memory.items()),
         )
 
@@ -165,6 +170,19 @@ def test_a_cluster_of_blocks(tmp_path):
     a, b, c = random(256, 64), random(64, 256), np.zeros((256, 256), np.float16)
     assert exported.call("gemm", a, b, c) is None
     np.testing.assert_array_equal(c, a @ b)
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_a_launch_is_early_if_its_kernel_waits(tmp_path, early):
+    @nl.kernel(device="emulator")
+    def double(x, out):
+        with nl.grid(2, cluster=2, early=early):
+            out[:64] = 2 * x[:64]
+
+    x, out = random(64), np.zeros(64, np.float16)
+    exported = Exported(double.compile(x, out), tmp_path, ["double"])
+    assert exported.call("double", x, out) is None
+    assert exported.was_early == early and (out == 2 * x).all()
 
 
 def test_a_kernel_refuses_every_overlap_and_takes_slices_of_one_array(tmp_path):

@@ -39,11 +39,11 @@ _EXPRESSIONS = {
     },
     **dict.fromkeys(("extsi", "trunci", "index_cast", "extf", "truncf", "sitofp"), "{a}"),
     **dict.fromkeys(("extui", "index_castui"), "{x}"),
-    "divsi": "nvgpu_divide({a}, {b}, 0)",
-    "floordivsi": "nvgpu_divide({a}, {b}, -1)",
-    "ceildivsi": "nvgpu_divide({a}, {b}, 1)",
+    "divsi": "nvgpu_v2_divide({a}, {b}, 0)",
+    "floordivsi": "nvgpu_v2_divide({a}, {b}, -1)",
+    "ceildivsi": "nvgpu_v2_divide({a}, {b}, 1)",
     "ceildivui": "{x} / {y} + ({x} % {y} != 0)",
-    "remsi": "{x} - {y} * nvgpu_divide({a}, {b}, 0)",
+    "remsi": "{x} - {y} * nvgpu_v2_divide({a}, {b}, 0)",
     "minsi": "{a} < {b} ? {a} : {b}",
     "maxsi": "{a} > {b} ? {a} : {b}",
     "minui": "{x} < {y} ? {x} : {y}",
@@ -121,7 +121,7 @@ def _loader(prefix: str, kernels: list[str], cubin: bytes) -> Iterator[str]:
     yield f"  CUresult status = cuModuleLoadData(&self->module, {prefix}_cubin);"
     yield "  if (status) return status;"
     for number, name in enumerate(kernels):
-        found = f"nvgpu_find(&self->kernels[{number}], self->module, {_string(name)})"
+        found = f"nvgpu_v2_find(&self->kernels[{number}], self->module, {_string(name)})"
         yield f"  if (!status) status = {found};"
     yield "  if (status) cuModuleUnload(self->module);\n  return status;\n}\n"
 
@@ -179,12 +179,12 @@ class _Function:
             for member, name in _fields(value):
                 yield _define(name, f"(int64_t){argument}.{member}")
         elif value["type"] in _FLOAT_TYPES:
-            yield _define(value["value"], f"nvgpu_bits_of_{value['type']}({argument})")
+            yield _define(value["value"], f"nvgpu_v2_bits_of_{value['type']}({argument})")
         elif value["type"] == "i1":
             yield _define(value["value"], f"-({argument} != 0)")
         else:
             width = ScalarType(value["type"]).width
-            yield _define(value["value"], f"nvgpu_signed((uint64_t){argument}, {width})")
+            yield _define(value["value"], f"nvgpu_v2_signed((uint64_t){argument}, {width})")
 
     def _deliver(self, position: int, value: Record) -> Iterator[str]:
         if "sizes" in value:
@@ -193,7 +193,7 @@ class _Function:
             return
         number, kind = _number(value["value"]), value["type"]
         if kind in _FLOAT_TYPES:
-            number = f"nvgpu_{kind}({number})"
+            number = f"nvgpu_v2_{kind}({number})"
         yield f"*result{position} = ({_c_type(value)})({number}{' & 1' * (kind == 'i1')});"
 
     def _step(self, step: Record) -> Iterator[str]:
@@ -203,10 +203,10 @@ class _Function:
         elif op == "allocate":
             buffer = f"buffers[{self._buffers.index(step)}]"
             size = _number(step["bytes"])
-            yield _call(f"nvgpu_allocate(&{buffer}, {size}, stream)", "an allocation failed")
+            yield _call(f"nvgpu_v2_allocate(&{buffer}, {size}, stream)", "an allocation failed")
             yield _define(step["result"], f"(int64_t){buffer}")
         elif op == "free":
-            freed = f"nvgpu_free(buffers, {count}, {_number(step['address'])}, stream)"
+            freed = f"nvgpu_v2_free(buffers, {count}, {_number(step['address'])}, stream)"
             yield _call(freed, "a buffer could not be freed")
         elif op == "launch":
             yield f"if ({' && '.join(f'{_number(size)} != 0' for size in step['grid'])}) {{"
@@ -233,7 +233,7 @@ class _Function:
             yield f"CUtensorMap map{position};"
             yield f"const int64_t layout{position}[] = {_list(layout)};"
             yield _call(
-                f"nvgpu_encode(&map{position}, {_number(argument['address'])}, "
+                f"nvgpu_v2_encode(&map{position}, {_number(argument['address'])}, "
                 f"{len(argument['dims'])}, layout{position}, "
                 f"{', '.join(str(argument[name]) for name in enums)})",
                 f"the driver refused the tensor map that is parameter {position} of {kernel}",
@@ -244,7 +244,8 @@ class _Function:
         yield f"const int64_t shape[] = {_list(shape)};"
         handle = f"self->kernels[{self._kernels.index(kernel)}]"
         yield _call(
-            f"nvgpu_launch({handle}, shape, parameters, stream)", f"the launch of {kernel} failed"
+            f"nvgpu_v2_launch({handle}, shape, {int(step['early'])}, parameters, stream)",
+            f"the launch of {kernel} failed",
         )
 
 
@@ -263,9 +264,9 @@ def _call(expression: str, message: str) -> str:
 def _arithmetic(step: Record) -> str:
     source, target = ScalarType(step["source"]), ScalarType(step["type"])
     operands = [*map(_number, step["operands"])]
-    x, y, *_ = [f"nvgpu_unsigned({each}, {source.width})" for each in operands] * 2
-    a, b, *_ = [f"nvgpu_{source}({each})" if source.is_float else each for each in operands] * 2
+    x, y, *_ = [f"nvgpu_v2_unsigned({each}, {source.width})" for each in operands] * 2
+    a, b, *_ = [f"nvgpu_v2_{source}({each})" if source.is_float else each for each in operands] * 2
     expression = _EXPRESSIONS[step["op"]].format(a=a, b=b, x=x, y=y, bits=source.width)
     if target.is_float:
-        return f"nvgpu_bits_of_{target}(({_FLOAT_TYPES[target.name]})({expression}))"
-    return f"nvgpu_signed((uint64_t)({expression}), {target.width})"
+        return f"nvgpu_v2_bits_of_{target}(({_FLOAT_TYPES[target.name]})({expression}))"
+    return f"nvgpu_v2_signed((uint64_t)({expression}), {target.width})"

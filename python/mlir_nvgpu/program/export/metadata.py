@@ -211,7 +211,8 @@ class _Flattener:
             address = base + steps.compute("floordivsi", offset * element_bits, 8)
             self._require_alignment(runs, address, alignment, where)
         geometry = {"grid": grid, "block": block, "cluster": cluster, "shared_bytes": operands[9]}
-        steps.add("launch", kernel=kernel, **geometry, arguments=arguments)
+        early = self._kernels[kernel].starts_early
+        steps.add("launch", kernel=kernel, **geometry, early=early, arguments=arguments)
 
     def _driver_arguments(self, tensor_map: _TensorMap, runs: Number, where: str) -> Record:
         """Of `cuTensorMapEncodeTiled`, which checks the rest."""

@@ -1,0 +1,132 @@
+"""The ways to run attention, and their order for a shape."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mlir_nvgpu.schedules import Target
+from mlir_nvgpu.schedules.recipe import BARRIER_BYTES, TMA_STORE_BYTES
+
+WIDTHS = 64, 128, 256  # to which heads are padded
+# Queries, keys and warps, by the width, the fastest first. Each keeps its tiles in registers.
+_WGMMA_TILES = {
+    64: [(128, 128, 8), (128, 192, 8), (192, 128, 12), (64, 128, 4)],
+    128: [(128, 128, 8), (128, 160, 8), (192, 64, 12), (64, 128, 4)],
+    256: [(128, 80, 8), (128, 64, 8), (64, 64, 4)],
+}
+_MMA_SYNC_TILES = {
+    64: [(128, 64, 4), (64, 64, 4), (128, 128, 8)],
+    128: [(128, 32, 4), (128, 64, 8), (64, 64, 4), (64, 32, 4)],
+    256: [(128, 32, 8), (64, 32, 4), (64, 16, 4), (32, 16, 2)],
+}
+_LEAST_QUERIES = 32  # all tiles have a multiple of it
+# What loading the keys costs a block, in queries, and what joining split rows does, in keys.
+_LOADING, _JOINING = 48, 512
+_UNPAIRED = 1.15  # the time of causal tiles that each have a block, against that of pairs
+_MANY_KEYS = 8192
+
+
+class AttentionConfig(NamedTuple):
+    queries: int  # of a block
+    keys: int  # of a step
+    warps: int  # that multiply
+    stages: int
+    # From here to `overlap`, and `prefetch`, are for sm_90a.
+    persistent_blocks: int = 0  # 0 is one block for each tile
+    cluster: int = 1  # blocks that share their copies of the keys and values
+    tma_store: bool = False
+    query_stages: int = 1
+    take_turns: bool = True  # ping-pong: the warpgroups use the tensor cores one after another
+    overlap: bool = True  # whether a softmax runs beside its own warpgroup's last product
+    split_blocks: int = 0  # the keys are shared out so that about so many blocks run
+    early: bool = False  # programmatic dependent launch
+    prefetch: int = 0
+    polynomials: int = 0  # how many of 8 exponentials spare the special function unit
+
+
+def size_classes(heads: int, queries: int, keys: int) -> tuple[int, int, int]:
+    """Sizes that rank the configurations alike. `heads` counts those of the whole batch."""
+    return heads, -(-queries // _LEAST_QUERIES) * _LEAST_QUERIES, 1 << (keys - 1).bit_length()
+
+
+class Shape(NamedTuple):
+    heads: int
+    queries: int
+    keys: int
+    width: int
+    causal: bool
+    target: Target
+    multiprocessors: int
+
+    def rank(self) -> list[AttentionConfig]:
+        is_hopper = self.target.supports("sm_90a")
+        tiles = self._wgmma_tiles() if is_hopper else self._mma_sync_tiles()
+        ranked = sorted((each for tile in tiles for each in self._grids(tile)), key=self._cost)
+        # No GPU has timed three warpgroups, or the variations, so they are left to the tuner.
+        first = next(each for each in ranked if each.warps < 12)
+        return [*dict.fromkeys([first, *(self._variations(first) if is_hopper else ()), *ranked])]
+
+    def _spare_bytes(self, config: AttentionConfig) -> int:
+        rows = config.query_stages * config.queries + 2 * config.stages * config.keys
+        return self.target.shared_bytes - BARRIER_BYTES - 2 * self.width * rows
+
+    def _mma_sync_tiles(self) -> list[AttentionConfig]:
+        tiles = [AttentionConfig(*tile, n) for n in (2, 3) for tile in _MMA_SYNC_TILES[self.width]]
+        return [each for each in tiles if self._spare_bytes(each) >= 0]
+
+    def _wgmma_tiles(self) -> Iterator[AttentionConfig]:
+        tiles = list(_WGMMA_TILES[self.width])
+        if self.width == 64 and self.keys >= _MANY_KEYS:
+            tiles[:2] = reversed(tiles[:2])
+        for queries, keys, warps in tiles:
+            if self.causal and keys in (80, 160):
+                continue
+            stages = 4 if (self.width, keys) == (64, 128) else 3 if keys * self.width < 16384 else 2
+            # Wider tiles leave no registers for the weights of two steps.
+            sums = queries * (keys + self.width) // (32 * warps)
+            config = AttentionConfig(queries, keys, warps, stages + (warps == 4 and stages == 2))
+            yield config._replace(
+                take_turns=warps > 4 and (queries, keys) != (128, 128),
+                overlap=warps < 12 and sums <= 128 and keys <= 128,
+                early=True,
+            )
+
+    def _grids(self, tile: AttentionConfig) -> Iterator[AttentionConfig]:
+        blocks, count = self.multiprocessors, self._count_tiles(tile)
+        grids = [tile]
+        if self.target.supports("sm_90a"):
+            if count > blocks:
+                persistent = tile._replace(persistent_blocks=blocks)
+                if self._spare_bytes(ahead := persistent._replace(query_stages=2)) >= 0:
+                    persistent = ahead
+                grids.insert(int(self.width == 256), persistent)
+            grids = [g._replace(tma_store=self._spare_bytes(g) >= TMA_STORE_BYTES) for g in grids]
+        yield from grids
+        if 2 * count <= blocks and self.keys > tile.keys:
+            yield tile._replace(split_blocks=blocks)
+
+    def _variations(self, config: AttentionConfig) -> Iterator[AttentionConfig]:
+        if config.warps > 4:
+            yield config._replace(take_turns=not config.take_turns)
+            yield config._replace(overlap=False)
+            yield config._replace(overlap=False, take_turns=True, polynomials=1)
+        else:
+            yield config._replace(prefetch=config.stages)
+        if config.persistent_blocks > 1 and not self.causal and self.queries > config.queries:
+            yield config._replace(persistent_blocks=config.persistent_blocks // 2 * 2, cluster=2)
+
+    def _count_tiles(self, config: AttentionConfig) -> int:
+        return self.heads * math.ceil(self.queries / config.queries)
+
+    def _cost(self, config: AttentionConfig) -> float:
+        count, blocks = self._count_tiles(config), self.multiprocessors
+        keys = min(self.keys, self.queries) if self.causal else self.keys
+        if config.split_blocks:
+            keys = max(keys // (blocks // max(count, 1)), config.keys) + _JOINING
+        waves: float = math.ceil(count / blocks)
+        if self.causal and config.persistent_blocks:
+            pairs = self.heads * math.ceil(self.queries / (2 * config.queries))
+            waves = math.ceil(pairs / blocks) * (_UNPAIRED if self.width == 256 else 1)
+        elif self.causal:
+            waves = max(count / (2 * blocks), 1) * _UNPAIRED
+        return waves * keys * (config.queries + _LOADING)
