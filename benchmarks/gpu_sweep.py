@@ -1,6 +1,6 @@
 """Measures data/matmul_sweep.csv anew, on an H100 or H200 with PyTorch.
 
-    python benchmarks/gpu_sweep.py [--candidates 40] [--only "bf16 16 "] [--add "fused 8192 4096 256"]
+    python benchmarks/gpu_sweep.py [--candidates 40] [--only "bf16 16 "] [--add "f32 512 512 512"]
 
 Each shape gets its first candidates, timed in a CUDA graph. The file is rewritten after each shape,
 so a run that is cut short keeps what it has. Then run `fit_matmul_model.py --fit`.

@@ -139,7 +139,7 @@ def fragments() -> Canvas:
             x, y = left + column * width, (row + 1) * height
             canvas.box(x, y, width, height, shade(lane % 4, 4, 88 - 10 * (lane // 4 % 2)))
             canvas.text(x + 2, y, f"{lane:2}.{element}")
-        left += (places[..., 1].max() + 1) * width + 12
+        left += (int(places[..., 1].max()) + 1) * width + 12
     return canvas
 
 

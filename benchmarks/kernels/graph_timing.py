@@ -1,5 +1,6 @@
 """Times launches as a model runs them: back to back in a CUDA graph, on inputs that L2 has lost."""
 
+import itertools
 import statistics
 from collections.abc import Callable, Sequence
 
@@ -58,5 +59,5 @@ def _replay(graphs: Sequence[torch.cuda.CUDAGraph], rounds: int) -> list[float]:
         graph.replay()
         events.append(mark())
     events[-1].synchronize()
-    spans = [1e3 * start.elapsed_time(end) for start, end in zip(events, events[1:], strict=False)]
+    spans = [1e3 * start.elapsed_time(end) for start, end in itertools.pairwise(events)]
     return [statistics.median(spans[first :: len(graphs)]) for first in range(len(graphs))]

@@ -26,17 +26,26 @@ def _products(instruction: str) -> int:
 
 
 def loops(sass: str) -> Iterator[Loop]:
+    """Without the code that a warp skips unless its vote finds a rare case."""
     labels: dict[str, int] = {}
     code: list[str] = []
+    has_voted, rare_until = False, None
     for label, instruction in _LINE.findall(sass):
+        if rare_until not in (None, label):
+            continue
+        rare_until = None
         if label:
             labels[label] = len(code)
             continue
         code.append(instruction)
-        if (jump := re.search(r"\bBRA.*`\((.*)\)", instruction)) and jump[1] in labels:
+        has_voted |= instruction.startswith("VOTE.ANY P")
+        jump = re.search(r"\bBRA.*`\((.*)\)", instruction)
+        if jump and has_voted and jump[1] not in labels:
+            has_voted, rare_until = False, jump[1]
+        elif jump and jump[1] in labels:
             body = code[labels[jump[1]] :]
             # A wait that spins lies past the kernel's end, and jumps back from there.
-            if "EXIT" not in body:
+            if "EXIT" not in body and instruction.startswith("@"):
                 yield Loop(body)
 
 

@@ -14,7 +14,7 @@ PATH = Path(__file__).parents[1] / "data" / "matmul_sweep.csv"
 MULTIPROCESSORS = 132
 _FIELDS = Recipe._fields[1:]
 # The fields of a `Work` after its sizes, by the function of `works.py`.
-_KINDS = {
+_KINDS: dict[str, tuple[Any, ...]] = {
     "bf16": (2, False, False, 2, 2, 0),
     "fp8": (1, True, False, 4, 2, 0),
     "f32": (4, False, True, 1, 4, 0),
@@ -35,7 +35,8 @@ def read_sweeps(path: Path = PATH) -> list[Sweep]:
         for name, group in itertools.groupby(csv.DictReader(file), lambda row: row["work"]):
             rows, (kind, *sizes) = list(group), name.split()
             m, n, k = map(int, sizes)
-            works = [Work(1, *each, k, *_KINDS[kind], MULTIPROCESSORS) for each in ((m, n), (n, m))]
+            rest = *_KINDS[kind], MULTIPROCESSORS
+            works = [Work(1, m, n, k, *rest), Work(1, n, m, k, *rest)]
             times = np.array([float(row["microseconds"]) for row in rows])
             sweeps.append(Sweep(name, [*map(_recipe, rows)], times, works))
     return sweeps

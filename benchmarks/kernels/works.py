@@ -1,7 +1,7 @@
 """Calls of the ready ops, each with PyTorch's way to the same result, on random data."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import mlir_nvgpu as nv
@@ -17,7 +17,7 @@ class Work(NamedTuple):
     inputs: tuple[torch.Tensor, ...]
     # The op's arguments and keywords, from the inputs.
     arrange: Callable[..., tuple[tuple[Any, ...], dict[str, Any]]]
-    peers: dict[str, Callable[..., torch.Tensor]]
+    peers: Mapping[str, Callable[..., torch.Tensor]]
     flops: float
     tolerance: float  # as a share of the largest element
 

@@ -240,10 +240,10 @@ static Value addSecondKernel(RewriterBase &rewriter, gpu::LaunchOp launch,
                            ValueRange())
           .getMemref();
 
-  // Each thread adds about four sums.
+  // Each thread adds about eight sums, to store 16 bytes of a narrow result.
   Strip strip{shape, {Value(), builder.getIndexAttr(0)}};
   while (strip.shape.row % 2 == 0 &&
-         strip.shape.getArea() > 4 * countThreads(launch))
+         strip.shape.getArea() > 8 * countThreads(launch))
     strip.shape.row /= 2;
   Value strips = builder.apply<arith::CeilDivUIOp>(rows, strip.shape.row);
   IRMapping mapping;

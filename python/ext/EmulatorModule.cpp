@@ -137,7 +137,8 @@ NB_MODULE(_emulator, module) {
   module.def("launch", launchKernel, "code"_a, nb::kw_only(), "grid"_a,
              "block"_a, "cluster"_a, "shared_start"_a, "dynamic_shared_bytes"_a,
              "shared_end"_a, "registers_per_thread"_a, "params"_a,
-             "allocations"_a, "check"_a, "exact"_a, "profile"_a, "starts_early"_a, "sm"_a = 90);
+             "allocations"_a, "check"_a, "exact"_a, "profile"_a,
+             "starts_early"_a, "sm"_a = 90);
   module.def(
       "encode_tensor_map",
       [](int dataType, uint64_t address, const Numbers &sizes,

@@ -99,7 +99,9 @@ def negative(value: Tile) -> Any:
     return apply("arith.negf", value.kind, value) if is_float(value.dtype) else False - value
 
 
-implements("positive")(lambda value: convert(value, numeric_kind(value)))
+implements("positive")(
+    lambda value: convert(value, numeric_kind(value)) if value.kind.weak else value
+)
 
 
 @implements("square")

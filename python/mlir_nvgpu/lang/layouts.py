@@ -68,7 +68,7 @@ class Layout(Drawable):
     def draw(self, canvas: Canvas) -> None:
         """A box for each run of elements, with its thread, in the colour of its warp."""
         threads = self.threads()
-        warps, digits = threads.max() // WARP_SIZE + 1, len(str(threads.max()))
+        warps, digits = int(threads.max()) // WARP_SIZE + 1, len(str(threads.max()))
         run = min([step[1] for step in self.steps if step[1]], default=1)
         width = max(run * _CELL // 2, digits * CHARACTER_WIDTH + 6)
         canvas.text(0, 0, "the thread that holds each of {} x {} elements".format(*self.shape))

@@ -11,7 +11,7 @@ WIDTHS = 64, 128, 256  # to which heads are padded
 # Queries, keys and warps, by the width, the fastest first. Each keeps its tiles in registers.
 _WGMMA_TILES = {
     64: [(128, 128, 8), (128, 192, 8), (192, 128, 12), (64, 128, 4)],
-    128: [(128, 128, 8), (128, 160, 8), (192, 64, 12), (64, 128, 4)],
+    128: [(128, 128, 8), (128, 176, 8), (192, 64, 12), (64, 128, 4)],
     256: [(128, 80, 8), (128, 64, 8), (64, 64, 4)],
 }
 _MMA_SYNC_TILES = {
@@ -23,7 +23,7 @@ _LEAST_QUERIES = 32  # all tiles have a multiple of it
 # What loading the keys costs a block, in queries, and what joining split rows does, in keys.
 _LOADING, _JOINING = 48, 512
 _UNPAIRED = 1.15  # the time of causal tiles that each have a block, against that of pairs
-_MANY_KEYS = 8192
+_MANY_KEYS = {64: 8192, 128: 16384}  # from which a width's second tile is the faster
 
 
 class AttentionConfig(NamedTuple):
@@ -41,6 +41,7 @@ class AttentionConfig(NamedTuple):
     split_blocks: int = 0  # the keys are shared out so that about so many blocks run
     early: bool = False  # programmatic dependent launch
     prefetch: int = 0
+    speculative: bool = False  # whether a softmax skips the search for a step's maximum
     polynomials: int = 0  # how many of 8 exponentials spare the special function unit
 
 
@@ -72,24 +73,20 @@ class Shape(NamedTuple):
 
     def _mma_sync_tiles(self) -> list[AttentionConfig]:
         tiles = [AttentionConfig(*tile, n) for n in (2, 3) for tile in _MMA_SYNC_TILES[self.width]]
-        return [each for each in tiles if self._spare_bytes(each) >= 0]
+        return [each._replace(speculative=True) for each in tiles if self._spare_bytes(each) >= 0]
 
     def _wgmma_tiles(self) -> Iterator[AttentionConfig]:
         tiles = list(_WGMMA_TILES[self.width])
-        if self.width == 64 and self.keys >= _MANY_KEYS:
+        if self.keys >= _MANY_KEYS.get(self.width, math.inf) and not self.causal:
             tiles[:2] = reversed(tiles[:2])
         for queries, keys, warps in tiles:
-            if self.causal and keys in (80, 160):
+            # The widest tiles leave no registers for a causal mask.
+            if self.causal and keys in (80, 176, 192):
                 continue
             stages = 4 if (self.width, keys) == (64, 128) else 3 if keys * self.width < 16384 else 2
-            # Wider tiles leave no registers for the weights of two steps.
-            sums = queries * (keys + self.width) // (32 * warps)
-            config = AttentionConfig(queries, keys, warps, stages + (warps == 4 and stages == 2))
-            yield config._replace(
-                take_turns=warps > 4 and (queries, keys) != (128, 128),
-                overlap=warps < 12 and sums <= 128 and keys <= 128,
-                early=True,
-            )
+            config = AttentionConfig(queries, keys, warps, 3 if warps == 4 else stages)
+            takes_turns = warps > 4 and (queries, keys) != (128, 128)
+            yield config._replace(take_turns=takes_turns, overlap=warps < 12, early=True)
 
     def _grids(self, tile: AttentionConfig) -> Iterator[AttentionConfig]:
         blocks, count = self.multiprocessors, self._count_tiles(tile)
@@ -99,7 +96,7 @@ class Shape(NamedTuple):
                 persistent = tile._replace(persistent_blocks=blocks)
                 if self._spare_bytes(ahead := persistent._replace(query_stages=2)) >= 0:
                     persistent = ahead
-                grids.insert(int(self.width == 256), persistent)
+                grids.insert(int(self.width == 256 or tile.keys == 176), persistent)
             grids = [g._replace(tma_store=self._spare_bytes(g) >= TMA_STORE_BYTES) for g in grids]
         yield from grids
         if 2 * count <= blocks and self.keys > tile.keys:
@@ -108,8 +105,11 @@ class Shape(NamedTuple):
     def _variations(self, config: AttentionConfig) -> Iterator[AttentionConfig]:
         if config.warps > 4:
             yield config._replace(take_turns=not config.take_turns)
-            yield config._replace(overlap=False)
-            yield config._replace(overlap=False, take_turns=True, polynomials=1)
+            # Only narrow heads have the registers both to speculate and to overlap.
+            yield config._replace(speculative=True, overlap=False, take_turns=True)
+            if (self.width, config.keys) == (64, 128):
+                yield config._replace(speculative=True)
+                yield config._replace(speculative=True, polynomials=1)
         else:
             yield config._replace(prefetch=config.stages)
         if config.persistent_blocks > 1 and not self.causal and self.queries > config.queries:

@@ -28,6 +28,11 @@ def _masked(scores: Any, work: Work, step: Any, keys: Any, causal: bool) -> Any:
     return np.where(nl.arange(columns, np.int32) <= last, scores, -np.inf)
 
 
+def _weigh(scores: Any, scale: Any, dtype: Any, rows: Any, config: Any) -> Any:
+    step = running_softmax.SpeculativeStep if config.speculative else running_softmax.Step
+    return step(scores, scale, dtype, rows, config.polynomials)
+
+
 def _check_shapes(q: Any, k: Any, v: Any, out: Any, width: int) -> None:
     """For a caller of the exported kernel."""
     assert q.shape == out.shape and k.shape == v.shape
@@ -44,6 +49,8 @@ def with_wgmma(
     tiles, keys = share_tiles(q, k, causal, config), k.shape[2]
     results = Results(out, tiles, width)
     few, many = _BUDGETS.get(config.warps, (None, None))
+    if config.warps == 8 and not config.persistent_blocks and not config.split_blocks:
+        few, many = 24, 240
     turn = nl.turn if config.take_turns else nullcontext
     with nl.grid(tiles.blocks, cluster=config.cluster, early=config.early) as block:
         q_ring = nl.Ring(config.query_stages)
@@ -88,9 +95,7 @@ def with_wgmma(
                         k_ring.release()
                         if needs_mask:
                             scores = _masked(scores, work, step, keys, causal)
-                        weighed = running_softmax.Step(
-                            scores, scale, v.dtype, rows, config.polynomials
-                        )
+                        weighed = _weigh(scores, scale, v.dtype, rows, config)
                         if config.overlap:
                             v_ring.release()
                         weights, rows, sums = weighed.finish(sums)
@@ -135,7 +140,7 @@ def with_mma_sync(
                 scores = query @ key.T
                 if is_near_end:
                     scores = _masked(scores, work, step, k.shape[2], causal)
-                weighed = running_softmax.Step(scores, scale, v.dtype, rows)
+                weighed = _weigh(scores, scale, v.dtype, rows, config)
                 weights, rows, sums = weighed.finish(sums)
                 sums = nl.dot(weights, value, sums)
                 ring.release()

@@ -26,8 +26,8 @@ class Results:
         place = work.batch, work.head, nl.span(work.first, len(sums))
         if self.config.split_blocks:
             self.sums[(*place, work.split, slice(self.width))] = sums
-            place = *place, nl.span(work.split, 1)
-            self.peaks[place], self.totals[place] = rows.peak, rows.total
+            column = *place, nl.span(work.split, 1)
+            self.peaks[column], self.totals[column] = rows.peak, rows.total
         else:
             result = sums * nl.fast_divide(1.0, rows.total)
             self.out.store((*place, slice(self.width)), result, tma=self.config.tma_store)

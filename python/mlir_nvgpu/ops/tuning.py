@@ -78,7 +78,8 @@ def _disagreement(result: NDArray[Any], expected: NDArray[Any], tolerance: float
     if np.array_equal(result.view(bits), expected.view(bits)):
         return None
     wide = np.float64 if result.itemsize > 2 else np.float32
-    got, wanted = result.astype(wide), expected.astype(wide)
+    got: NDArray[Any] = result.astype(wide)
+    wanted: NDArray[Any] = expected.astype(wide)
     allowed = tolerance * np.abs(wanted).max(where=np.isfinite(wanted), initial=0)
     wrong = ~np.isclose(got, wanted, rtol=0, atol=allowed, equal_nan=True)
     if not wrong.any():

@@ -81,9 +81,8 @@ def cycles(work: Work, recipe: Recipe, costs: Costs = COSTS) -> float:
     parts = count_parts(work, recipe)
     blocks = count_tiles(work, recipe) * parts
     slots = count_slots(work.multiprocessors, recipe.cluster * recipe.split_cluster)
-    waves, steps = -(-blocks // slots), -(-work.k // (k * parts))
-    if recipe.stream_blocks:
-        waves = blocks / slots
+    waves = blocks / slots if recipe.stream_blocks else math.ceil(blocks / slots)
+    steps = -(-work.k // (k * parts))
 
     line = k * work.bytes * (2 if recipe.split_operands else 1)
     products = _TF32X3_PRODUCTS[recipe.split_operands] if work.is_tf32x3 else 1

@@ -29,7 +29,8 @@ _LEAST_K_FOR_BF16 = 2048
 
 def rank_wgmma_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recipe]:
     """The first is of a kind that a GPU has timed, and the rest follow in the model's order."""
-    times, timed = {}, {}
+    times: dict[Recipe, float] = {}
+    timed: dict[Recipe, float] = {}
     for swap in (False, True):
         finder = Finder(target, problem, wishes, swap)
         own = {recipe: cycles(finder.work, recipe) for recipe in finder.recipes()}
@@ -48,7 +49,8 @@ class Finder:
         self.problem = problem = problem.swapped() if swap else problem
         self.work = Work(
             math.prod(size or 1 for size in problem.batch),
-            *(max(size_class(typical(size)), 1) for size in (problem.m, problem.n)),
+            max(size_class(typical(problem.m)), 1),
+            max(size_class(typical(problem.n)), 1),
             max(typical(problem.k), 1),
             max(problem.a.bits, problem.b.bits) // 8,
             adds_in_f32(problem, wishes),

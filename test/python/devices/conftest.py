@@ -139,7 +139,7 @@ class FakeDriver:
         return self.ordinals.get(address, 0)
 
     def cuModuleLoadData(self, cubin):
-        assert cubin.startswith(b"\x7fELF")
+        assert cubin.startswith(b"\x7fELF") or cubin == self.ptx.encode() + b"\0"
         self.cubins.append(cubin)
         self._modules.append(emulator.Module(self.ptx))
         return driver.CUmodule(len(self._modules))

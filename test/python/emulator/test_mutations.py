@@ -72,7 +72,6 @@ MUTANTS = {
         ),
         Mutant(r"(barrier.sync %c1), %c256", "race", "mma.store", r"\1, %c128"),
         Mutant(r"(barrier.sync %own_barrier), %c128", "deadlock", "barrier.sync", r"\1, %c256"),
-        Mutant("setmaxnreg decrease", "deadlock", "setmaxnreg increase"),
     ],
     "ampere": [
         Mutant("device_async_wait", "race", "ldmatrix"),

@@ -4,7 +4,7 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, finfo
-from mlir_nvgpu.ops.attention_op import AttentionConfig
+from mlir_nvgpu.ops.attention_configs import AttentionConfig
 
 hopper = nv.ops.attention.options(device="emulator")
 ampere = hopper.options(arch="sm_80")
@@ -117,6 +117,16 @@ def test_candidates_agree(causal, monkeypatch):
     given = arrays(330, 330, 128, heads=(2, 2))
     trials = hopper.tune(*given, causal, candidates=4, progress=False)
     assert [trial.problem for trial in trials] == [None] * 4
+
+
+@pytest.mark.parametrize(("size", "causal"), [(64, False), (64, True), (128, False), (256, True)])
+def test_every_candidate_for_a_full_gpu(size, causal):
+    large = np.empty((8, 16, 2048, size), np.float16)
+    q, k, v = arrays(270, 330, size, heads=(2, 1))
+    k[:, :, 100] *= 9
+    for config in hopper.candidates(large, large, large, causal, multiprocessors=132):
+        blocks = min(config.persistent_blocks, 2)
+        check(hopper, q, k, v, causal, config=config._replace(persistent_blocks=blocks))
 
 
 def test_no_queries():
