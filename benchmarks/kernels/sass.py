@@ -45,12 +45,13 @@ def loops(sass: str) -> Iterator[Loop]:
         elif jump and jump[1] in labels:
             body = code[labels[jump[1]] :]
             # A wait that spins lies past the kernel's end, and jumps back from there.
-            if "EXIT" not in body and instruction.startswith("@"):
+            if "EXIT" not in body:
                 yield Loop(body)
 
 
 def main_loop(sass: str) -> Loop:
-    return min((loop for loop in loops(sass) if loop.products), key=lambda loop: len(loop[0]))
+    inner = (loop for loop in loops(sass) if not any("EXIT" in each for each in loop[0]))
+    return min((loop for loop in inner if loop.products), key=lambda loop: len(loop[0]))
 
 
 def instructions_per_product(sass: str, warps: int) -> float:

@@ -35,7 +35,7 @@ def read_sweeps(path: Path = PATH) -> list[Sweep]:
         for name, group in itertools.groupby(csv.DictReader(file), lambda row: row["work"]):
             rows, (kind, *sizes) = list(group), name.split()
             m, n, k = map(int, sizes)
-            rest = *_KINDS[kind], MULTIPROCESSORS
+            rest: Any = *_KINDS[kind], MULTIPROCESSORS
             works = [Work(1, m, n, k, *rest), Work(1, n, m, k, *rest)]
             times = np.array([float(row["microseconds"]) for row in rows])
             sweeps.append(Sweep(name, [*map(_recipe, rows)], times, works))
