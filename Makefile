@@ -37,7 +37,7 @@ suite: setup
 	pytest --numprocesses auto --quiet
 
 sweep: setup
-	python test/python/dialect/sweep.py
+	PYTHONPATH=test/python python -m testing.sweep
 
 # The same tests on a build of MLIR that has its assertions on.
 test-assertions:

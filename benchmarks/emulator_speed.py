@@ -32,7 +32,7 @@ TRITON_KERNELS = [
     "softmax_sm80",
 ]
 
-sys.path += [str(TESTS), str(TESTS / "witnesses" / "sources")]
+sys.path += [str(TESTS.parent), str(TESTS / "witnesses" / "sources")]
 
 
 def seconds(call: Callable[[], object], repeats: int = 5) -> float:
@@ -120,7 +120,7 @@ def interpret(name: str, tile: Any) -> float:
 
 
 def compare_with_triton(python: str) -> None:
-    from emulation.witnesses import TritonKernel
+    from testing.emulation.witnesses import TritonKernel
 
     print("Triton's kernels, checked, against TRITON_INTERPRET=1 (goal: 2x as fast)")
     for name in TRITON_KERNELS:

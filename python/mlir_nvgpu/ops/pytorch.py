@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mlir_nvgpu import ops
 from mlir_nvgpu.devices.pytorch import is_in_forward_mode
-from mlir_nvgpu.ops.matmul_op import default_dtype
+from mlir_nvgpu.ops.gemm.op import default_dtype
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Config, as_dtype
 from mlir_nvgpu.program.options import Options

@@ -2,8 +2,8 @@
 
 import importlib
 import json
-from pathlib import Path
 
+import gpu_check
 import pytest
 
 EXAMPLE = """
@@ -21,13 +21,7 @@ CASES = {
 """
 
 
-@pytest.fixture
-def gpu_check(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
-    return importlib.import_module("gpu_check")
-
-
-def test_each_bad_case_costs_one_case(gpu_check, monkeypatch, tmp_path):
+def test_each_bad_case_costs_one_case(monkeypatch, tmp_path):
     in_process = gpu_check.in_process
 
     def as_if_with_a_gpu(job, *rest):
@@ -51,14 +45,14 @@ def test_each_bad_case_costs_one_case(gpu_check, monkeypatch, tmp_path):
     assert results[3]["max_error"] == 0.5
 
 
-def test_without_a_gpu_it_says_so_and_stops(gpu_check, monkeypatch, tmp_path, capsys):
+def test_without_a_gpu_it_says_so_and_stops(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert gpu_check.check_all(tmp_path, tmp_path / "report.json", 60, 60) == 2
     assert "gpu_check needs a GPU" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
 
-def test_a_target_is_met_only_at_all_its_sizes(gpu_check):
+def test_a_target_is_met_only_at_all_its_sizes():
     def verdict(*ratios):
         measured = [{"ratios": {"cuBLAS": ratio}} for ratio in ratios]
         return [*gpu_check.summarize([{"target": "bf16, 1 to 64 rows", "measured": measured}])][2]
@@ -71,7 +65,7 @@ def test_a_target_is_met_only_at_all_its_sizes(gpu_check):
 
 
 @pytest.mark.parametrize("work", ["bf16", "f32", "fused", "fp8"])
-def test_each_work_agrees_with_its_peer_on_the_cpu(gpu_check, monkeypatch, work):
+def test_each_work_agrees_with_its_peer_on_the_cpu(monkeypatch, work):
     pytest.importorskip("torch")
     on_gpu = importlib.import_module("kernels.on_gpu")
     monkeypatch.setattr(on_gpu.works, "DEVICE", "cpu")

@@ -5,10 +5,10 @@ import re
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import opt, try_opt
 from probes import launcher
 from probes.elements import ELEMENTS
-from routes import NVGPU, RDNA3, WMMA, Route, convert
+from testing.harness import opt, try_opt
+from testing.routes import NVGPU, RDNA3, WMMA, Route, convert
 
 ROUTES = {"wmma": WMMA, "nvgpu": NVGPU, "rdna3": RDNA3}
 PRELUDE = """

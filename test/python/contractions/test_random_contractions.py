@@ -8,8 +8,8 @@ import zlib
 
 import numpy as np
 import pytest
-from random_contractions import Kernel
-from routes import NVGPU, RDNA3, RDNA3_HIGH, WMMA, Route
+from testing.random_contractions import Kernel
+from testing.routes import NVGPU, RDNA3, RDNA3_HIGH, WMMA, Route
 
 ROUNDS = int(os.environ.get("CONTRACTION_ROUNDS", "1"))
 HALVES = [("f16", "f16", "f16"), ("f16", "f16", "f32")]

@@ -7,12 +7,12 @@ import subprocess
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from fragments import RDNA3_FORMS, product
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import read_source
 from probes import launcher
-from random_contractions import Kernel
-from routes import RDNA3, convert
+from testing.fragments import RDNA3_FORMS, product
+from testing.random_contractions import Kernel
+from testing.routes import RDNA3, convert
 
 LLC = shutil.which("llc-22")
 needs_llc = pytest.mark.skipif(not LLC, reason="there is no llc-22")

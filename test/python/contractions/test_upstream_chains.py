@@ -10,11 +10,11 @@ import subprocess
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import SHARED, needs_shared, splits, try_opt
 from mlir_nvgpu import ir
 from probes import launcher, shaped
-from random_contractions import DTYPES
-from routes import NVGPU, WMMA, convert
+from testing.harness import SHARED, needs_shared, splits, try_opt
+from testing.random_contractions import DTYPES
+from testing.routes import NVGPU, WMMA, convert
 
 pytestmark = needs_shared
 

@@ -7,9 +7,18 @@ import ml_dtypes
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from fragments import HALVES, NVIDIA_FORMS, RDNA3_FORMS, SHAPES, Buffer, fragment, product, wide
 from probes import launcher
-from routes import RDNA3, RDNA3_HIGH, WMMA
+from testing.fragments import (
+    HALVES,
+    NVIDIA_FORMS,
+    RDNA3_FORMS,
+    SHAPES,
+    Buffer,
+    fragment,
+    product,
+    wide,
+)
+from testing.routes import RDNA3, RDNA3_HIGH, WMMA
 
 ROUTES = {"nvidia": WMMA, "rdna3": RDNA3, "rdna3-high": RDNA3_HIGH}
 

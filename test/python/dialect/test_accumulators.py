@@ -4,11 +4,11 @@ import ml_dtypes
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import build, dump_shared, kernel
 from probes import load_registers
 from probes.elements import ELEMENTS
 from probes.tma import AWAIT_BYTES, EXPECT_BYTES, SWIZZLES, swizzled
 from probes.wgmma import Tile, deal
+from testing.harness import build, dump_shared, kernel
 
 STORED = [name for name, element in ELEMENTS.items() if element.bits >= 8 and name != "tf32"]
 

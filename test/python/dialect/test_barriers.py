@@ -3,8 +3,8 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import kernel
 from probes import launcher
+from testing.harness import kernel
 
 TOKEN = "!nvgpu.mbarrier.token"
 

@@ -9,12 +9,12 @@ import re
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import SHARED, kernel, needs_shared, opt, try_opt
 from probes import run_probes
 from probes.elements import ELEMENTS
 from probes.mma import MmaProbe, mma_probes
 from probes.tma import AWAIT_BYTES, EXPECT_BYTES
 from probes.wgmma import Tile
+from testing.harness import SHARED, kernel, needs_shared, opt, try_opt
 
 pytestmark = needs_shared
 

@@ -3,9 +3,9 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import build, dump_shared, fill_shared, kernel
 from probes import load_registers
 from probes.elements import ELEMENTS
+from testing.harness import build, dump_shared, fill_shared, kernel
 
 MATRIX_FORMS = [
     *(("f16", tiles, transpose) for tiles in (1, 2, 4) for transpose in (False, True)),

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from harness import build
 from probes import run_probes
 from probes.tma import AWAIT_BYTES, BARRIER, EXPECT_BYTES, SWIZZLES, Map
 from probes.wgmma import Tile, WgmmaProbe
+from testing.harness import build
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from mlir_nvgpu import ir
-from test_op_examples import EXAMPLES
+from testing.op_examples import EXAMPLES
 
 FILES = Path(__file__).with_name("interchange")
 OURS = Path(sysconfig.get_path("scripts"), "nvgpu-opt")

@@ -4,8 +4,8 @@ import re
 
 import mlir_nvgpu as nv
 import pytest
-from harness import opt, try_opt
 from probes import launcher
+from testing.harness import opt, try_opt
 
 MATRIX = "memref<?x?xf32>"
 PRODUCT = """{iterator_types = ["parallel", "parallel", "reduction"], indexing_maps = [

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from harness import kernel
 from mlir_nvgpu.dialects.nvgpu_hardware import mma_instructions
 from probes import run_probes
 from probes.mma import MmaProbe, mma_probes
+from testing.harness import kernel
 
 TARGETS = sorted({row.target for row in mma_instructions()})
 

@@ -5,7 +5,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import build
+from testing.harness import build
 
 # Where the branch is not taken, the sums pass by, so LLVM gives C and D the same registers.
 FP8 = """

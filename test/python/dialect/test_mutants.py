@@ -4,7 +4,7 @@ import random
 
 import mlir_nvgpu as nv
 import pytest
-from mutants import CHIPS, ORIGINALS
+from testing.mutants import CHIPS, ORIGINALS
 
 MUTATIONS = 80
 

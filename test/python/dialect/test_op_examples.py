@@ -3,17 +3,10 @@
 import re
 
 import pytest
-from harness import REPOSITORY, opt
 from mlir_nvgpu import ir
 from mlir_nvgpu.dialects import nvgpu
-
-EXAMPLES = dict(
-    re.findall(
-        r"^### `(nvgpu\.[\w.]+)`\n(?:(?!^### ).)*?```mlir\n(.*?)```",
-        (REPOSITORY / "docs/dialect.md").read_text(),
-        re.M | re.S,
-    )
-)
+from testing.harness import opt
+from testing.op_examples import EXAMPLES
 
 
 def test_every_op_has_an_example_of_itself():

@@ -4,8 +4,8 @@ import ml_dtypes
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import build, kernel
 from probes import launcher
+from testing.harness import build, kernel
 
 FP8 = {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
 TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}

@@ -5,8 +5,8 @@ import re
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import build, dump_shared, fill_shared, kernel
 from probes.tma import AWAIT_BYTES, BARRIER, EXPECT_BYTES, Map
+from testing.harness import build, dump_shared, fill_shared, kernel
 
 DYNAMIC = "memref<?xi8, #gpu.address_space<workgroup>>"
 WORDS = "memref<64xi32, #gpu.address_space<workgroup>>"

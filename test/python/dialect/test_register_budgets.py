@@ -5,8 +5,8 @@ import re
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import build, try_opt
 from mlir_nvgpu import lang as nl
+from testing.harness import build, try_opt
 
 OUT = "memref<1024xindex>"
 # Ways to run `{code}` in warpgroup `{group}` alone.

@@ -3,8 +3,8 @@
 import re
 
 import numpy as np
-import sweep
-from harness import kernel, opt, try_opt
+from testing import sweep
+from testing.harness import kernel, opt, try_opt
 
 OWN = re.compile("nvgpu|wmma|vector-to-gpu|^fold-memref|nvvm-pipeline")
 ONCE_ABORTED = ["convert-gpu-to-nvvm", "convert-to-llvm", "generate-runtime-verification"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import build, kernel
+from testing.harness import build, kernel
 
 TINY = np.finfo(np.float32).tiny
 

@@ -1,7 +1,6 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import dump_shared, fill_shared, kernel
 from probes import run_probes
 from probes.elements import ELEMENTS
 from probes.tma import (
@@ -15,6 +14,7 @@ from probes.tma import (
     StoreProbe,
     make_map,
 )
+from testing.harness import dump_shared, fill_shared, kernel
 
 TYPES = [name for name, element in ELEMENTS.items() if element.bits >= 8 and name != "tf32"]
 WORDS = ["s32", "u32"]

@@ -3,9 +3,9 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.witnesses import aligned
-from harness import build
 from mlir_nvgpu.compiler import pipeline
+from testing.emulation.witnesses import aligned
+from testing.harness import build
 
 
 def test_what_llvm_cannot_select_is_an_error_and_not_an_abort():

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from harness import SHARED, needs_shared, opt, splits, try_opt
 from mlir_nvgpu import ir
+from testing.harness import SHARED, needs_shared, opt, splits, try_opt
 
 pytestmark = needs_shared
 

@@ -174,7 +174,7 @@ def test_the_readmes_figures_are_those_of_the_performance_page():
     on_gpu, headlines = ([row for row in rows if len(row) == n][1:] for n in (3, 4))
     assert on_gpu and headlines
     for work, peers, ratios in on_gpu:
-        known = {row[2] for row in measured if row[1] in peers.split("; ")}
+        known = {row[2] for row in measured if row[2:] and row[1] in peers.split("; ")}
         assert set(ratios.split("; ")) <= known, work
     for work, ours, _, theirs in headlines:
         assert any({ours, theirs} <= set(row) for row in measured), work

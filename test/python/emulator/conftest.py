@@ -3,8 +3,6 @@ import zlib
 import numpy as np
 import pytest
 
-pytest.register_assert_rewrite("emulation")
-
 
 @pytest.fixture
 def rng(request):

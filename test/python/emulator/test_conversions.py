@@ -8,8 +8,8 @@ from random import Random
 import ml_dtypes
 import numpy as np
 import pytest
-from emulation.instructions import Case, assemble_all, lanewise, optional
-from emulation.numbers import (
+from testing.emulation.instructions import Case, assemble_all, lanewise, optional
+from testing.emulation.numbers import (
     FORMATS,
     bits_of,
     clamp,

@@ -3,8 +3,8 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.witnesses import aligned, exact_values, kernels_of, load
 from numpy.testing import assert_array_equal
+from testing.emulation.witnesses import aligned, exact_values, kernels_of, load
 
 
 @pytest.mark.parametrize(("source", "kernel"), kernels_of("nvcc/cute_matrix_copy", "..matrix"))

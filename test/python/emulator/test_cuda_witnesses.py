@@ -6,9 +6,9 @@ import ml_dtypes
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.kernels import line_of
-from emulation.witnesses import FOLDER, aligned, kernels_of, load, text_of
 from numpy.testing import assert_allclose, assert_array_equal
+from testing.emulation.kernels import line_of
+from testing.emulation.witnesses import FOLDER, aligned, kernels_of, load, text_of
 
 LANES = np.arange(32)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.numbers import FORMATS, Format, exponent_of
-from emulation.witnesses import DTYPES, aligned, text_of
 from numpy.testing import assert_array_equal
+from testing.emulation.numbers import FORMATS, Format, exponent_of
+from testing.emulation.witnesses import DTYPES, aligned, text_of
 
 
 class Adder(NamedTuple):

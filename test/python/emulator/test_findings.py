@@ -3,8 +3,8 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.kernels import finding_of, kernel_text, line_of, run
-from emulation.witnesses import aligned
+from testing.emulation.kernels import finding_of, kernel_text, line_of, run
+from testing.emulation.witnesses import aligned
 
 VARIABLES = """
     .shared .align 16 .b8 tile[128];

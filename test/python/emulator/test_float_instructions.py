@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from emulation.instructions import Case, assemble_all, lanewise, optional
-from emulation.numbers import FORMATS, element_of, saturate
+from testing.emulation.instructions import Case, assemble_all, lanewise, optional
+from testing.emulation.numbers import FORMATS, element_of, saturate
 
 MODES = ["rn", "rz", "rm", "rp"]
 HALVES = ["f16", "f16x2", "bf16", "bf16x2"]

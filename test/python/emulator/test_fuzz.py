@@ -6,8 +6,8 @@ from random import Random
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.witnesses import FOLDER, aligned
 from mlir_nvgpu import emulator
+from testing.emulation.witnesses import FOLDER, aligned
 
 TOKEN = re.compile(r"[%$.]?[\w:$]+|\s+|.")
 ODDITIES = [

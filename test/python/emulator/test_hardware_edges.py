@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from emulation.instructions import Case
-from emulation.kernels import finding_of, kernel_text, run
+from testing.emulation.instructions import Case
+from testing.emulation.kernels import finding_of, kernel_text, run
 
 SMALLEST, ONE = 0x00800000, 0x3F800000
 NAN, QUIET_NAN = 0xFFF0_0ABC_0000_0001, 0xFFF8_0ABC_0000_0001

@@ -5,8 +5,8 @@ import operator
 from functools import partial
 
 import pytest
-from emulation.instructions import Case, assemble_all, lanewise
-from emulation.numbers import bits_of, clamp, decode
+from testing.emulation.instructions import Case, assemble_all, lanewise
+from testing.emulation.numbers import bits_of, clamp, decode
 
 INTEGERS = ["s16", "u16", "s32", "u32", "s64", "u64"]
 

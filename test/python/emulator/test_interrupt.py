@@ -4,7 +4,7 @@ import sys
 import time
 
 import pytest
-from emulation.kernels import kernel_text
+from testing.emulation.kernels import kernel_text
 
 # The kernel sets a flag and spins. Another thread can report that only if the GIL is free.
 SCRIPT = """

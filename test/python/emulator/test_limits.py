@@ -3,7 +3,7 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.kernels import kernel_text, run
+from testing.emulation.kernels import kernel_text, run
 
 
 def functions(levels, calls):

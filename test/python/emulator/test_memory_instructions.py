@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from emulation.instructions import Case, assemble_all, lanewise
-from emulation.kernels import kernel_text, run
-from emulation.numbers import FORMATS, bits_of, decode, element_of
 from numpy.testing import assert_array_equal
+from testing.emulation.instructions import Case, assemble_all, lanewise
+from testing.emulation.kernels import kernel_text, run
+from testing.emulation.numbers import FORMATS, bits_of, decode, element_of
 
 # Makes %rd0 the thread's own eight bytes of a space.
 SPACES = {

@@ -1,8 +1,8 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.kernels import kernel_text, run
-from emulation.witnesses import aligned, text_of
+from testing.emulation.kernels import kernel_text, run
+from testing.emulation.witnesses import aligned, text_of
 
 
 def row_of(statement, stride):

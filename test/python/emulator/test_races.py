@@ -7,8 +7,8 @@ import re
 
 import numpy as np
 import pytest
-from emulation.kernels import finding_of, kernel_text, run
-from emulation.witnesses import aligned
+from testing.emulation.kernels import finding_of, kernel_text, run
+from testing.emulation.witnesses import aligned
 
 VARIABLES = ".shared .align 1024 .b8 tile[2048];\n.shared .b64 full;"
 # %r1 is the thread's word in the tile, and %r2 that of a thread in the next warp.

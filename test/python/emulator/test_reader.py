@@ -3,9 +3,9 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.kernels import HEADER, kernel_text, line_of, run
 from mlir_nvgpu import emulator
 from mlir_nvgpu.compiler.ptxas import assemble
+from testing.emulation.kernels import HEADER, kernel_text, line_of, run
 
 
 def value_of(body, outside="", threads=1):

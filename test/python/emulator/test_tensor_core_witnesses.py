@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from emulation.witnesses import DTYPES, MODES, aligned, exact_values, kernels_of, load
 from numpy.testing import assert_array_equal
+from testing.emulation.witnesses import DTYPES, MODES, aligned, exact_values, kernels_of, load
 
 SUB_BYTE_RANGES = {"s4": (-8, 8), "u4": (0, 16), "b1": (0, 2)}
 

@@ -6,8 +6,8 @@ import ml_dtypes
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from emulation.witnesses import FOLDER, MODES, TritonKernel, aligned, exact_values
 from numpy.testing import assert_allclose, assert_array_equal
+from testing.emulation.witnesses import FOLDER, MODES, TritonKernel, aligned, exact_values
 
 MATMULS = sorted(path.stem for path in FOLDER.glob("triton/*matmul*.ptx"))
 

@@ -5,7 +5,7 @@ import runpy
 
 import numpy as np
 import pytest
-from programs import Generator
+from testing.programs import Generator
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PROGRAMS", "20"))))

@@ -4,7 +4,7 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, finfo
-from mlir_nvgpu.ops.attention_configs import AttentionConfig
+from mlir_nvgpu.ops.fmha.configs import AttentionConfig
 
 hopper = nv.ops.attention.options(device="emulator")
 ampere = hopper.options(arch="sm_80")

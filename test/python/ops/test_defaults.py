@@ -1,18 +1,12 @@
 """The default configurations follow what a GPU has measured."""
 
-import importlib
 import statistics
-from pathlib import Path
 
+import fit_matmul_model as fit
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-
-
-@pytest.fixture
-def fit(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
-    return importlib.import_module("fit_matmul_model")
+from kernels.sweeps import write_sweeps
 
 
 def empty(*shape, dtype=np.float16):
@@ -24,15 +18,14 @@ def candidates(m, n, k, dtype=np.float16, **keywords):
     return nv.ops.matmul.options(arch="sm_90a").candidates(a, b, multiprocessors=132, **keywords)
 
 
-def test_regret_on_shapes_that_were_not_fitted(fit):
+def test_regret_on_shapes_that_were_not_fitted():
     regrets = [fit.regret(each) for each in fit.split(fit.read_sweeps())["held out"]]
     assert len(regrets) >= 15 and statistics.mean(regrets) <= 0.02 and max(regrets) <= 0.1
 
 
-def test_a_sweep_is_read_as_it_was_written(fit, tmp_path):
+def test_a_sweep_is_read_as_it_was_written(tmp_path):
     recipes = candidates(16, 4096, 4096) + candidates(4096, 4096, 4096, np.float32)
-    write = importlib.import_module("kernels.sweeps").write_sweeps
-    write((("bf16 16 4096 4096", each, 1.25) for each in recipes), tmp_path / "sweep.csv")
+    write_sweeps((("bf16 16 4096 4096", each, 1.25) for each in recipes), tmp_path / "sweep.csv")
     [sweep] = fit.read_sweeps(tmp_path / "sweep.csv")
     assert sweep.recipes == recipes and set(sweep.microseconds) == {1.25}
 

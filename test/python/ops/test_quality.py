@@ -1,16 +1,9 @@
 """benchmarks/kernel_quality.py passes the main kernels, and can fail one."""
 
-import importlib
 import re
-from pathlib import Path
 
+import kernel_quality as quality
 import pytest
-
-
-@pytest.fixture
-def quality(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
-    return importlib.import_module("kernel_quality")
 
 
 @pytest.mark.parametrize(
@@ -27,12 +20,12 @@ def quality(monkeypatch):
         "sm_80 attention, head 128",
     ],
 )
-def test_default_kernel_is_clean(quality, name):
+def test_default_kernel_is_clean(name):
     [case] = (case for case in quality.cases() if case.name == name)
     assert quality.examine(case, has_triton=False)[1] == []
 
 
-def test_a_copy_in_the_ampere_loop_costs_few_instructions(quality):
+def test_a_copy_in_the_ampere_loop_costs_few_instructions():
     [case] = (case for case in quality.cases() if case.name == "sm_80 matmul, bfloat16")
     arrays, _ = case.arguments(True)
     [loop] = quality.sass.main_loop(case.op.compile(*arrays).sass)
@@ -40,7 +33,7 @@ def test_a_copy_in_the_ampere_loop_costs_few_instructions(quality):
     assert len(others) <= 4 * sum("LDGSTS" in each for each in loop)
 
 
-def test_an_odd_result_has_narrow_stores(quality):
+def test_an_odd_result_has_narrow_stores():
     case = next(quality.cases())
 
     def odd(is_real):
@@ -51,7 +44,7 @@ def test_an_odd_result_has_narrow_stores(quality):
     assert any("narrow global accesses" in fault for fault in faults)
 
 
-def test_a_loop_counts_its_producer_and_not_its_spin(quality):
+def test_a_loop_counts_its_producer_and_not_its_spin():
     lines = [
         *(".L_x_0:", "UTMALDG.2D [UR8], [UR4]", "@P0 BRA `(.L_x_0)"),
         *(".L_x_1:", "@!P1 BRA `(.L_x_3)", ".L_x_2:", "HGMMA.64x8x16.F32 R24, gdesc[UR4], R24"),

@@ -3,13 +3,15 @@
 import json
 import multiprocessing
 import random
+import shutil
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from mlir_nvgpu.ops import tuning, winners
-from mlir_nvgpu.ops.matmul_payload import MatmulVariant
+from mlir_nvgpu.ops.gemm.payload import MatmulVariant
 
 A, B = np.random.default_rng(0).standard_normal((2, 64, 64)).astype(np.float16)
 
@@ -62,6 +64,24 @@ def test_the_winner_is_used_and_remembered(
     ):
         path.write_text(text)
         assert runs(new_process(monkeypatch), default)
+
+
+@pytest.mark.parametrize("name", ["matmul", "attention"])
+def test_a_winner_of_an_earlier_release_is_used(name, monkeypatch, tmp_path):
+    stored = Path(__file__).with_name("tuned_by_0521f10")
+    shutil.copytree(stored, tmp_path / "tuned")
+    monkeypatch.setenv("MLIR_NVGPU_CACHE_DIR", str(tmp_path))
+    op, q = type(getattr(nv.ops, name))().options(arch="sm_90a", device="emulator"), A[None, None]
+    config = op.config_type(**json.loads((stored / f"{name}.json").read_text())["config"])
+    arrays, keywords = {
+        "matmul": ((A, B.T), {"bias": A[0], "activation": "relu"}),
+        "attention": ((q, q, q), {"causal": True}),
+    }[name]
+    default = op.candidates(*arrays, **keywords)[0]
+    assert config != default
+    assert op.compile(*arrays, **keywords) is op.compile(*arrays, **keywords, config=config)
+    results = (op(*arrays, **keywords, config=each) for each in (None, default))
+    np.testing.assert_allclose(*results, rtol=2e-3, atol=2e-3)
 
 
 def test_bad_candidates_lose(matmul, fewest_stages_win, monkeypatch):

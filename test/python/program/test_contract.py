@@ -3,7 +3,7 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from tile_kernels import build, kernel
+from testing.tile_kernels import build, kernel
 
 MATRIX, TILE = "memref<?x?xf32, strided<[?, 1], offset: ?>>", "tensor<64x64xf32>"
 ARGUMENTS = {"a": MATRIX, "b": MATRIX}

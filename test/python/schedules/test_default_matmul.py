@@ -5,7 +5,7 @@ import random
 
 import mlir_nvgpu as nv
 import pytest
-from payloads import Matmul, total
+from testing.payloads import Matmul, total
 
 E4M3, E5M2 = "f8E4M3FN", "f8E5M2"
 TURING = [("f16", "f16", "f32"), ("f16", "f16", "f16"), ("i8", "i8", "i32")]

@@ -5,7 +5,7 @@ from operator import methodcaller
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from payloads import Matmul, total
+from testing.payloads import Matmul, total
 
 LAYER = Matmul(fill=True, epilogue="f16", tensors=True)
 STEPS = {

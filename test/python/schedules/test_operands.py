@@ -5,7 +5,7 @@ import functools
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from payloads import Matmul
+from testing.payloads import Matmul
 
 SMALL = nv.schedules.matmul(tile=(64, 64, 32), stages=2)
 ROWS = Matmul(layout="strided<[?, 1], offset: ?>")

@@ -3,7 +3,7 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from payloads import total
+from testing.payloads import total
 
 pytestmark = pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
 

@@ -6,9 +6,9 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from mlir_nvgpu.dialects.nvgpu_hardware import mma_instructions, wgmma_instructions
-from payloads import total
 from probes import launcher, shaped
 from probes.elements import ELEMENTS
+from testing.payloads import total
 
 MAPS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n")}
 

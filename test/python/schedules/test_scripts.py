@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import mlir_nvgpu as nv
 import pytest
 import transformed_gemm
-from harness import opt
 from mlir_nvgpu.dialects.transform import structured
 from mlir_nvgpu.schedules import Operand, Problem
-from payloads import Matmul, total
 from support.gemm import Size, check_gemm
+from testing.harness import opt
+from testing.payloads import Matmul, total
 
 SMALL = nv.schedules.matmul(tile=(64, 64, 32))
 

@@ -4,7 +4,7 @@ from operator import methodcaller
 
 import mlir_nvgpu as nv
 import pytest
-from payloads import Matmul, total
+from testing.payloads import Matmul, total
 
 LAYER = Matmul(fill=True, epilogue="f16")
 # Two tiles each way, all cut by an edge, and more steps of K than stages.

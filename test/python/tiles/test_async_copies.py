@@ -4,7 +4,7 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from mlir_nvgpu import lang as nl
-from tile_kernels import build, kernel, small_integers
+from testing.tile_kernels import build, kernel, small_integers
 
 SOURCE, TILES = "memref<?x?x?xf16>", "memref<?x?x?xf16>"
 MARGIN = 1024

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tile_kernels import build, kernel
+from testing.tile_kernels import build, kernel
 
 MATRIX = "memref<?x?xf16, strided<[?, 1]>>"
 ALIGNED = MATRIX + " {nvgpu.aligned_rows}"

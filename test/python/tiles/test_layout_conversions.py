@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from mlir_nvgpu import ir
 from mlir_nvgpu.passmanager import PassManager
-from tile_kernels import DTYPES, build, kernel, total
+from testing.tile_kernels import DTYPES, build, kernel, total
 
 ROWS, COLUMNS = 32, 48
 

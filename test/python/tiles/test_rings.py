@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from tile_kernels import build, kernel, small_integers, total
+from testing.tile_kernels import build, kernel, small_integers, total
 
 SUMS, RESULT = "tensor<128x64xf32>", "memref<?x?xf32>"
 

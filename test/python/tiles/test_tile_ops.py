@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from emulation.witnesses import aligned
-from tile_kernels import build, kernel, small_integers, total
+from testing.emulation.witnesses import aligned
+from testing.tile_kernels import build, kernel, small_integers, total
 
 
 def padded(array, row, column, shape):

@@ -4,7 +4,7 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from probes import shaped
-from scripting import ASYNC, ASYNC_PAST_L1, HANDSHAKE, MBARRIER, Comparison, integers, main
+from testing.scripting import ASYNC, ASYNC_PAST_L1, HANDSHAKE, MBARRIER, Comparison, integers, main
 
 COPY = "nvgpu.device_async_copy"
 DTYPES = {"i8": np.int8, "f16": np.float16, "f32": np.float32, "f64": np.float64}

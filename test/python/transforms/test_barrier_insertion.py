@@ -3,10 +3,10 @@ import re
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from exchanges import COPY_IN_A_CALL, DATA, GET, KERNELS, LINE, PUT, exchange
-from harness import REPOSITORY
-from random_kernels import check_random_kernel, random_kernel
-from scripting import (
+from testing.exchanges import COPY_IN_A_CALL, DATA, GET, KERNELS, LINE, PUT, exchange
+from testing.harness import REPOSITORY
+from testing.random_kernels import check_random_kernel, random_kernel
+from testing.scripting import (
     ASYNC,
     BARRIERS,
     MBARRIER,

@@ -1,8 +1,8 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from random_kernels import check_random_kernel, random_kernel
-from scripting import (
+from testing.random_kernels import check_random_kernel, random_kernel
+from testing.scripting import (
     BARRIERS,
     REUSE,
     Comparison,

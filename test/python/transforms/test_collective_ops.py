@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scripting import Kernel, integers, main
+from testing.scripting import Kernel, integers, main
 
 MATRIX, TILE = "memref<12x12xi32>", "memref<12x12xi32, 3>"
 BLOCKS = [(1, 1), (64, 1), (5, 7), (256, 1)]

@@ -1,7 +1,7 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from scripting import Kernel, main, transform
+from testing.scripting import Kernel, main, transform
 
 CHOOSE = "--nvgpu-choose-f32-precision=precision="
 A, B, C = "memref<16x?xf32>", "memref<?x8xf32>", "memref<16x8xf32>"

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from scripting import Kernel, main, try_step
+from testing.scripting import Kernel, main, try_step
 
 FACTS = r":(\d+):\d+: remark: contiguity (\d+), divisibility (\d+), constancy (\d+|block)"
 NUMBERS = [0, 1, 2, 3, 4, 6, 8, 12, 16, 31, 32, 48, 64, 96, 128, -1, -4, -6, -16, -64]

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from scripting import (
+from testing.scripting import (
     ASYNC,
     BARRIERS,
     MBARRIER,
@@ -17,7 +17,7 @@ from scripting import (
     try_step,
     without_barriers,
 )
-from streams import (
+from testing.streams import (
     DELICATE,
     DISTINCT,
     FETCH_BY_TMA,

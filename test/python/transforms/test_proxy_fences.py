@@ -3,8 +3,8 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from exchanges import DATA, GET, LINE, PAIR, PUT, exchange
-from scripting import (
+from testing.exchanges import DATA, GET, LINE, PAIR, PUT, exchange
+from testing.scripting import (
     BARRIERS,
     MBARRIER,
     REUSE,

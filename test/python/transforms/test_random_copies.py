@@ -3,7 +3,7 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from scripting import ASYNC, BARRIERS, Comparison, integers, main, pipeline
+from testing.scripting import ASYNC, BARRIERS, Comparison, integers, main, pipeline
 
 SOURCE, SUMS, RING = "memref<16x64xi32>", "memref<64xi32>", "memref<16x64xi32, 3>"
 BARRIER = "gpu.barrier"

@@ -2,8 +2,8 @@ import re
 
 import numpy as np
 import pytest
-from random_kernels import check_random_kernel, random_kernel
-from scripting import HANDSHAKE, MBARRIER, REORDER, Comparison, integers, main, transform
+from testing.random_kernels import check_random_kernel, random_kernel
+from testing.scripting import HANDSHAKE, MBARRIER, REORDER, Comparison, integers, main, transform
 
 ROWS, TILE = "memref<24x64xi32>", "memref<24x64xi32, 3>"
 

@@ -6,11 +6,11 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 import transformed_gemm
-from harness import REPOSITORY, opt
 from mlir_nvgpu import ir
 from mlir_nvgpu.dialects import transform
 from mlir_nvgpu.dialects.transform import nvgpu, structured
-from scripting import ERASE, Kernel, integers
+from testing.harness import REPOSITORY, opt
+from testing.scripting import ERASE, Kernel, integers
 
 PLAIN, _, _ = transformed_gemm.source().read_text().partition("!op =")
 

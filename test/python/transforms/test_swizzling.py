@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from random_kernels import check_random_kernel, random_kernel
-from scripting import ASYNC, SWIZZLE, Comparison, integers, main
+from testing.random_kernels import check_random_kernel, random_kernel
+from testing.scripting import ASYNC, SWIZZLE, Comparison, integers, main
 
 
 def read_by_ldmatrix(columns, transpose=False):

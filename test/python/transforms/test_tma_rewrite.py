@@ -4,7 +4,17 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from probes import shaped
-from scripting import BARRIERS, REUSE, SWIZZLE, TMA, Comparison, integers, main, transform, try_step
+from testing.scripting import (
+    BARRIERS,
+    REUSE,
+    SWIZZLE,
+    TMA,
+    Comparison,
+    integers,
+    main,
+    transform,
+    try_step,
+)
 
 DTYPES = {"i8": np.int8, "f16": np.float16, "i32": np.int32, "f64": np.float64}
 MATRIX, TILE = "memref<?x64xi32>", "memref<8x32xi32, 3>"

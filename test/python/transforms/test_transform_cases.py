@@ -8,8 +8,8 @@ import re
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from harness import SHARED, needs_shared, opt, try_opt
-from scripting import ERASE, SWIZZLE, Kernel, integers, main
+from testing.harness import SHARED, needs_shared, opt, try_opt
+from testing.scripting import ERASE, SWIZZLE, Kernel, integers, main
 
 pytestmark = needs_shared
 

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from harness import SHARED, needs_shared, splits, try_opt
-from scripting import ERASE, SWIZZLE
+from testing.harness import SHARED, needs_shared, splits, try_opt
+from testing.scripting import ERASE, SWIZZLE
 
 pytestmark = needs_shared
 

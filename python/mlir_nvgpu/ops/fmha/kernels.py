@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from mlir_nvgpu import lang as nl
-from mlir_nvgpu.ops import running_softmax
-from mlir_nvgpu.ops.attention_results import Results
-from mlir_nvgpu.ops.attention_tiles import Work, share_tiles
+from mlir_nvgpu.ops.fmha import running_softmax
+from mlir_nvgpu.ops.fmha.results import Results
+from mlir_nvgpu.ops.fmha.tiles import Work, share_tiles
 
 # The registers of the producer and of the consumers, by the consumers' warps.
 _BUDGETS = {8: (40, 232), 12: (32, 160)}

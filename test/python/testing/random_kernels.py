@@ -1,7 +1,8 @@
 """Seeded kernels that pass values between threads through shared memory, in any control flow."""
 
 import numpy as np
-from scripting import integers, main
+
+from testing.scripting import integers, main
 
 VECTOR, TILE = "memref<64xi32>", "memref<2x8x8xi32, 3>"
 # Permutations of the threads, so that the stores of one statement never collide.

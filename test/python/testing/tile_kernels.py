@@ -3,7 +3,8 @@
 import ml_dtypes
 import mlir_nvgpu as nv
 import numpy as np
-from emulation.witnesses import aligned
+
+from testing.emulation.witnesses import aligned
 
 DTYPES = {
     "i8": np.int8,

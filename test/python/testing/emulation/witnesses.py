@@ -9,7 +9,7 @@ import ml_dtypes
 import mlir_nvgpu as nv
 import numpy as np
 
-FOLDER = Path(__file__).parent.parent / "witnesses" / "ptx"
+FOLDER = Path(__file__).parents[2] / "emulator" / "witnesses" / "ptx"
 DTYPES = {
     **{"f16": np.float16, "bf16": ml_dtypes.bfloat16, "tf32": np.float32, "f32": np.float32},
     **{"f64": np.float64, "e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2},

@@ -4,8 +4,9 @@ import itertools
 import re
 
 import numpy as np
-import random_contractions
 from probes import launcher
+
+from testing import random_contractions
 
 DTYPES = random_contractions.DTYPES | {"si8": np.int8, "ui8": np.uint8}
 SHAPES = [(16, 16, 16), (32, 8, 16), (8, 32, 16)]

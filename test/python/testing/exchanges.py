@@ -1,6 +1,6 @@
 """Kernels that pass values between threads, with barriers placed by hand."""
 
-from scripting import MBARRIER, main
+from testing.scripting import MBARRIER, main
 
 DATA, LINE, PAIR = "memref<64xi32>", "memref<64xi32, 3>", "memref<2x64xi32, 3>"
 GROUP = "!nvgpu.device.async.token"

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from mlir_nvgpu.compiler.ptxas import assemble
 
-from emulation.kernels import HEADER, kernel_text, run
-from emulation.numbers import bits_of, decode, sample_bits
+from testing.emulation.kernels import HEADER, kernel_text, run
+from testing.emulation.numbers import bits_of, decode, sample_bits
 
 THREADS = 256
 OPERAND_NAMES = "abce"

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import mlir_nvgpu as nv
 import numpy as np
-from harness import try_opt
 from probes import launcher
+
+from testing.harness import try_opt
 
 SWIZZLE = "--nvgpu-optimize-shared-memory"
 BARRIERS = "--nvgpu-insert-barriers"

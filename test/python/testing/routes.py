@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 import mlir_nvgpu as nv
-from harness import try_opt
+
+from testing.harness import try_opt
 
 WMMA_OP = re.compile(
     r"amdgpu\.wmma 16x16x16 (%\S+) \* (%\S+) \+ (%\S+) ?(\{.*\})? "

@@ -1,6 +1,6 @@
 """Runs passes on all the valid IR in the project and in ../shared, to find aborts and hangs.
 
-    python test/python/dialect/sweep.py [PASS ...]
+    PYTHONPATH=test/python python -m testing.sweep [PASS ...]
 
 Without names it runs every pass that `nvgpu-opt --help` lists, and `nv.compile`.
 """

@@ -9,9 +9,9 @@ from mlir_nvgpu import schedules
 from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.dtypes import dtype_name, dtype_named
 from mlir_nvgpu.devices.storage import Storage, stored_element
-from mlir_nvgpu.ops.activations import ACTIVATIONS
 from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread, tidy_view
-from mlir_nvgpu.ops.matmul_payload import NUMBER_DTYPES, Input, MatmulVariant
+from mlir_nvgpu.ops.gemm.activations import ACTIVATIONS
+from mlir_nvgpu.ops.gemm.payload import NUMBER_DTYPES, Input, MatmulVariant
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, as_dtype, epsilon, fresh, viewed
 from mlir_nvgpu.schedules.recipe import Recipe, size_class

@@ -3,7 +3,8 @@
 import re
 
 import numpy as np
-from scripting import integers, main
+
+from testing.scripting import integers, main
 
 ROWS, TILE, OUT = "memref<?x256xi32>", "memref<256xi32, 3>", "memref<13x64xi32>"
 FOUR = "vector<4xi32>"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mlir_nvgpu import lang as nl
-from mlir_nvgpu.ops.attention_tiles import MOST_SPLITS, Tiles, Work
-from mlir_nvgpu.ops.running_softmax import LOWEST, Rows
+from mlir_nvgpu.ops.fmha.running_softmax import LOWEST, Rows
+from mlir_nvgpu.ops.fmha.tiles import MOST_SPLITS, Tiles, Work
 
 _JOINED_TOGETHER = 16
 

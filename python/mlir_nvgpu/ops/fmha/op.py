@@ -10,8 +10,8 @@ from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.dtypes import dtype_name
 from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.devices.symbols import pinned
-from mlir_nvgpu.ops.attention_configs import WIDTHS, AttentionConfig, Shape, size_classes
 from mlir_nvgpu.ops.broadcasting import tidy_view
+from mlir_nvgpu.ops.fmha.configs import WIDTHS, AttentionConfig, Shape, size_classes
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, View, epsilon, fresh, viewed
 from mlir_nvgpu.schedules import Target
@@ -60,7 +60,7 @@ class AttentionVariant(NamedTuple):
         # Imported here because a matmul, or a kernel that is in the cache, needs no tracing.
         from mlir_nvgpu.lang.kinds import FLOAT32, Kind
         from mlir_nvgpu.lang.tracing import trace
-        from mlir_nvgpu.ops.attention_kernels import with_mma_sync, with_wgmma
+        from mlir_nvgpu.ops.fmha.kernels import with_mma_sync, with_wgmma
 
         if config.cluster > 1 and (self.causal or config.persistent_blocks % config.cluster):
             raise ValueError(f"{config} has clusters whose blocks would need different keys")

@@ -8,7 +8,7 @@ import numpy as np
 from mlir_nvgpu import schedules
 from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.storage import Storage, stored_element
-from mlir_nvgpu.ops.activations import ACTIVATIONS, Scalars
+from mlir_nvgpu.ops.gemm.activations import ACTIVATIONS, Scalars
 from mlir_nvgpu.schedules.recipe import Wishes, has_room_for_tma_store
 
 NUMBER_DTYPES: dict[type, np.dtype[Any]] = {int: np.dtype(np.int32), float: np.dtype(np.float64)}

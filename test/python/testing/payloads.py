@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import mlir_nvgpu as nv
 import numpy as np
-from harness import opt
 from mlir_nvgpu.devices.dtypes import dtype_of
 from probes import shaped
+
+from testing.harness import opt
 
 
 @dataclass(frozen=True)

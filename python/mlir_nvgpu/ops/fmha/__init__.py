@@ -1,0 +1,1 @@
+"""`ops.attention` (fused multi-head attention): its checks, kernels and configurations."""

@@ -1,0 +1,1 @@
+"""`ops.matmul`: its checks, and its payload for the default schedule."""
