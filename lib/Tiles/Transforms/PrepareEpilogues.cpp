@@ -1,6 +1,6 @@
 // Takes the latency of memory out of the code that follows a main loop.
 
-#include "Buffers.h"
+#include "../Analysis/Buffers.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,8 +1,8 @@
 // Indices that move evenly from trip to trip of a loop. Their bounds then need
 // only a 32-bit count of the trips, and the rest is worked out once.
 
-#ifndef MLIR_NVGPU_LIB_TILES_TRIPS_H
-#define MLIR_NVGPU_LIB_TILES_TRIPS_H
+#ifndef MLIR_NVGPU_LIB_TILES_LOWERING_TRIPS_H
+#define MLIR_NVGPU_LIB_TILES_LOWERING_TRIPS_H
 
 #include "TeamBuilder.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

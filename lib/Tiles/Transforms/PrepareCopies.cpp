@@ -1,7 +1,7 @@
 // Gives each fill of a ring, and each TMA store, a memref that its engine can
 // address, or refuses it.
 
-#include "Buffers.h"
+#include "../Analysis/Buffers.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/LaneIndexing.h"
 #include "mlir-nvgpu/Tiles/Repacker.h"

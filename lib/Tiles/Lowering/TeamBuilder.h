@@ -1,9 +1,9 @@
 // Short ways to emit one thread's part of a tile op.
 
-#ifndef MLIR_NVGPU_LIB_TILES_TEAMBUILDER_H
-#define MLIR_NVGPU_LIB_TILES_TEAMBUILDER_H
+#ifndef MLIR_NVGPU_LIB_TILES_LOWERING_TEAMBUILDER_H
+#define MLIR_NVGPU_LIB_TILES_LOWERING_TEAMBUILDER_H
 
-#include "Layouts.h"
+#include "../Analysis/Layouts.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include <map>
 

@@ -1,7 +1,7 @@
 // tile.map, and the ops with which the warps of a team wait for each other.
 
+#include "../Transforms/Stages.h"
 #include "Lowerings.h"
-#include "Stages.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 

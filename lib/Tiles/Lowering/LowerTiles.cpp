@@ -1,9 +1,9 @@
 // Each tile op becomes the code of one thread, and each tensor that is left,
 // in arith, math and scf ops, becomes the vector of that thread's registers.
 
-#include "Buffers.h"
+#include "../Analysis/Buffers.h"
+#include "../Transforms/Stages.h"
 #include "Lowerings.h"
-#include "Stages.h"
 #include "Trips.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
 #include "mlir-nvgpu/Hardware/Budgets.h"

@@ -8,8 +8,8 @@
 // An mbarrier does not keep TMA's next write behind ordinary loads of the slot,
 // so threads that load from it run a proxy fence before they release it.
 
+#include "../Transforms/Stages.h"
 #include "Lowerings.h"
-#include "Stages.h"
 #include "Trips.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Transforms/Loops.h"

@@ -2,7 +2,7 @@
 // added to. So what leads to a store is done for one strip after another.
 // That also keeps the shared memory of a TMA store small.
 
-#include "Buffers.h"
+#include "../Analysis/Buffers.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Tiles/Strips.h"

@@ -1,9 +1,9 @@
 // The stages that tile ops go through before they are lowered, in their order.
 
-#ifndef MLIR_NVGPU_LIB_TILES_STAGES_H
-#define MLIR_NVGPU_LIB_TILES_STAGES_H
+#ifndef MLIR_NVGPU_LIB_TILES_TRANSFORMS_STAGES_H
+#define MLIR_NVGPU_LIB_TILES_TRANSFORMS_STAGES_H
 
-#include "Layouts.h"
+#include "../Analysis/Layouts.h"
 
 namespace mlir::nv {
 

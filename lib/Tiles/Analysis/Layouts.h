@@ -1,7 +1,7 @@
 // The layouts that memory and the tensor cores ask for.
 
-#ifndef MLIR_NVGPU_LIB_TILES_LAYOUTS_H
-#define MLIR_NVGPU_LIB_TILES_LAYOUTS_H
+#ifndef MLIR_NVGPU_LIB_TILES_ANALYSIS_LAYOUTS_H
+#define MLIR_NVGPU_LIB_TILES_ANALYSIS_LAYOUTS_H
 
 #include "Team.h"
 

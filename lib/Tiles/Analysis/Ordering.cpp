@@ -1,7 +1,7 @@
 // Where a team must wait for itself, and where a wgmma need not be waited for.
 
+#include "../Transforms/Stages.h"
 #include "Buffers.h"
-#include "Stages.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

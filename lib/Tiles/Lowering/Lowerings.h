@@ -1,9 +1,9 @@
 // The lowering of each family of tile ops.
 
-#ifndef MLIR_NVGPU_LIB_TILES_LOWERINGS_H
-#define MLIR_NVGPU_LIB_TILES_LOWERINGS_H
+#ifndef MLIR_NVGPU_LIB_TILES_LOWERING_LOWERINGS_H
+#define MLIR_NVGPU_LIB_TILES_LOWERING_LOWERINGS_H
 
-#include "Stages.h"
+#include "../Transforms/Stages.h"
 #include "TeamBuilder.h"
 
 namespace mlir::nv {
