@@ -8,9 +8,11 @@ def add(x: nl.Vector[np.float32], y: nl.Vector[np.float32], out: nl.Vector[np.fl
 """
 
 from mlir_nvgpu.lang import random
-from mlir_nvgpu.lang.arithmetic import cdiv
-from mlir_nvgpu.lang.arrays import Array, Matrix, Vector, empty
-from mlir_nvgpu.lang.atomics import (
+from mlir_nvgpu.lang.compiled import Compiled
+from mlir_nvgpu.lang.kernel import Kernel, kernel
+from mlir_nvgpu.lang.ops.arithmetic import cdiv
+from mlir_nvgpu.lang.ops.arrays import Array, Matrix, Vector, empty
+from mlir_nvgpu.lang.ops.atomics import (
     atomic_add,
     atomic_and,
     atomic_cas,
@@ -21,18 +23,16 @@ from mlir_nvgpu.lang.atomics import (
     atomic_xor,
     fence,
 )
-from mlir_nvgpu.lang.compiled import Compiled
-from mlir_nvgpu.lang.conversion import arange, full, zeros
-from mlir_nvgpu.lang.debugging import static_print
-from mlir_nvgpu.lang.hints import rarely
-from mlir_nvgpu.lang.kernel import Kernel, kernel
-from mlir_nvgpu.lang.layouts import Layout, Swizzle, with_layout
-from mlir_nvgpu.lang.loops import grouped, tiles, unrolled
-from mlir_nvgpu.lang.maths import erf, fast_divide, fast_exp2, fast_tanh, fma, rsqrt
-from mlir_nvgpu.lang.products import dot
-from mlir_nvgpu.lang.shaping import reduce
-from mlir_nvgpu.lang.shared import Ring, Shared, pipelined, share
-from mlir_nvgpu.lang.teams import (
+from mlir_nvgpu.lang.ops.casts import arange, full, zeros
+from mlir_nvgpu.lang.ops.debugging import static_print
+from mlir_nvgpu.lang.ops.hints import rarely
+from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle, with_layout
+from mlir_nvgpu.lang.ops.loops import grouped, tiles, unrolled
+from mlir_nvgpu.lang.ops.maths import erf, fast_divide, fast_exp2, fast_tanh, fma, rsqrt
+from mlir_nvgpu.lang.ops.products import dot
+from mlir_nvgpu.lang.ops.shaping import reduce
+from mlir_nvgpu.lang.ops.shared import Ring, Shared, pipelined, share
+from mlir_nvgpu.lang.ops.teams import (
     Barrier,
     block_id,
     cluster_sum,
@@ -44,8 +44,8 @@ from mlir_nvgpu.lang.teams import (
     sync_cluster,
     turn,
 )
+from mlir_nvgpu.lang.ops.windows import span
 from mlir_nvgpu.lang.tile import Tile
-from mlir_nvgpu.lang.windows import span
 
 __all__ = [
     "Array",

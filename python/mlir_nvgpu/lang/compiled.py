@@ -13,9 +13,9 @@ from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.devices.arrays import Array
 from mlir_nvgpu.devices.types import MemRefType, ScalarType
+from mlir_nvgpu.lang.frontend.tracing import Trace
 from mlir_nvgpu.lang.kinds import DType, element_type
-from mlir_nvgpu.lang.layouts import Layout, Swizzle
-from mlir_nvgpu.lang.tracing import Trace
+from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Description, Program
 from mlir_nvgpu.program.recording import Trail

@@ -16,11 +16,11 @@ from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError, KernelError
-from mlir_nvgpu.lang.builder import Misuse
 from mlir_nvgpu.lang.compiled import Compiled
-from mlir_nvgpu.lang.definitions import remember_source
+from mlir_nvgpu.lang.frontend.definitions import remember_source
+from mlir_nvgpu.lang.frontend.tracing import SameAs, Spec, refusal, start_of, trace
+from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
-from mlir_nvgpu.lang.tracing import SameAs, Spec, refusal, start_of, trace
 from mlir_nvgpu.program.contract import OverlapError
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.recording import Caller, Recording

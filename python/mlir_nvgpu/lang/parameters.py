@@ -10,9 +10,9 @@ import numpy as np
 
 from mlir_nvgpu.devices import arrays
 from mlir_nvgpu.devices.storage import Storage
-from mlir_nvgpu.lang.arrays import Array
-from mlir_nvgpu.lang.builder import Misuse
+from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.kinds import BOOL, PYTHON_KINDS, DType, Kind, as_dtype, is_float, is_integer
+from mlir_nvgpu.lang.ops.arrays import Array
 from mlir_nvgpu.lang.tile import is_number, kind_of
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
-from mlir_nvgpu.lang.builder import Misuse, builder
+from mlir_nvgpu.lang.ir.builder import Misuse, builder
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, DType, Kind, Shape, as_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -14,7 +14,7 @@ import mlir_nvgpu as nv
 import numpy as np
 import pytest
 from mlir_nvgpu import lang as nl
-from mlir_nvgpu.lang import overrides
+from mlir_nvgpu.lang.frontend import overrides
 from mlir_nvgpu.lang.tile import FUNCTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

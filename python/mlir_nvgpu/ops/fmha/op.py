@@ -58,8 +58,8 @@ class AttentionVariant(NamedTuple):
 
     def source(self, config: AttentionConfig, arch: str) -> tuple[str, None]:
         # Imported here because a matmul, or a kernel that is in the cache, needs no tracing.
+        from mlir_nvgpu.lang.frontend.tracing import trace
         from mlir_nvgpu.lang.kinds import FLOAT32, Kind
-        from mlir_nvgpu.lang.tracing import trace
         from mlir_nvgpu.ops.fmha.kernels import with_mma_sync, with_wgmma
 
         if config.cluster > 1 and (self.causal or config.persistent_blocks % config.cluster):

@@ -1,20 +1,37 @@
 """What a `for` statement can run over at run time."""
 
 import operator
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
 from mlir_nvgpu.lang import limits
-from mlir_nvgpu.lang.arithmetic import cdiv, where
-from mlir_nvgpu.lang.builder import Misuse, builder, launch, team
-from mlir_nvgpu.lang.control import Counter
-from mlir_nvgpu.lang.conversion import from_index, index, integer
-from mlir_nvgpu.lang.teams import block_id, grid_size
+from mlir_nvgpu.lang.ir.builder import Misuse, builder, launch, team
+from mlir_nvgpu.lang.ops.arithmetic import cdiv, terms_of, where
+from mlir_nvgpu.lang.ops.casts import from_index, index, integer
+from mlir_nvgpu.lang.ops.teams import block_id, grid_size
 from mlir_nvgpu.lang.tile import RunTime, Tile
 
 Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Counter:
+    """The values of a loop's variable. `step` is positive, and `item` maps each number."""
+
+    start: Any
+    stop: Any
+    step: Any
+    item: Callable[[Any], Any] = lambda number: number
+    # What must end each iteration. A loop that has this cannot be left early.
+    finish: Callable[[], None] | None = None
+
+    def variable(self, name: str) -> Tile:
+        number = from_index(name)
+        if not isinstance(self.step, Tile):
+            number.terms = terms_of(self.start) | {name: self.step}
+        return number
 
 
 class Loop(RunTime):

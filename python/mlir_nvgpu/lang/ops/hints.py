@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from mlir_nvgpu.lang.builder import builder
-from mlir_nvgpu.lang.conversion import cast
+from mlir_nvgpu.lang.ir.builder import builder
 from mlir_nvgpu.lang.kinds import BOOL
+from mlir_nvgpu.lang.ops.casts import cast
 from mlir_nvgpu.lang.tile import Tile
 
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlir_nvgpu.devices.dtypes import round_to
-from mlir_nvgpu.lang.builder import Misuse
-from mlir_nvgpu.lang.conversion import astype, broadcast, cast, convert
+from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
@@ -24,6 +23,7 @@ from mlir_nvgpu.lang.kinds import (
     is_integer,
     promote,
 )
+from mlir_nvgpu.lang.ops.casts import astype, broadcast, cast, convert
 from mlir_nvgpu.lang.tile import FUNCTIONS, Tile, compute, implements, kind_of
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mlir_nvgpu.lang.builder import Region, builder
-from mlir_nvgpu.lang.conversion import as_tensor, broadcast, convert, from_tensor
+from mlir_nvgpu.lang.ir.builder import Region, builder
 from mlir_nvgpu.lang.kinds import INT32, DType, Kind, broadcast_shapes, tensor_type
+from mlir_nvgpu.lang.ops.casts import as_tensor, broadcast, convert, from_tensor
 from mlir_nvgpu.lang.tile import Tile, kind_of
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from mlir_nvgpu.lang.builder import Misuse, NeedsRunTime
-from mlir_nvgpu.lang.control import FLAGS, RESULT, RETURNED, SKIP, STOP, Counter
-from mlir_nvgpu.lang.debugging import check
-from mlir_nvgpu.lang.definitions import assigned_names, has_break
-from mlir_nvgpu.lang.expressions import BINARY, Expressions
-from mlir_nvgpu.lang.loops import Loop, counter_for
-from mlir_nvgpu.lang.state import Scope, State
-from mlir_nvgpu.lang.teams import Boundary
+from mlir_nvgpu.lang.frontend.control_flow import FLAGS, RESULT, RETURNED, SKIP, STOP
+from mlir_nvgpu.lang.frontend.definitions import assigned_names, has_break
+from mlir_nvgpu.lang.frontend.expressions import BINARY, Expressions
+from mlir_nvgpu.lang.frontend.state import Scope, State
+from mlir_nvgpu.lang.ir.builder import Misuse, NeedsRunTime
+from mlir_nvgpu.lang.ops.debugging import check
+from mlir_nvgpu.lang.ops.loops import Counter, Loop, counter_for
+from mlir_nvgpu.lang.ops.teams import Boundary
 from mlir_nvgpu.lang.tile import Tile
 
 # A loop that only computes constants becomes a run-time loop after this many iterations, or

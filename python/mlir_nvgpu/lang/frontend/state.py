@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mlir_nvgpu.compiler.diagnostics import Position
-from mlir_nvgpu.lang.builder import Misuse
+from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.kinds import Kind, category, is_integer
 from mlir_nvgpu.lang.tile import RunTime, Tile, is_number, kind_of
 

@@ -14,9 +14,9 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mlir_nvgpu.lang.captures import Captures
-from mlir_nvgpu.lang.definitions import is_library
-from mlir_nvgpu.lang.state import UNSET, contents
+from mlir_nvgpu.lang.frontend.captures import Captures
+from mlir_nvgpu.lang.frontend.definitions import is_library
+from mlir_nvgpu.lang.frontend.state import UNSET, contents
 
 _IMPORT = dis.opmap["IMPORT_NAME"]
 _WRAPPERS = types.MethodType, staticmethod, classmethod

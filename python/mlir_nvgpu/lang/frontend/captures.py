@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mlir_nvgpu.lang.definitions import is_library
-from mlir_nvgpu.lang.state import UNSET, contents, find_containers, is_same
+from mlir_nvgpu.lang.frontend.definitions import is_library
+from mlir_nvgpu.lang.frontend.state import UNSET, contents, find_containers, is_same
 
 
 class Captures:

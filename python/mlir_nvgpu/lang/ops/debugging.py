@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.lang.builder import Misuse, builder, quote, team
-from mlir_nvgpu.lang.conversion import cast
-from mlir_nvgpu.lang.elements import each_element, only_if
+from mlir_nvgpu.lang.ir.builder import Misuse, builder, quote, team
 from mlir_nvgpu.lang.kinds import BOOL, FLOAT64, INT64, broadcast_shapes, is_float
-from mlir_nvgpu.lang.shaping import positions
+from mlir_nvgpu.lang.ops.casts import cast
+from mlir_nvgpu.lang.ops.elements import each_element, only_if
+from mlir_nvgpu.lang.ops.shaping import positions
 from mlir_nvgpu.lang.tile import RunTime, Tile
 
 _SPEC = re.compile(r"([+ ]?#?0?\d*(?:\.\d+)?)([dxXoeEfFgG]?)")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mlir_nvgpu.lang.arithmetic import apply, common_kind, widened
-from mlir_nvgpu.lang.builder import Misuse
+from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.kinds import FLOAT32, FLOAT64, is_float, is_integer
+from mlir_nvgpu.lang.ops.arithmetic import apply, common_kind, widened
 from mlir_nvgpu.lang.tile import Tile, implements, kind_of
 
 _SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos tan sinh cosh tanh copysign"

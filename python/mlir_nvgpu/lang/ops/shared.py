@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from mlir_nvgpu.devices.launch import capability
-from mlir_nvgpu.lang.builder import Misuse, Team, builder, launch, team
-from mlir_nvgpu.lang.conversion import cast, index
+from mlir_nvgpu.lang.ir.builder import Misuse, Team, builder, launch, team
 from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape, element_type, matrix_shape
-from mlir_nvgpu.lang.layouts import Swizzle
-from mlir_nvgpu.lang.loops import Loop, counter_for
-from mlir_nvgpu.lang.teams import require_hopper
+from mlir_nvgpu.lang.ops.casts import cast, index
+from mlir_nvgpu.lang.ops.layouts import Swizzle
+from mlir_nvgpu.lang.ops.loops import Loop, counter_for
+from mlir_nvgpu.lang.ops.teams import require_hopper
+from mlir_nvgpu.lang.ops.windows import Window
 from mlir_nvgpu.lang.tile import FUNCTIONS, InMemory, RunTime, Tile
-from mlir_nvgpu.lang.windows import Window
 
 _ENGINES = {"tma": 90, "cp_async": 80, "registers": 0}  # with the oldest chip for each
 

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 from mlir_nvgpu.compiler.diagnostics import Position, show
 from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.errors import CompileError
-from mlir_nvgpu.lang import builder
-from mlir_nvgpu.lang.arrays import Array
-from mlir_nvgpu.lang.builder import Builder, Misuse
-from mlir_nvgpu.lang.captures import Captures
-from mlir_nvgpu.lang.conversion import as_tile
-from mlir_nvgpu.lang.definitions import Unsupported, find_definition, source_file
-from mlir_nvgpu.lang.interpreter import Interpreter
+from mlir_nvgpu.lang.frontend.captures import Captures
+from mlir_nvgpu.lang.frontend.definitions import Unsupported, find_definition, source_file
+from mlir_nvgpu.lang.frontend.interpreter import Interpreter
+from mlir_nvgpu.lang.frontend.untraced import watch_untraced_reads
+from mlir_nvgpu.lang.ir import builder
+from mlir_nvgpu.lang.ir.builder import Builder, Misuse
 from mlir_nvgpu.lang.kinds import DType, Kind
+from mlir_nvgpu.lang.ops.arrays import Array
+from mlir_nvgpu.lang.ops.casts import as_tile
+from mlir_nvgpu.lang.ops.windows import Memory
 from mlir_nvgpu.lang.tile import Tile, is_number
-from mlir_nvgpu.lang.untraced import watch_untraced_reads
-from mlir_nvgpu.lang.windows import Memory
 
 
 class Trace(NamedTuple):

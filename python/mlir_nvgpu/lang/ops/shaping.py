@@ -8,18 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from mlir_nvgpu.lang.arithmetic import where
-from mlir_nvgpu.lang.builder import Misuse, Region, builder, team
-from mlir_nvgpu.lang.conversion import (
-    arange,
-    as_tile,
-    astype,
-    cast,
-    convert,
-    from_tensor,
-    integer,
-    view,
-)
+from mlir_nvgpu.lang.ir.builder import Misuse, Region, builder, team
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
@@ -31,7 +20,18 @@ from mlir_nvgpu.lang.kinds import (
     is_float,
     matrix_shape,
 )
-from mlir_nvgpu.lang.teams import WARP_SIZE
+from mlir_nvgpu.lang.ops.arithmetic import where
+from mlir_nvgpu.lang.ops.casts import (
+    arange,
+    as_tile,
+    astype,
+    cast,
+    convert,
+    from_tensor,
+    integer,
+    view,
+)
+from mlir_nvgpu.lang.ops.teams import WARP_SIZE
 from mlir_nvgpu.lang.tile import Tile, compute, implements
 
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from mlir_nvgpu.devices.launch import capability
 from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
-from mlir_nvgpu.lang.builder import Misuse, builder, team
-from mlir_nvgpu.lang.conversion import convert
+from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
@@ -16,8 +15,9 @@ from mlir_nvgpu.lang.kinds import (
     element_type,
     is_float,
 )
-from mlir_nvgpu.lang.shared import Shared
-from mlir_nvgpu.lang.teams import WARPGROUP_WARPS
+from mlir_nvgpu.lang.ops.casts import convert
+from mlir_nvgpu.lang.ops.shared import Shared
+from mlir_nvgpu.lang.ops.teams import WARPGROUP_WARPS
 from mlir_nvgpu.lang.tile import Tile, implements
 
 _WGMMA_ROWS = 64

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlir_nvgpu.compiler.diagnostics import Position
-from mlir_nvgpu.lang import limits, overrides
-from mlir_nvgpu.lang.builder import Builder, Misuse
-from mlir_nvgpu.lang.captures import Captures
-from mlir_nvgpu.lang.control import Control
-from mlir_nvgpu.lang.debugging import formatted, joined
-from mlir_nvgpu.lang.definitions import Definition
-from mlir_nvgpu.lang.overrides import truth
-from mlir_nvgpu.lang.state import UNSET, Scope, Unusable
+from mlir_nvgpu.lang import limits
+from mlir_nvgpu.lang.frontend import overrides
+from mlir_nvgpu.lang.frontend.captures import Captures
+from mlir_nvgpu.lang.frontend.control_flow import Control
+from mlir_nvgpu.lang.frontend.definitions import Definition
+from mlir_nvgpu.lang.frontend.overrides import truth
+from mlir_nvgpu.lang.frontend.state import UNSET, Scope, Unusable
+from mlir_nvgpu.lang.ir.builder import Builder, Misuse
+from mlir_nvgpu.lang.ops.debugging import formatted, joined
 
 BINARY = {
     ast.Add: "add",

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from mlir_nvgpu.devices.launch import capability
-from mlir_nvgpu.lang.builder import Launch, Misuse, Region, Team, builder, launch, team
-from mlir_nvgpu.lang.conversion import from_index, index
+from mlir_nvgpu.lang.ir.builder import Launch, Misuse, Region, Team, builder, launch, team
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS
+from mlir_nvgpu.lang.ops.casts import from_index, index
 from mlir_nvgpu.lang.tile import RunTime, Tile
 
 WARP_SIZE, WARPGROUP_WARPS = 32, 4

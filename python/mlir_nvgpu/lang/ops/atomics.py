@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from mlir_nvgpu.lang.arrays import Array, fit
-from mlir_nvgpu.lang.builder import Misuse, builder, team
-from mlir_nvgpu.lang.conversion import cast, constant
-from mlir_nvgpu.lang.elements import each_element, only_if
+from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import Kind, is_float
+from mlir_nvgpu.lang.ops.arrays import Array, fit
+from mlir_nvgpu.lang.ops.casts import cast, constant
+from mlir_nvgpu.lang.ops.elements import each_element, only_if
 from mlir_nvgpu.lang.tile import Tile
 
 # For floats, signed and unsigned integers.

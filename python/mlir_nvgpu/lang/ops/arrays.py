@@ -8,19 +8,7 @@ import numpy as np
 
 from mlir_nvgpu.devices.launch import capability
 from mlir_nvgpu.devices.storage import Storage
-from mlir_nvgpu.lang.arithmetic import where
-from mlir_nvgpu.lang.builder import Misuse, builder, team
-from mlir_nvgpu.lang.conversion import (
-    as_tensor,
-    as_tile,
-    astype,
-    broadcast,
-    cast,
-    from_tensor,
-    index,
-    integer,
-)
-from mlir_nvgpu.lang.elements import each_element
+from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     DType,
@@ -31,9 +19,21 @@ from mlir_nvgpu.lang.kinds import (
     is_integer,
     tensor_type,
 )
-from mlir_nvgpu.lang.shaping import expand_key, positions, reshape
+from mlir_nvgpu.lang.ops.arithmetic import where
+from mlir_nvgpu.lang.ops.casts import (
+    as_tensor,
+    as_tile,
+    astype,
+    broadcast,
+    cast,
+    from_tensor,
+    index,
+    integer,
+)
+from mlir_nvgpu.lang.ops.elements import each_element
+from mlir_nvgpu.lang.ops.shaping import expand_key, positions, reshape
+from mlir_nvgpu.lang.ops.windows import Memory, Window, length_of, stored_dtype
 from mlir_nvgpu.lang.tile import InMemory, Tile, compute, kind_of
-from mlir_nvgpu.lang.windows import Memory, Window, length_of, stored_dtype
 
 if TYPE_CHECKING:
     import typing_extensions

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from mlir_nvgpu.dialects.nvgpu_hardware import swizzled_chunks
 from mlir_nvgpu.drawing import CHARACTER_WIDTH, Canvas, Drawable, shade
-from mlir_nvgpu.lang.builder import Misuse, builder, team
+from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import matrix_shape
-from mlir_nvgpu.lang.teams import WARP_SIZE
+from mlir_nvgpu.lang.ops.teams import WARP_SIZE
 from mlir_nvgpu.lang.tile import Tile
 
 _MAX_BITS = 10

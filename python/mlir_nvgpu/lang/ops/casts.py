@@ -7,7 +7,7 @@ import numpy as np
 
 from mlir_nvgpu.devices.dtypes import round_to
 from mlir_nvgpu.devices.types import wrap
-from mlir_nvgpu.lang.builder import Misuse, builder, team
+from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,

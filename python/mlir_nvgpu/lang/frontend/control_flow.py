@@ -6,15 +6,10 @@ carried like any other variable, and the code that follows a jump runs only whil
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from mlir_nvgpu.lang.arithmetic import terms_of, where
-from mlir_nvgpu.lang.builder import Builder, Misuse, Region
-from mlir_nvgpu.lang.conversion import convert, from_index, index
-from mlir_nvgpu.lang.kinds import PYTHON_KINDS, Kind
-from mlir_nvgpu.lang.state import (
+from mlir_nvgpu.lang.frontend.state import (
     UNSET,
     Mismatch,
     Scope,
@@ -26,6 +21,11 @@ from mlir_nvgpu.lang.state import (
     join,
     map_leaves,
 )
+from mlir_nvgpu.lang.ir.builder import Builder, Misuse, Region
+from mlir_nvgpu.lang.kinds import PYTHON_KINDS, Kind
+from mlir_nvgpu.lang.ops.arithmetic import where
+from mlir_nvgpu.lang.ops.casts import convert, index
+from mlir_nvgpu.lang.ops.loops import Counter
 from mlir_nvgpu.lang.tile import RunTime, Tile, is_number, kind_of
 
 # Each flag implies those before it: the rest of the body is skipped, the loop ends, and so does
@@ -35,24 +35,6 @@ RESULT = "the result"
 _CHOICE = "the value of this expression"
 _FLAG = PYTHON_KINDS[bool]
 _ONE_TYPE = "it must keep one dtype and shape through this; use astype, or another name"
-
-
-@dataclass(frozen=True)
-class Counter:
-    """The values of a loop's variable. `step` is positive, and `item` maps each number."""
-
-    start: Any
-    stop: Any
-    step: Any
-    item: Callable[[Any], Any] = lambda number: number
-    # What must end each iteration. A loop that has this cannot be left early.
-    finish: Callable[[], None] | None = None
-
-    def variable(self, name: str) -> Tile:
-        number = from_index(name)
-        if not isinstance(self.step, Tile):
-            number.terms = terms_of(self.start) | {name: self.step}
-        return number
 
 
 def _materialize(value: Any, kind: Kind) -> str:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlir_nvgpu.devices.storage import Storage
-from mlir_nvgpu.lang.arithmetic import clip, combine_terms, terms_of
-from mlir_nvgpu.lang.builder import Misuse, builder
-from mlir_nvgpu.lang.conversion import astype, from_index, index, integer
+from mlir_nvgpu.lang.ir.builder import Misuse, builder
 from mlir_nvgpu.lang.kinds import BOOL, INT32, DType, Shape
-from mlir_nvgpu.lang.shaping import positions
+from mlir_nvgpu.lang.ops.arithmetic import clip, combine_terms, terms_of
+from mlir_nvgpu.lang.ops.casts import astype, from_index, index, integer
+from mlir_nvgpu.lang.ops.shaping import positions
 from mlir_nvgpu.lang.tile import Tile
 
 

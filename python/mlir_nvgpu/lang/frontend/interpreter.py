@@ -7,20 +7,21 @@ import types
 from typing import Any
 
 from mlir_nvgpu.compiler.diagnostics import Position
-from mlir_nvgpu.lang import limits, overrides
-from mlir_nvgpu.lang.builder import Builder, Misuse
-from mlir_nvgpu.lang.captures import Captures
-from mlir_nvgpu.lang.control import FLAGS, RESULT
-from mlir_nvgpu.lang.definitions import (
+from mlir_nvgpu.lang import limits
+from mlir_nvgpu.lang.frontend import overrides
+from mlir_nvgpu.lang.frontend.captures import Captures
+from mlir_nvgpu.lang.frontend.control_flow import FLAGS, RESULT
+from mlir_nvgpu.lang.frontend.definitions import (
     Definition,
     FunctionNode,
     define,
     find_definition,
     is_library,
 )
-from mlir_nvgpu.lang.expressions import Frame
-from mlir_nvgpu.lang.state import UNSET, Closure, Scope, Unusable
-from mlir_nvgpu.lang.statements import Statements
+from mlir_nvgpu.lang.frontend.expressions import Frame
+from mlir_nvgpu.lang.frontend.state import UNSET, Closure, Scope, Unusable
+from mlir_nvgpu.lang.frontend.statements import Statements
+from mlir_nvgpu.lang.ir.builder import Builder, Misuse
 
 _Parameter = inspect.Parameter
 
