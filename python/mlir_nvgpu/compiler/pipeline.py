@@ -23,7 +23,7 @@ _logger = logging.getLogger("mlir_nvgpu")
 # Taken at import, so that they describe the code that was loaded and not a later rebuild.
 _HERE = Path(__file__).parent
 _COMPILER_IDENTITY = cache.identity(*_HERE.glob("*.py"), *Path(_nvgpu.__file__).parent.glob("*.so"))
-_PACKAGE_IDENTITY = cache.identity(*_HERE.parent.glob("*/*.py"))
+_PACKAGE_IDENTITY = cache.identity(*_HERE.parent.glob("*/**/*.py"))
 
 
 class _stage(cached_property[T]):
