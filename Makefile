@@ -15,7 +15,7 @@ export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 export MLIR_NVGPU_CACHE_DIR := $(CURDIR)/build/cache
 
-.PHONY: setup demo test lint suite sweep test-assertions format sdist wheel test-wheel
+.PHONY: FORCE setup demo test lint suite sweep test-assertions format sdist wheel test-wheel
 
 setup: $(VENV)/installed
 
@@ -80,7 +80,12 @@ $(VENV)/tools: pyproject.toml cmake/build_backend.py
 	  'import build_backend; print(*build_backend.mlir_requirements())')
 	touch $@
 
-$(VENV)/installed: $(VENV)/tools $(NATIVE) CMakeLists.txt python/CMakeLists.txt
+# An editable install remembers where each module is, so it is renewed when they move.
+$(VENV)/modules: $(VENV)/tools FORCE
+	@find python/mlir_nvgpu -name '*.py' | sort > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+$(VENV)/installed: $(VENV)/modules $(VENV)/tools $(NATIVE) CMakeLists.txt python/CMakeLists.txt
 	@echo "Building the compiler; the first build takes some minutes."
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@

@@ -40,7 +40,7 @@ def load_example(path: Path) -> ModuleType:
 
 
 def describe_gpu() -> Record:
-    from mlir_nvgpu.devices.discovery import find_gpu
+    from mlir_nvgpu.devices.cuda.discovery import find_gpu
 
     return find_gpu("sm_75")._asdict()
 

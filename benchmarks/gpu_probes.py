@@ -176,7 +176,7 @@ def code_of_side_streams() -> None:
     """What was only replayed there is unloaded, and what a graph has captured is not."""
     import torch
     from cuda.bindings import driver
-    from mlir_nvgpu.devices import cuda_modules
+    from mlir_nvgpu.devices.cuda.device import modules
 
     unloaded, unload = [], driver.cuModuleUnload
 
@@ -184,7 +184,7 @@ def code_of_side_streams() -> None:
         unloaded.append(module)
         return unload(module)
 
-    driver.cuModuleUnload, cuda_modules._UNLOADED_TOGETHER = count, 1
+    driver.cuModuleUnload, modules._UNLOADED_TOGETHER = count, 1
     x, stream = torch.zeros(4096, device="cuda"), torch.cuda.Stream()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()

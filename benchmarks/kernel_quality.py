@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import mlir_nvgpu as nv
 import numpy as np
 from kernels import sass
-from mlir_nvgpu.devices.dtypes import dtype_named
+from mlir_nvgpu.arrays.dtypes import dtype_named
 
 _LARGE = 4096
 

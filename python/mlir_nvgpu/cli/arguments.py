@@ -12,11 +12,11 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from mlir_nvgpu.arrays.array import as_array
+from mlir_nvgpu.arrays.dtypes import dtype_of, dtypes_of
+from mlir_nvgpu.arrays.types import MemRefType, ScalarType
 from mlir_nvgpu.cli.outputs import check_writable
-from mlir_nvgpu.devices.arrays import as_array
-from mlir_nvgpu.devices.dtypes import dtype_of, dtypes_of
-from mlir_nvgpu.devices.types import MemRefType, ScalarType
-from mlir_nvgpu.program.interface import Signature
+from mlir_nvgpu.launch.signature import Signature
 
 _OUTPUT = re.compile(rf"(.+)=(zeros)(?::(.*))?|(.+?\.npy|{os.devnull})=(.+)")
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlir_nvgpu.api import compile
+from mlir_nvgpu.arrays.types import MemRefType
 from mlir_nvgpu.cli.arguments import Arguments, as_npy
 from mlir_nvgpu.cli.common import as_command, make_parser
 from mlir_nvgpu.cli.inputs import read_inputs
 from mlir_nvgpu.cli.outputs import check_writable, write_files
-from mlir_nvgpu.devices.types import MemRefType
 from mlir_nvgpu.program.function import Function
 from mlir_nvgpu.program.program import Program
 

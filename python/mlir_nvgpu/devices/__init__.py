@@ -1,1 +1,1 @@
-"""Where kernels run, and what a launch is made of: arrays, tensor maps and plans."""
+"""Where kernels run: the interface, the choice of a device, the emulator and CUDA."""

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout, invalid_launch, launch_problem
-from mlir_nvgpu.devices.scripts import Action, Script
-from mlir_nvgpu.devices.tensor_map import DriverArguments, TensorMapSpec
+from mlir_nvgpu.arrays.array import Array
+from mlir_nvgpu.devices.config import LaunchConfig, ParameterLayout, invalid_launch, launch_problem
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import KernelError
+from mlir_nvgpu.launch.replay.scripts import Action, Script
+from mlir_nvgpu.launch.tensor_map import DriverArguments, TensorMapSpec
 
 # A kernel parameter, as `ParameterLayout` takes it, or a tensor map that is yet to be encoded.
 Argument = int | bytes | TensorMapSpec

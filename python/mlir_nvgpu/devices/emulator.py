@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from mlir_nvgpu import emulator
+from mlir_nvgpu.arrays.array import Array, host_bytes
 from mlir_nvgpu.devices import console
-from mlir_nvgpu.devices.arrays import Array, host_bytes
+from mlir_nvgpu.devices.config import LaunchConfig, ParameterLayout
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
-from mlir_nvgpu.devices.launch import LaunchConfig, ParameterLayout
-from mlir_nvgpu.devices.tensor_map import DriverArguments
 from mlir_nvgpu.errors import KernelError
+from mlir_nvgpu.launch.tensor_map import DriverArguments
 
 
 class EmulatorDevice(Device):

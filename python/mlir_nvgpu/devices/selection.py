@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from mlir_nvgpu.devices.arrays import is_torch_tensor
+from mlir_nvgpu.arrays.array import is_torch_tensor
 from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.devices.emulator import EmulatorDevice
 from mlir_nvgpu.errors import DeviceError
@@ -50,7 +50,7 @@ def default_arch(name: str) -> str | None:
     name, ordinal = parse_device(name)
     if name == "emulator":
         return None
-    from mlir_nvgpu.devices.discovery import find_gpu
+    from mlir_nvgpu.devices.cuda.discovery import find_gpu
 
     try:
         gpu = find_gpu("sm_75", ordinal, may_start=_may_start_cuda.get())
@@ -76,8 +76,8 @@ def parse_device(name: str) -> tuple[str, int | None]:
 
 def _cuda_device(arch: str, ordinal: int | None = None) -> Device:
     # Imported here because the driver's bindings are slow to load, and the emulator needs none.
-    from mlir_nvgpu.devices.cuda import CudaDevice
-    from mlir_nvgpu.devices.discovery import find_gpu
+    from mlir_nvgpu.devices.cuda.device import CudaDevice
+    from mlir_nvgpu.devices.cuda.discovery import find_gpu
 
     return CudaDevice(find_gpu(arch, ordinal, may_start=_may_start_cuda.get()))
 

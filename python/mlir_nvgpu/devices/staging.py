@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlir_nvgpu.devices.arrays import DEVICE_ALIGNMENT, Array, host_bytes
+from mlir_nvgpu.arrays.array import DEVICE_ALIGNMENT, Array, host_bytes
+from mlir_nvgpu.arrays.types import MemRef
 from mlir_nvgpu.devices.device import Device, Queue
-from mlir_nvgpu.devices.types import MemRef
 from mlir_nvgpu.errors import KernelError
 
 # The emulator takes a larger array where it lies, which may be a file or untouched pages.

@@ -7,18 +7,18 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from mlir_nvgpu import ir
+from mlir_nvgpu.arrays.array import Array
+from mlir_nvgpu.arrays.types import MemRefType, ScalarType
 from mlir_nvgpu.compiler.diagnostics import Diagnostics, Position, position_of
 from mlir_nvgpu.compiler.operations import descendants, run_passes
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import Source
-from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.lang.frontend.tracing import Trace
 from mlir_nvgpu.lang.kinds import DType, element_type
 from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle
+from mlir_nvgpu.launch.replay.recording import Trail
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Description, Program
-from mlir_nvgpu.program.recording import Trail
 
 
 class Conversion(NamedTuple):

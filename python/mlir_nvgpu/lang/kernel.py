@@ -7,13 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, overload
 
-from mlir_nvgpu.devices.arguments import named_error
-from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.overlap import are_same
-from mlir_nvgpu.devices.scripts import MISSED
+from mlir_nvgpu.arrays.arguments import named_error
+from mlir_nvgpu.arrays.array import Array
+from mlir_nvgpu.arrays.overlap import are_same
+from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.devices.selection import gpu_of, only_compiling
-from mlir_nvgpu.devices.storage import Storage
-from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError, KernelError
 from mlir_nvgpu.lang.compiled import Compiled
@@ -21,10 +19,12 @@ from mlir_nvgpu.lang.frontend.definitions import remember_source
 from mlir_nvgpu.lang.frontend.tracing import SameAs, Spec, refusal, start_of, trace
 from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
-from mlir_nvgpu.program.contract import OverlapError
+from mlir_nvgpu.launch.contract import OverlapError
+from mlir_nvgpu.launch.replay.recording import Caller, Recording
+from mlir_nvgpu.launch.replay.replays import Replays
+from mlir_nvgpu.launch.replay.scripts import MISSED
 from mlir_nvgpu.program.options import Options
-from mlir_nvgpu.program.recording import Caller, Recording
-from mlir_nvgpu.program.replays import Replays
+from mlir_nvgpu.tables import Table
 
 _KEPT_VARIANTS = 256
 

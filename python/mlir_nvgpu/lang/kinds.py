@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.devices.storage import stored_element
+from mlir_nvgpu.arrays.storage import stored_element
 from mlir_nvgpu.lang.ir.builder import Misuse
 
 DType = np.dtype[Any]

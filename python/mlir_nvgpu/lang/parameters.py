@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.devices import arrays
-from mlir_nvgpu.devices.storage import Storage
+from mlir_nvgpu.arrays import array as arrays
+from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.kinds import BOOL, PYTHON_KINDS, DType, Kind, as_dtype, is_float, is_integer
 from mlir_nvgpu.lang.ops.arrays import Array

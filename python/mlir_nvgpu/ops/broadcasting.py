@@ -6,7 +6,7 @@ So `(8, 16, K) @ (K, N)` runs as 128 rows, and nothing that is broadcast is ever
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mlir_nvgpu.devices.arrays import Array
+from mlir_nvgpu.arrays.array import Array
 from mlir_nvgpu.ops.tasks import View
 
 

@@ -12,25 +12,25 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mlir_nvgpu.devices import pytorch as watchers
-from mlir_nvgpu.devices.arguments import named_error
-from mlir_nvgpu.devices.arrays import Array, as_array
+from mlir_nvgpu.arrays import pytorch as watchers
+from mlir_nvgpu.arrays.arguments import named_error
+from mlir_nvgpu.arrays.array import Array, as_array
+from mlir_nvgpu.arrays.storage import stored_element
 from mlir_nvgpu.devices.device import Device
-from mlir_nvgpu.devices.results import allocator_for, deliver
-from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.selection import gpu_of, only_compiling
-from mlir_nvgpu.devices.storage import stored_element
-from mlir_nvgpu.devices.symbols import ALIGNMENT_CLASS, pinned_result
-from mlir_nvgpu.devices.tables import Table
 from mlir_nvgpu.emulator import Profile
+from mlir_nvgpu.launch.replay.recording import Caller, Recording
+from mlir_nvgpu.launch.replay.replays import Replays
+from mlir_nvgpu.launch.replay.scripts import MISSED
+from mlir_nvgpu.launch.results import allocator_for, deliver
 from mlir_nvgpu.ops import winners
 from mlir_nvgpu.ops.choices import Chooser, make_chooser
 from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task, fresh
 from mlir_nvgpu.ops.tuning import Trial, run_trials
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Program
-from mlir_nvgpu.program.recording import Caller, Recording
-from mlir_nvgpu.program.replays import Replays
+from mlir_nvgpu.symbolic.symbols import ALIGNMENT_CLASS, pinned_result
+from mlir_nvgpu.tables import Table
 
 _KEPT_CALLS = 4096
 _KEPT_VARIANTS = 512

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mlir_nvgpu import ops
-from mlir_nvgpu.devices.pytorch import is_in_forward_mode
+from mlir_nvgpu.arrays.pytorch import is_in_forward_mode
 from mlir_nvgpu.ops.gemm.op import default_dtype
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Config, as_dtype

@@ -7,11 +7,11 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.cuda import CudaDevice, CudaQueue
+from mlir_nvgpu.arrays.array import Array
+from mlir_nvgpu.devices.config import LaunchConfig
+from mlir_nvgpu.devices.cuda.device import CudaDevice, CudaQueue
+from mlir_nvgpu.devices.cuda.driver import call
 from mlir_nvgpu.devices.device import Kernel, Queue
-from mlir_nvgpu.devices.driver import call
-from mlir_nvgpu.devices.launch import LaunchConfig
 
 REPEATS = 15
 # Writing this much empties L2, and keeps the GPU busy while the host queues the launch.

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mlir_nvgpu.arrays.array import Array, as_array, row_major_strides
+from mlir_nvgpu.arrays.dtypes import FLOATS, dtype_named
 from mlir_nvgpu.compiler import cache
 from mlir_nvgpu.compiler.pipeline import Compilation, tools_identity
 from mlir_nvgpu.compiler.ptxas import Assembly, assemble
 from mlir_nvgpu.compiler.source import Source
-from mlir_nvgpu.devices.arrays import Array, as_array, row_major_strides
 from mlir_nvgpu.devices.device import Device
-from mlir_nvgpu.devices.dtypes import FLOATS, dtype_named
+from mlir_nvgpu.launch.replay.recording import Trail
 from mlir_nvgpu.program.program import Description, Program
-from mlir_nvgpu.program.recording import Trail
 from mlir_nvgpu.schedules import Script, Target, build_sequence
 
 # An argument of an op: an array, a number, or one that was left out.

@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mlir_nvgpu.devices.arguments import check_count, named_error
-from mlir_nvgpu.devices.arrays import Array, as_array
+from mlir_nvgpu.arrays.arguments import check_count, named_error
+from mlir_nvgpu.arrays.array import Array, as_array
+from mlir_nvgpu.arrays.dtypes import dtype_of
+from mlir_nvgpu.arrays.pytorch import Witness
+from mlir_nvgpu.arrays.types import MemRef, MemRefType
 from mlir_nvgpu.devices.device import Queue
-from mlir_nvgpu.devices.dtypes import dtype_of
-from mlir_nvgpu.devices.plan import Buffer, Launch, LaunchPlan
-from mlir_nvgpu.devices.pytorch import Witness
-from mlir_nvgpu.devices.results import ResultArrays, deliver
-from mlir_nvgpu.devices.scripts import MISSED
 from mlir_nvgpu.devices.staging import open_call
-from mlir_nvgpu.devices.types import MemRef, MemRefType
-from mlir_nvgpu.program.interface import Signature
+from mlir_nvgpu.launch.plan import Buffer, Launch, LaunchPlan
+from mlir_nvgpu.launch.replay.recording import Caller, Trail
+from mlir_nvgpu.launch.replay.replays import Replays
+from mlir_nvgpu.launch.replay.scripts import MISSED
+from mlir_nvgpu.launch.results import ResultArrays, deliver
+from mlir_nvgpu.launch.signature import Signature
 from mlir_nvgpu.program.kernels import Kernels
-from mlir_nvgpu.program.recording import Caller, Trail
-from mlir_nvgpu.program.replays import Replays
 
 if TYPE_CHECKING:
     from mlir_nvgpu.program.host.engine import HostCode

@@ -8,9 +8,9 @@ from typing import Any
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.ptxas import assemble
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
-from mlir_nvgpu.devices.plan import Launch, check_alignment
 from mlir_nvgpu.emulator import Profile
-from mlir_nvgpu.program.interface import KernelInterface
+from mlir_nvgpu.launch.plan import Launch, check_alignment
+from mlir_nvgpu.launch.signature import KernelInterface
 
 
 class Kernels:

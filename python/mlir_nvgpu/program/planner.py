@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _nvgpu
+from mlir_nvgpu.arrays.dtypes import dtype_of
+from mlir_nvgpu.arrays.types import MemRefType, ScalarType
 from mlir_nvgpu.compiler.diagnostics import where
 from mlir_nvgpu.compiler.operations import operand_groups
-from mlir_nvgpu.devices import arithmetic
-from mlir_nvgpu.devices.dtypes import dtype_of
-from mlir_nvgpu.devices.plan import LaunchPlan, Step
-from mlir_nvgpu.devices.tensor_map import Tiling
-from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.dialects.arith import CmpFPredicate, CmpIPredicate
+from mlir_nvgpu.launch import arithmetic
+from mlir_nvgpu.launch.plan import LaunchPlan, Step
+from mlir_nvgpu.launch.tensor_map import Tiling
 from mlir_nvgpu.program import interface
 
 # Leaves plain arithmetic and `memref.reinterpret_cast` in place of affine maps and most views.

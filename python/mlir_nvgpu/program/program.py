@@ -9,10 +9,11 @@ from mlir_nvgpu.compiler.operations import run_passes
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.ptxas import Resources
 from mlir_nvgpu.devices.device import Device
-from mlir_nvgpu.devices.plan import LaunchPlan
 from mlir_nvgpu.devices.selection import only_compiling
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.launch.plan import LaunchPlan
+from mlir_nvgpu.launch.signature import KernelInterface, Signature
 from mlir_nvgpu.program import interface
 from mlir_nvgpu.program.function import Function
 from mlir_nvgpu.program.kernels import Kernels
@@ -23,8 +24,8 @@ class Description(NamedTuple):
     """What is needed to call a module's functions, as plain data."""
 
     ptx: str  # empty for a module that has only host code
-    kernels: dict[str, interface.KernelInterface]
-    signatures: list[interface.Signature]
+    kernels: dict[str, KernelInterface]
+    signatures: list[Signature]
     plans: list[LaunchPlan | None]
 
     @staticmethod
@@ -99,14 +100,14 @@ class Program:
 
     def launch_metadata(self) -> dict[str, Any]:
         """How to launch the kernels of `cubin` for each host function, as JSON holds it."""
-        from mlir_nvgpu.program.export.metadata import describe_launches
+        from mlir_nvgpu.launch.export.metadata import describe_launches
 
         functions = [(each.signature, each.plan) for each in self._functions.values()]
         return describe_launches(self.arch, self.ptx, self._kernels.interfaces, functions)
 
     def c_header(self, prefix: str) -> str:
         """The cubin, and a C function for each host function. Their names start with `prefix`."""
-        from mlir_nvgpu.program.export.header import write_header
+        from mlir_nvgpu.launch.export.header import write_header
 
         return write_header(self.launch_metadata(), self.cubin, prefix)
 

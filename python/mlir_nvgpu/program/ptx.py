@@ -6,19 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
+from mlir_nvgpu.arrays.arguments import check_count, integers, named_error
+from mlir_nvgpu.arrays.array import Array, as_array
+from mlir_nvgpu.arrays.pytorch import Witness
 from mlir_nvgpu.compiler.ptxas import assemble
 from mlir_nvgpu.compiler.source import as_text, read_file_or_text
-from mlir_nvgpu.devices.arguments import check_count, integers, named_error
-from mlir_nvgpu.devices.arrays import Array, as_array
+from mlir_nvgpu.devices.config import Dim3, LaunchConfig, parameter_from_bytes
 from mlir_nvgpu.devices.device import Argument, Device, Kernel
-from mlir_nvgpu.devices.launch import Dim3, LaunchConfig, parameter_from_bytes
-from mlir_nvgpu.devices.pytorch import Witness
 from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.devices.staging import open_call
-from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, TensorMap
 from mlir_nvgpu.emulator import Profile, read_target
 from mlir_nvgpu.errors import CompileError
-from mlir_nvgpu.program.contract import Contract
+from mlir_nvgpu.launch.contract import Contract
+from mlir_nvgpu.launch.tensor_map import TENSOR_MAP_BYTES, TensorMap
 
 _POINTER_BYTES = 8
 

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _mlirDialectsLinalg, _nvgpu
 from mlir_nvgpu.compiler.targets import usual_spelling
-from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.devices.config import capability
 from mlir_nvgpu.program.interface import static
 
 Axis = Literal["m", "n", "k"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import mlir_nvgpu as nv
 import numpy as np
-from mlir_nvgpu.devices.dtypes import dtype_of
+from mlir_nvgpu.arrays.dtypes import dtype_of
 from probes import shaped
 
 from testing.harness import opt

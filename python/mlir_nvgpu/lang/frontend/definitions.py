@@ -9,7 +9,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from mlir_nvgpu.devices.tables import Table
+from mlir_nvgpu.tables import Table
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 

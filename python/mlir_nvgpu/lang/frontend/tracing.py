@@ -6,8 +6,8 @@ import types
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.compiler.diagnostics import Position, show
-from mlir_nvgpu.devices.storage import Storage
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.lang.frontend.captures import Captures
 from mlir_nvgpu.lang.frontend.definitions import Unsupported, find_definition, source_file

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mlir_nvgpu.devices.dtypes import round_to
+from mlir_nvgpu.arrays.dtypes import round_to
 from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.kinds import (
     BOOL,

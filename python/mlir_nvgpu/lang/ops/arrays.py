@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from mlir_nvgpu.devices.launch import capability
-from mlir_nvgpu.devices.storage import Storage
+from mlir_nvgpu.arrays.storage import Storage
+from mlir_nvgpu.devices.config import capability
 from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import (
     BOOL,

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mlir_nvgpu.devices.dtypes import round_to
-from mlir_nvgpu.devices.types import wrap
+from mlir_nvgpu.arrays.dtypes import round_to
+from mlir_nvgpu.arrays.types import wrap
 from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import (
     BOOL,

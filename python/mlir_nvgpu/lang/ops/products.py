@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.devices.config import capability
 from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
 from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
 from mlir_nvgpu.lang.kinds import (

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.devices.config import capability
 from mlir_nvgpu.lang.ir.builder import Misuse, Team, builder, launch, team
 from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape, element_type, matrix_shape
 from mlir_nvgpu.lang.ops.casts import cast, index

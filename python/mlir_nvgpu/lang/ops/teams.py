@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from mlir_nvgpu.devices.launch import capability
+from mlir_nvgpu.devices.config import capability
 from mlir_nvgpu.lang.ir.builder import Launch, Misuse, Region, Team, builder, launch, team
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS
 from mlir_nvgpu.lang.ops.casts import from_index, index

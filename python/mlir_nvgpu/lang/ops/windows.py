@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.devices.storage import Storage
+from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.lang.ir.builder import Misuse, builder
 from mlir_nvgpu.lang.kinds import BOOL, INT32, DType, Shape
 from mlir_nvgpu.lang.ops.arithmetic import clip, combine_terms, terms_of

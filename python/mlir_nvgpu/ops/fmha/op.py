@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.dtypes import dtype_name
-from mlir_nvgpu.devices.storage import Storage
-from mlir_nvgpu.devices.symbols import pinned
+from mlir_nvgpu.arrays.array import Array
+from mlir_nvgpu.arrays.dtypes import dtype_name
+from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.ops.broadcasting import tidy_view
 from mlir_nvgpu.ops.fmha.configs import WIDTHS, AttentionConfig, Shape, size_classes
 from mlir_nvgpu.ops.op import Op
 from mlir_nvgpu.ops.tasks import Operand, Task, View, epsilon, fresh, viewed
 from mlir_nvgpu.schedules import Target
+from mlir_nvgpu.symbolic.symbols import pinned
 
 
 class Attention(Op):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mlir_nvgpu.devices.storage import stored_element
+from mlir_nvgpu.arrays.storage import stored_element
 
 _LOG2_E = math.log2(math.e)
 # log2 of the normal distribution's tail beyond t, highest power first. These are weighted minimax

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mlir_nvgpu import schedules
-from mlir_nvgpu.devices.arrays import Array
-from mlir_nvgpu.devices.dtypes import dtype_name, dtype_named
-from mlir_nvgpu.devices.storage import Storage, stored_element
+from mlir_nvgpu.arrays.array import Array
+from mlir_nvgpu.arrays.dtypes import dtype_name, dtype_named
+from mlir_nvgpu.arrays.storage import Storage, stored_element
 from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread, tidy_view
 from mlir_nvgpu.ops.gemm.activations import ACTIVATIONS
 from mlir_nvgpu.ops.gemm.payload import NUMBER_DTYPES, Input, MatmulVariant

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlir_nvgpu import schedules
-from mlir_nvgpu.devices.dtypes import dtype_of
-from mlir_nvgpu.devices.storage import Storage, stored_element
+from mlir_nvgpu.arrays.dtypes import dtype_of
+from mlir_nvgpu.arrays.storage import Storage, stored_element
 from mlir_nvgpu.ops.gemm.activations import ACTIVATIONS, Scalars
 from mlir_nvgpu.schedules.recipe import Wishes, has_room_for_tma_store
 

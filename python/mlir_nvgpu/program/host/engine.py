@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from mlir_nvgpu import ir
 from mlir_nvgpu._mlir_libs import _nvgpu
+from mlir_nvgpu.arrays.dtypes import dtype_of
+from mlir_nvgpu.arrays.types import MemRefType, ScalarType
 from mlir_nvgpu.compiler.operations import children, descendants, run_passes
 from mlir_nvgpu.compiler.pipeline import Compilation
-from mlir_nvgpu.devices.dtypes import dtype_of
-from mlir_nvgpu.devices.types import MemRefType, ScalarType
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.execution_engine import ExecutionEngine
+from mlir_nvgpu.launch.signature import Signature
 from mlir_nvgpu.program.host import gpu, memory, printing, support
 from mlir_nvgpu.program.host.runtime import HostCall, callback_address, read_memref
-from mlir_nvgpu.program.interface import Signature, symbol_name
+from mlir_nvgpu.program.interface import symbol_name
 
 _RUNTIME = gpu.FUNCTIONS | memory.FUNCTIONS | printing.FUNCTIONS
 _GUARDS = {name: ctypes.c_void_p(address) for name, address in _nvgpu.guard_addresses().items()}

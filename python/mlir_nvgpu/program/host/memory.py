@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlir_nvgpu.devices.arrays import DEVICE_ALIGNMENT
+from mlir_nvgpu.arrays.array import DEVICE_ALIGNMENT
 from mlir_nvgpu.errors import KernelError
 from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction, read_memref, read_words
 

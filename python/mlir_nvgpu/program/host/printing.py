@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mlir_nvgpu.arrays.dtypes import dtype_of
 from mlir_nvgpu.devices import console
-from mlir_nvgpu.devices.dtypes import dtype_of
 from mlir_nvgpu.devices.staging import download
 from mlir_nvgpu.program.host.runtime import (
     HostCall,

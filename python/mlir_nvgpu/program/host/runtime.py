@@ -15,10 +15,10 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from mlir_nvgpu._mlir_libs import _nvgpu
+from mlir_nvgpu.arrays.types import MemRef
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.device import Queue
-from mlir_nvgpu.devices.tensor_map import TensorMapSpec
-from mlir_nvgpu.devices.types import MemRef
+from mlir_nvgpu.launch.tensor_map import TensorMapSpec
 from mlir_nvgpu.program.kernels import Kernels
 
 _C_TYPES: dict[str, Any] = {

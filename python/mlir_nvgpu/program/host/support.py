@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from mlir_nvgpu.devices.dtypes import dtype_of
+from mlir_nvgpu.arrays.dtypes import dtype_of
 from mlir_nvgpu.program.host.runtime import HostCall, RuntimeFunction, callback_address
 
 _FROM_LIBGCC = ("__powisf2", "__powidf2", "__divti3", "__udivti3", "__modti3", "__umodti3")

@@ -1,0 +1,1 @@
+"""The arrays of any library as one description: their dtypes, layouts and overlap."""

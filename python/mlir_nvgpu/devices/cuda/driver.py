@@ -1,0 +1,131 @@
+"""Calls into the CUDA driver, with its errors raised as ours."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver
+
+from mlir_nvgpu.arrays.array import LEGACY_STREAM
+from mlir_nvgpu.devices.config import LaunchConfig, capability
+from mlir_nvgpu.errors import DeviceError, KernelError
+
+FORKED = (
+    "CUDA cannot start, as this process was forked from one that had used it; "
+    'fork before the first launch, or use the start method "spawn"'
+)
+_ABI_VERSION = 12000  # of the functions that are called without the bindings
+_OLDEST_CAPABILITY = 75  # the oldest that ptxas can assemble for
+_FAULT_KINDS = {
+    "CUDA_ERROR_ILLEGAL_ADDRESS": "out-of-bounds",
+    "CUDA_ERROR_MISALIGNED_ADDRESS": "misaligned",
+    "CUDA_ERROR_ASSERT": "assertion",
+    "CUDA_ERROR_ILLEGAL_INSTRUCTION": "trap",
+    "CUDA_ERROR_LAUNCH_FAILED": "trap",
+}
+
+
+def call(function: Callable[..., tuple[Any, ...]], *arguments: object, kind: str = "driver") -> Any:
+    """The result of a driver function. `kind` is for a failure that is not a kernel's fault."""
+    status, *results = function(*arguments)
+    if status:
+        raise failure(function.__name__, status, kind)
+    return results[0] if results else None
+
+
+@functools.cache
+def entry_point(name: str) -> Callable[..., int]:
+    """A driver function that takes integers and addresses, and gives its status."""
+    # Imported here because launching PTX without tensor maps needs nothing of MLIR.
+    from mlir_nvgpu._mlir_libs import _nvgpu
+
+    address = call(driver.cuGetProcAddress, name.encode(), _ABI_VERSION, 0)
+    function: Callable[..., int] = _nvgpu.native_function(int(address))
+    return function
+
+
+def failure(function: str, code: int, kind: str = "driver") -> Exception:
+    status = driver.CUresult(code)
+    if status.name == "CUDA_ERROR_NOT_INITIALIZED":
+        return DeviceError(FORKED)
+    if status.name == "CUDA_ERROR_OUT_OF_MEMORY":
+        return MemoryError(f"{function} failed: the GPU is out of memory")
+    if status.name in _FAULT_KINDS:
+        return KernelError(
+            _FAULT_KINDS[status.name],
+            f"a kernel faulted with {status.name}, and this process cannot use the GPU again; "
+            'run it with device="emulator" to find the line',
+        )
+    return KernelError(kind, f"{function} failed with {status.name}")
+
+
+class Gpu(NamedTuple):
+    ordinal: int
+    name: str
+    capability: int
+    max_shared_bytes: int
+    multiprocessors: int
+
+    def can_run(self, arch: str) -> bool:
+        # Code for an "a" target runs on that one architecture; other PTX runs on later ones too.
+        if arch.endswith("a"):
+            return self.capability == capability(arch)
+        return self.capability >= max(capability(arch), _OLDEST_CAPABILITY)
+
+    def __str__(self) -> str:
+        return f"{self.name}, sm_{self.capability}"
+
+
+def is_capturing(stream: int) -> bool:
+    """Whether work on `stream` goes into a CUDA graph."""
+    return stream != LEGACY_STREAM and bool(call(driver.cuStreamIsCapturing, stream))
+
+
+@contextmanager
+def outside_captures() -> Iterator[None]:
+    """For calls that are no part of any graph, but would spoil a capture in any thread."""
+    relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    before = call(driver.cuThreadExchangeStreamCaptureMode, relaxed)
+    try:
+        yield
+    finally:
+        driver.cuThreadExchangeStreamCaptureMode(before)
+
+
+@functools.lru_cache(maxsize=256)
+def driver_config(config: LaunchConfig, stream: int, starts_early: bool) -> Any:
+    settings = driver.CUlaunchConfig()
+    settings.gridDimX, settings.gridDimY, settings.gridDimZ = config.grid
+    settings.blockDimX, settings.blockDimY, settings.blockDimZ = config.block
+    settings.sharedMemBytes = config.shared_bytes
+    settings.hStream = driver.CUstream(stream)
+    attributes, names = [], driver.CUlaunchAttributeID
+    if config.cluster is not None:
+        attributes.append(attribute := driver.CUlaunchAttribute())
+        attribute.id = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        sizes = attribute.value.clusterDim
+        sizes.x, sizes.y, sizes.z = config.cluster
+    if starts_early:
+        attributes.append(attribute := driver.CUlaunchAttribute())
+        attribute.id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+    settings.attrs, settings.numAttrs = attributes, len(attributes)
+    return settings
+
+
+def check_location(gpu: Gpu, stream: int, name: str, address: int) -> None:
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, ordinal = driver.cuPointerGetAttribute(attribute, address)
+    if status == driver.CUresult.CUDA_ERROR_INVALID_VALUE:
+        # What a graph allocates has an address, but no memory before the graph runs.
+        if is_capturing(stream):
+            return
+        raise ValueError(f"{name} says that it is on a GPU, but no GPU has memory at {address:#x}")
+    if status:
+        raise failure("cuPointerGetAttribute", status)
+    if ordinal != gpu.ordinal:
+        raise ValueError(
+            f"{name} is on GPU {ordinal}, but the program runs on cuda:{gpu.ordinal} ({gpu}); "
+            f'move the array, or use device="cuda:{ordinal}"'
+        )

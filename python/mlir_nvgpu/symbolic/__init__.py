@@ -1,0 +1,1 @@
+"""Numbers that are known only at a later launch."""
