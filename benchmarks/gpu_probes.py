@@ -176,7 +176,7 @@ def code_of_side_streams() -> None:
     """What was only replayed there is unloaded, and what a graph has captured is not."""
     import torch
     from cuda.bindings import driver
-    from mlir_nvgpu.devices.cuda.device import modules
+    from mlir_nvgpu.devices.cuda import modules
 
     unloaded, unload = [], driver.cuModuleUnload
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from mlir_nvgpu import lang as nl
 from mlir_nvgpu.arrays import dlpack
-from mlir_nvgpu.devices.cuda.device import memory as cuda_memory
+from mlir_nvgpu.devices.cuda import memory as cuda_memory
 
 VALUES = np.arange(8, dtype=np.float32)
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from mlir_nvgpu.devices.cuda.device import modules
+from mlir_nvgpu.devices.cuda import modules
 
 SCALE = """
 func.func @scale(%x: memref<?xf32, strided<[?]>>, %y: memref<?xf32>, %factor: f32) {

@@ -19,8 +19,9 @@ import pytest
 from cuda.bindings import driver
 from mlir_nvgpu import emulator
 from mlir_nvgpu.arrays.array import host_bytes
-from mlir_nvgpu.devices.cuda.device import CudaDevice, modules
-from mlir_nvgpu.devices.cuda.device import driver as driver_calls
+from mlir_nvgpu.devices.cuda import driver as driver_calls
+from mlir_nvgpu.devices.cuda import modules
+from mlir_nvgpu.devices.cuda.device import CudaDevice
 
 Result = driver.CUresult
 NEEDS_NO_CONTEXT = ("cuInit", "cuDriver", "cuDevice", "cuCtx", "cuGetProc")
