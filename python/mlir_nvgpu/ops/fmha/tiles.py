@@ -71,7 +71,7 @@ class Tiles(NamedTuple):
         tiles = np.uint32(self.tiles)
         if self.pair > 1:
             short = np.minimum(tile - tiles % 2, tiles)
-            tile = np.where(is_short != 0, short, tiles - 1 - tile)
+            tile = np.uint32(np.where(is_short != 0, short, tiles - 1 - tile))
         else:
             tile = tiles - 1 - tile
         first = int(tile) * config.queries
