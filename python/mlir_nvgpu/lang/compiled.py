@@ -1,20 +1,19 @@
 """One variant of a kernel: compiled, or found in the cache, and ready to launch."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from mlir_nvgpu import ir
 from mlir_nvgpu.arrays.array import Array
 from mlir_nvgpu.arrays.types import MemRefType, ScalarType
-from mlir_nvgpu.compiler.diagnostics import Diagnostics, Position, position_of
-from mlir_nvgpu.compiler.operations import descendants, run_passes
+from mlir_nvgpu.compiler.diagnostics import Position
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.lang.frontend.tracing import Trace
-from mlir_nvgpu.lang.kinds import DType, element_type
+from mlir_nvgpu.lang.ir.choices import Choices, read_choices
+from mlir_nvgpu.lang.ir.types import element_type
+from mlir_nvgpu.lang.kinds import DType
 from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle
 from mlir_nvgpu.launch.replay.recording import Trail
 from mlir_nvgpu.program.options import Options
@@ -32,11 +31,6 @@ class Conversion(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.position}: a tile of {self.shape} costs each thread {self.cost}"
-
-
-def _layout(text: object) -> Layout:
-    steps = re.findall(r"\[(\d+), (\d+)\]", str(text))
-    return Layout(tuple((int(row), int(column)) for row, column in steps))
 
 
 def _as_python_sees(value_type: Any, dtype: DType) -> Any:
@@ -80,31 +74,16 @@ class Compiled(Program):
     @property
     def conversions(self) -> list[Conversion]:
         """The changes of layout that remain, with what each costs."""
-        return self._choices[0]
+        return [
+            Conversion(position, shape, Layout(source), Layout(target), cost)
+            for position, shape, source, target, cost in self._choices.conversions
+        ]
 
     def layouts(self, line: int) -> list[Layout | Swizzle]:
         """What the compiler chose for the tiles that a line of the source makes."""
-        return list(dict.fromkeys(choice for at, choice in self._choices[1] if at == line))
+        chosen = dict.fromkeys(choice for at, choice in self._choices.tiles if at == line)
+        return [Swizzle(each) if isinstance(each, int) else Layout(each) for each in chosen]
 
     @cached_property
-    def _choices(self) -> tuple[list[Conversion], list[tuple[int, Layout | Swizzle]]]:
-        diagnostics, conversions = Diagnostics(self._source), []
-        chosen: list[tuple[int, Layout | Swizzle]] = []
-        with diagnostics.context():
-            module = self._source.parse()
-            run_passes(module, "canonicalize,nvgpu-choose-layouts{report}")
-            costs = iter(re.findall(r"costs each thread (.*)", "\n".join(diagnostics.warnings)))
-            for op in descendants(module.operation):
-                position = position_of(op.location) or Position("", 0, 0)
-                for tile in op.results:
-                    if isinstance(tile.type, ir.RankedTensorType):
-                        chosen.append((position.line, _layout(tile.type)))
-                    for width in re.findall(r"swizzle = (\d+)", str(tile.type)):
-                        chosen.append((position.line, Swizzle(int(width))))
-                if op.name == "nvgpu.tile.convert_layout":
-                    source, target = op.operands[0].type, op.result.type
-                    layouts = _layout(source), _layout(target)
-                    conversions.append(
-                        Conversion(position, tuple(source.shape), *layouts, next(costs))
-                    )
-        return conversions, chosen
+    def _choices(self) -> Choices:
+        return read_choices(self._source)

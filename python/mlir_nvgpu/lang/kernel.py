@@ -15,9 +15,9 @@ from mlir_nvgpu.devices.selection import gpu_of, only_compiling
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError, KernelError
 from mlir_nvgpu.lang.compiled import Compiled
+from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.frontend.definitions import remember_source
 from mlir_nvgpu.lang.frontend.tracing import SameAs, Spec, refusal, start_of, trace
-from mlir_nvgpu.lang.ir.builder import Misuse
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
 from mlir_nvgpu.launch.contract import OverlapError
 from mlir_nvgpu.launch.replay.recording import Caller, Recording

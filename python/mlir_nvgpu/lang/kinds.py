@@ -1,12 +1,13 @@
 """The types of run-time values, and NumPy's rules for mixing them."""
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlir_nvgpu.arrays.storage import stored_element
-from mlir_nvgpu.lang.ir.builder import Misuse
+from mlir_nvgpu.lang.errors import Misuse
 
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
@@ -15,17 +16,27 @@ BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int32", "int64", 
 
 
 @functools.cache
-def element_type(dtype: DType) -> str:
+def _check_dtype(dtype: DType) -> None:
     try:
-        return "i1" if dtype == BOOL else stored_element(dtype)
+        stored_element(dtype)
     except TypeError as error:
         raise Misuse(str(error)) from None
 
 
 def as_dtype(dtype: Any) -> DType:
     checked: DType = np.dtype(dtype)
-    element_type(checked)
+    _check_dtype(checked)
     return checked
+
+
+def as_shape(shape: Any) -> Shape:
+    """The shape of a new tile. This is the one place that limits the number of axes."""
+    sizes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    if len(sizes) > 2:
+        raise Misuse(f"a tile has at most two axes, but this would have the shape {sizes}")
+    if min(sizes, default=1) < 1:
+        raise Misuse(f"no axis of a tile is empty, but this would have the shape {sizes}")
+    return sizes
 
 
 def is_float(dtype: DType) -> bool:
@@ -41,27 +52,12 @@ def category(dtype: DType) -> int:
     return 2 if is_float(dtype) else int(dtype != BOOL)
 
 
-def matrix_shape(shape: Shape) -> tuple[int, int]:
-    """The dialect's tiles all have two axes."""
-    rows, columns = (1, 1, *shape)[-2:]
-    return rows, columns
-
-
-def tensor_type(shape: Shape, dtype: DType) -> str:
-    rows, columns = matrix_shape(shape)
-    return f"tensor<{rows}x{columns}x{element_type(dtype)}>"
-
-
 class Kind(NamedTuple):
     """A `weak` scalar is one of Python's own numbers, which takes the dtype of what it meets."""
 
     dtype: DType
     shape: Shape = ()
     weak: bool = False
-
-    @property
-    def ir(self) -> str:
-        return tensor_type(self.shape, self.dtype) if self.shape else element_type(self.dtype)
 
     def __str__(self) -> str:
         if self.weak:

@@ -8,10 +8,13 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
-from mlir_nvgpu.lang.ir.builder import Misuse, builder
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.types import Value, ValueId
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, DType, Kind, Shape, as_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# An affine expression: the coefficient of each value, and under None the constant.
+Terms = dict[ValueId | None, int]
 
 # By the name of the NumPy function that each stands for.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -59,13 +62,13 @@ class InMemory(RunTime):
 class Tile(RunTime):
     """A matrix or a vector in registers, or a scalar if its shape is `()`. It never changes."""
 
-    __slots__ = ("kind", "name", "terms", "window")
+    __slots__ = ("ir", "kind", "terms", "window")
 
-    def __init__(self, name: str, kind: Kind) -> None:
-        self.name = name
-        self.kind = kind
-        # An integer scalar as multiples of other values, with "" for 1. Slices get lengths so.
-        self.terms = {name: 1}
+    def __init__(self, value: Value[Kind]) -> None:
+        self.ir = value
+        self.kind = value.type
+        # Of an integer scalar that was summed from others. Slices get their lengths so.
+        self.terms: Terms | None = None
         # Where it was loaded from, which lets a ring copy it in place of the load.
         self.window: Any = None
 
@@ -193,7 +196,7 @@ def as_numpy(value: Any) -> Any:
     """One of Python's numbers at run time becomes NumPy's scalar of its dtype."""
     if not (isinstance(value, Tile) and value.kind.weak):
         return value
-    scalar = Tile(value.name, Kind(value.dtype))
+    scalar = Tile(value.ir.seen_as(Kind(value.dtype)))
     scalar.terms = value.terms
     return scalar
 
@@ -217,7 +220,3 @@ def kind_of(value: Any) -> Kind:
     if isinstance(value, np.ndarray):
         raise Misuse("a NumPy array cannot be a tile; pass it as an argument, or use zeros or full")
     raise Misuse(f"expected a number or a tile, not {value!r}")
-
-
-def compute(op: str, kind: Kind) -> Tile:
-    return Tile(builder().pure(op), kind)

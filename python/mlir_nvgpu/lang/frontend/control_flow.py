@@ -7,8 +7,10 @@ carried like any other variable, and the code that follows a jump runs only whil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.frontend.state import (
     UNSET,
     Mismatch,
@@ -21,9 +23,10 @@ from mlir_nvgpu.lang.frontend.state import (
     join,
     map_leaves,
 )
-from mlir_nvgpu.lang.ir.builder import Builder, Misuse, Region
+from mlir_nvgpu.lang.ir.builder import Builder, Region
+from mlir_nvgpu.lang.ir.scf import IterArg
+from mlir_nvgpu.lang.ir.types import INDEX, Index, Value
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, Kind
-from mlir_nvgpu.lang.ops.arithmetic import where
 from mlir_nvgpu.lang.ops.casts import convert, index
 from mlir_nvgpu.lang.ops.loops import Counter
 from mlir_nvgpu.lang.tile import RunTime, Tile, is_number, kind_of
@@ -37,16 +40,24 @@ _FLAG = PYTHON_KINDS[bool]
 _ONE_TYPE = "it must keep one dtype and shape through this; use astype, or another name"
 
 
-def _materialize(value: Any, kind: Kind) -> str:
-    return convert(0 if value is UNSET else value, kind).name
+class _Merged(NamedTuple):
+    """A result of a branch, and what it is on each side."""
+
+    sides: tuple[Any, Any]
+    result: Tile
 
 
-def _names(tiles: Iterable[Tile]) -> str:
-    return ", ".join(tile.name for tile in tiles)
+class _Carried(NamedTuple):
+    """A loop-carried value: in the body, before the loop, after an iteration, and at the end."""
+
+    argument: Tile
+    initial: Any
+    following: Any
+    result: Tile
 
 
-def _types(tiles: Iterable[Tile]) -> str:
-    return ", ".join(tile.kind.ir for tile in tiles)
+def _materialize(value: Any, like: Tile) -> Value[Kind]:
+    return convert(0 if value is UNSET else value, like.kind).ir
 
 
 class Control:
@@ -74,11 +85,6 @@ class Control:
                 "variables, lists, dicts and the attributes of ordinary objects"
             )
 
-    def _yield(self, region: Region, values: list[Any], like: list[Tile]) -> None:
-        with self._builder.inside(region):
-            names = [_materialize(v, tile.kind) for v, tile in zip(values, like, strict=True)]
-            self._builder.emit(f"scf.yield {', '.join(names)} : {_types(like)}".rstrip(": "))
-
     def _join(
         self, state: State, slot: Slot, sides: tuple[Slots, Slots], choose: Callable[..., Tile]
     ) -> Any:
@@ -105,16 +111,16 @@ class Control:
         site, regions, sides = b.site, [], []
         for run, holds in ((then, True), (otherwise, False)):
             state.write(state.start)
-            with b.inside(Region(guard=(condition.name, holds))) as region:
+            with b.inside(Region(guard=(condition.ir, holds))) as region:
                 scope[_CHOICE] = run()
             b.site = site
             regions.append(region)
             sides.append(state.read_checked())
-        chosen: list[tuple[Any, Any, Tile]] = []
+        chosen: list[_Merged] = []
 
         def choose(first: Any, second: Any, kind: Kind) -> Tile:
-            chosen.append((first, second, Tile(b.fresh(), kind)))
-            return chosen[-1][2]
+            chosen.append(_Merged((first, second), Tile(b.new_value(kind))))
+            return chosen[-1].result
 
         def has(side: Slots, flag: str) -> bool:
             return side.get(state.slot(scope, flag)) is True
@@ -142,27 +148,23 @@ class Control:
             raise result.error(_CHOICE)
         return result
 
-    def _emit_if(
-        self, condition: Tile, regions: list[Region], chosen: list[tuple[Any, Any, Tile]]
-    ) -> None:
-        b, results = self._builder, [tile for _, _, tile in chosen]
-        if b.team is None and all(region.is_pure for region in regions):
-            # Straight-line host code needs no native code to run it.
-            sides = []
-            for side, region in enumerate(regions):
-                with b.inside(region):
-                    sides.append([_materialize(each[side], each[2].kind) for each in chosen])
-                b.regions[-1].lines += region.lines
-                b.regions[-1].computed.update({name: name for name in region.computed.values()})
-            for *names, tile in zip(*sides, results, strict=True):
-                tile.name = where(condition, *(Tile(name, tile.kind) for name in names)).name
-            return
+    def _emit_if(self, condition: Tile, regions: list[Region], chosen: list[_Merged]) -> None:
+        b, sides = self._builder, []
+        # Straight-line host code needs no native code to run it.
+        is_speculated = b.team is None and all(region.is_pure for region in regions)
         for side, region in enumerate(regions):
-            self._yield(region, [choice[side] for choice in chosen], results)
-        head = f"scf.if {condition.name}"
-        if results:
-            head = f"{_names(results)} = {head} -> ({_types(results)})"
-        b.emit(f"{head} {regions[0].text()} else {regions[1].text()}")
+            with b.inside(region):
+                sides.append([_materialize(each.sides[side], each.result) for each in chosen])
+                if not is_speculated:
+                    ir.scf.yield_(sides[-1])
+        if not is_speculated:
+            then, otherwise = regions
+            ir.scf.if_(condition.ir, then, otherwise, [each.result.ir for each in chosen])
+            return
+        for region in regions:
+            b.speculate(region)
+        for each, first, second in zip(chosen, *sides, strict=True):
+            each.result.ir = ir.arith.select(condition.ir, first, second)
 
     def loop(
         self, counter: Counter | None, assigned: Iterable[str], body: Callable[[Any], None]
@@ -172,17 +174,18 @@ class Control:
         The body is traced again until all that it changes is carried, with a settled kind.
         """
         b, scope, state = self._builder, self._scopes[-1], State(self._scopes)
-        site, number = b.site, b.fresh()
+        site, number = b.site, b.new_value(INDEX)
         flags = [state.slot(scope, flag) for flag in FLAGS]
         entry, carried, is_settled = dict(state.start), set(), False
 
         def carry(before: Any, after: Any, kind: Kind) -> Tile:
             nonlocal is_settled
-            if isinstance(before, Tile) and before.name in carried and before.kind == kind:
+            if isinstance(before, Tile) and before.ir.id in carried and before.kind == kind:
                 return before
             is_settled = False
-            carried.add(name := b.fresh())
-            return Tile(name, kind)
+            argument = b.new_value(kind)
+            carried.add(argument.id)
+            return Tile(argument)
 
         for slot in (state.slot(scope, name) for name in assigned):
             if is_number(entry.get(slot)):
@@ -211,13 +214,13 @@ class Control:
                 if type(entry[slot]) is not type(before):
                     is_settled = False
 
-        rows: list[tuple[Tile, Any, Any, Tile]] = []  # argument, first value, next value, result
+        rows: list[_Carried] = []
 
         def collect(argument: Any, first: Any, following: Any) -> Any:
-            if not (isinstance(argument, Tile) and argument.name in carried):
+            if not (isinstance(argument, Tile) and argument.ir.id in carried):
                 return argument
-            rows.append((argument, first, following, Tile(b.fresh(), argument.kind)))
-            return first if is_same(argument, following) else rows[-1][3]
+            rows.append(_Carried(argument, first, following, Tile(b.new_value(argument.kind))))
+            return first if is_same(argument, following) else rows[-1].result
 
         unset = Unusable("is set only inside a loop", site, "give it a value before this loop")
         final = dict.fromkeys(end, unset) | entry
@@ -227,50 +230,45 @@ class Control:
             elif value is not state.start[slot] and not isinstance(value, Unusable):
                 ends = (state.freeze(s[slot], s, self._on_list) for s in (state.start, end))
                 final[slot] = map_leaves(collect, value, *ends)
-        stop = next((row[0] for row in rows if row[3] is final[flags[1]]), None)
+        stop = next((row.argument for row in rows if row.result is final[flags[1]]), None)
         self._emit_loop(counter, number, region, rows, stop)
         state.write(final)
 
     def _emit_loop(
         self,
         counter: Counter | None,
-        number: str,
+        number: Value[Index],
         region: Region,
-        rows: list[tuple[Tile, Any, Any, Tile]],
+        rows: list[_Carried],
         stop: Tile | None,
     ) -> None:
         b = self._builder
-        arguments, results = [row[0] for row in rows], [row[3] for row in rows]
-        firsts = [f"{tile.name} = {_materialize(first, tile.kind)}" for tile, first, _, _ in rows]
+        carried = [
+            IterArg(row.argument.ir, _materialize(row.initial, row.argument), row.result.ir)
+            for row in rows
+        ]
         bounds = counter or Counter(0, 0, 0)
         start, limit, step = index(bounds.start), index(bounds.stop), index(bounds.step)
-        if counter and stop is None:
-            self._yield(region, [row[2] for row in rows], arguments)
-            head = f"scf.for {number} = {start} to {limit} step {step}"
-            if rows:
-                head = f"{_names(results)} = {head} iter_args({', '.join(firsts)})"
-                head += f" -> ({_types(results)})"
-            b.emit(f"{head} {region.text()}")
+
+        def following() -> list[Value[Kind]]:
+            return [_materialize(row.following, row.argument) for row in rows]
+
+        if stop is None:
+            if not counter:
+                raise Misuse("this loop never ends: it has no break or return that can be reached")
+            with b.inside(region):
+                ir.scf.yield_(following())
+            ir.scf.for_(number, start, limit, step, carried, region)
             return
-        if not counter and stop is None:
-            raise Misuse("this loop never ends: it has no break or return that can be reached")
-        # Both regions use the same names for their arguments.
-        names = ", ".join([number, _names(arguments)])
-        types = ", ".join(["index", _types(arguments)])
+        carried.insert(0, IterArg(number, start, b.new_value(INDEX)))
         with b.inside(Region()) as test:
             goes_on: Any = stop == 0
             if counter:
-                goes_on &= Tile(b.pure(f"arith.cmpi slt, {number}, {limit} : index"), _FLAG)
-            b.emit(f"scf.condition({goes_on.name}) {names} : {types}")
+                goes_on &= Tile(ir.arith.is_index_below(number, limit))
+            ir.scf.condition(goes_on.ir, [each.argument for each in carried])
         with b.inside(region):
-            following = [b.pure(f"arith.addi {number}, {step} : index")]
-            following += [_materialize(value, tile.kind) for tile, _, value, _ in rows]
-            b.emit(f"scf.yield {', '.join(following)} : {types}")
-        typed = [f"{number}: index", *(f"{tile.name}: {tile.kind.ir}" for tile in arguments)]
-        b.emit(
-            f"{b.fresh()}, {_names(results)} = scf.while ({number} = {start}, {', '.join(firsts)})"
-            f" : ({types}) -> ({types}) {test.text()} do {region.text(', '.join(typed))}"
-        )
+            ir.scf.yield_([ir.arith.add_indices(number, step), *following()])
+        ir.scf.while_(carried, test, region)
 
     def isolate(self, what: str, body: Callable[[], None]) -> None:
         """Runs code whose values cannot leave it. A `return` ends only that code."""

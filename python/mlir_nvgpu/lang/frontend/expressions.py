@@ -10,13 +10,14 @@ from typing import Any
 
 from mlir_nvgpu.compiler.diagnostics import Position
 from mlir_nvgpu.lang import limits
+from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.frontend import overrides
 from mlir_nvgpu.lang.frontend.captures import Captures
 from mlir_nvgpu.lang.frontend.control_flow import Control
 from mlir_nvgpu.lang.frontend.definitions import Definition
 from mlir_nvgpu.lang.frontend.overrides import truth
 from mlir_nvgpu.lang.frontend.state import UNSET, Scope, Unusable
-from mlir_nvgpu.lang.ir.builder import Builder, Misuse
+from mlir_nvgpu.lang.ir.builder import Builder
 from mlir_nvgpu.lang.ops.debugging import formatted, joined
 
 BINARY = {

@@ -8,6 +8,7 @@ from typing import Any
 
 from mlir_nvgpu.compiler.diagnostics import Position
 from mlir_nvgpu.lang import limits
+from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.frontend import overrides
 from mlir_nvgpu.lang.frontend.captures import Captures
 from mlir_nvgpu.lang.frontend.control_flow import FLAGS, RESULT
@@ -21,7 +22,7 @@ from mlir_nvgpu.lang.frontend.definitions import (
 from mlir_nvgpu.lang.frontend.expressions import Frame
 from mlir_nvgpu.lang.frontend.state import UNSET, Closure, Scope, Unusable
 from mlir_nvgpu.lang.frontend.statements import Statements
-from mlir_nvgpu.lang.ir.builder import Builder, Misuse
+from mlir_nvgpu.lang.ir.builder import Builder
 
 _Parameter = inspect.Parameter
 

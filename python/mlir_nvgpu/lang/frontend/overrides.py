@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mlir_nvgpu.lang.ir.builder import Misuse
+from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, as_dtype, is_float
 from mlir_nvgpu.lang.ops.arithmetic import apply, where
 from mlir_nvgpu.lang.ops.casts import cast, convert
@@ -111,8 +111,8 @@ def _whole(name: str) -> Callable[[Tile], Tile]:
 def _remainder(x: Any, y: Any) -> Any:
     """IEEE's: the distance from the nearest multiple of `y`, or from the even one of two."""
     size, step, kind = abs(x), abs(y), PYTHON_KINDS[float]
-    below = apply("arith.remf", kind, size, step)
-    above, is_odd = step - below, apply("arith.remf", kind, size, 2 * step) >= step
+    below = apply("fmod", kind, size, step)
+    above, is_odd = step - below, apply("fmod", kind, size, 2 * step) >= step
     nearest = where((below > above) | ((below == above) & is_odd), -above, below)
     return nearest * FUNCTIONS["copysign"](1.0, x)
 

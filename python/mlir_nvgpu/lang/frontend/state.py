@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mlir_nvgpu.compiler.diagnostics import Position
-from mlir_nvgpu.lang.ir.builder import Misuse
+from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.kinds import Kind, category, is_integer
 from mlir_nvgpu.lang.tile import RunTime, Tile, is_number, kind_of
 
@@ -184,7 +184,7 @@ def is_same(a: Any, b: Any) -> bool:
     if a is b:
         return True
     if isinstance(a, Tile) and isinstance(b, Tile):
-        return a.name == b.name and a.kind == b.kind
+        return a.ir == b.ir
     # Text tells 0.0 from -0.0, and finds NaN equal to itself.
     return type(a) is type(b) and isinstance(a, _PLAIN[:6]) and repr(a) == repr(b)
 

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.frontend.control_flow import FLAGS, RESULT, RETURNED, SKIP, STOP
 from mlir_nvgpu.lang.frontend.definitions import assigned_names, has_break
 from mlir_nvgpu.lang.frontend.expressions import BINARY, Expressions
 from mlir_nvgpu.lang.frontend.state import Scope, State
-from mlir_nvgpu.lang.ir.builder import Misuse, NeedsRunTime
+from mlir_nvgpu.lang.ir.builder import NeedsRunTime
 from mlir_nvgpu.lang.ops.debugging import check
 from mlir_nvgpu.lang.ops.loops import Counter, Loop, counter_for
 from mlir_nvgpu.lang.ops.teams import Boundary

@@ -1,20 +1,23 @@
 """From a kernel's function, and what it is compiled for, to a module of IR."""
 
 import linecache
-import re
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.compiler.diagnostics import Position, show
 from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.frontend.captures import Captures
 from mlir_nvgpu.lang.frontend.definitions import Unsupported, find_definition, source_file
 from mlir_nvgpu.lang.frontend.interpreter import Interpreter
 from mlir_nvgpu.lang.frontend.untraced import watch_untraced_reads
 from mlir_nvgpu.lang.ir import builder
-from mlir_nvgpu.lang.ir.builder import Builder, Misuse
+from mlir_nvgpu.lang.ir.builder import Builder
+from mlir_nvgpu.lang.ir.func import Argument
+from mlir_nvgpu.lang.ir.types import MemRef, Value
 from mlir_nvgpu.lang.kinds import DType, Kind
 from mlir_nvgpu.lang.ops.arrays import Array
 from mlir_nvgpu.lang.ops.casts import as_tile
@@ -96,20 +99,20 @@ def _trace(
             f"a kernel cannot use `{definition.keyword}`; a function that it calls can, and then "
             "runs as plain Python"
         )
-    declared, dtypes = {}, []
+    arguments: dict[str, Value[Any]] = {}
     values: dict[str, Any] = {}
     for parameter, spec in variables.items():
-        name = b.fresh()
         if isinstance(spec, SameAs):
+            arguments[parameter] = b.new_value(arguments[spec.parameter].type)
             values[parameter] = values[spec.parameter]
-            spec = values[parameter].memory.storage
         elif isinstance(spec, Storage):
-            values[parameter] = Array.of(Memory.of_argument(parameter, name, spec))
+            arguments[parameter] = b.new_value(MemRef(spec, "argument"))
+            values[parameter] = Array.of(Memory.of_argument(parameter, arguments[parameter]))
+        elif spec is not None:
+            arguments[parameter] = b.new_value(spec)
+            values[parameter] = Tile(arguments[parameter])
         else:
-            values[parameter] = spec and Tile(name, spec)
-        if spec is not None:
-            declared[parameter] = f"{name}: {spec.ir}"
-            dtypes.append(spec.dtype)
+            values[parameter] = None
     captures.watch(tuple(constants.values()))
     returned = interpreter.inline(function, definition, [*values.values()], dict(constants))
     if not captures.are_current():
@@ -118,45 +121,41 @@ def _trace(
             "has copied; change a copy that the kernel makes for itself"
         )
     watch_untraced_reads(captures, function)
-    results = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
-    names, result_types, result_dtypes = (
-        zip(*map(_result, results), strict=True) if results else ((), (), ())
-    )
-    b.emit(f"func.return {', '.join(names)} : {', '.join(result_types)}".rstrip(": "))
-    given = tuple(declared)
-    parameters = [declared[each] + _attributes(b, each, variables[each], given) for each in given]
-    parameters += [f"{name}: i64" for name in b.multiprocessors.values()]
-    symbol = re.sub(r"\W", "_", function.__name__, flags=re.ASCII)
-    head = f"func.func @{symbol}({', '.join(parameters)}) -> ({', '.join(result_types)})"
-    body = f"{head} {b.regions[0].text()} {b.location()}\n"
-    mlir = b.location_aliases() + body
-    interface = tuple(dtypes), result_dtypes, tuple(b.multiprocessors), given
-    return Trace(symbol, mlir, captures, *interface)
+    listed = [] if returned is None else returned if isinstance(returned, tuple) else [returned]
+    results, given = [*map(_result, listed)], tuple(arguments)
+    symbol = ir.func.symbol(function.__name__)
+    declared = [_argument(b, each, arguments[each], variables[each], given) for each in given]
+    mlir = ir.func.finish(symbol, declared, results)
+    dtypes = tuple(map(_dtype, arguments.values())), tuple(map(_dtype, results))
+    return Trace(symbol, mlir, captures, *dtypes, tuple(b.sm_counts), given)
 
 
-def _attributes(b: Builder, parameter: str, spec: Spec, given: tuple[str, ...]) -> str:
+def _argument(
+    b: Builder, parameter: str, value: Value[Any], spec: Spec, given: tuple[str, ...]
+) -> Argument:
     """The compiler orders a team's accesses to one array, and takes any two to lie apart."""
-
-    def positions(names: Iterable[str]) -> str:
-        listed = ", ".join(str(given.index(name)) for name in names)
-        return f"array<i64: {listed}>" if listed else "array<i64>"
-
-    attributes = ["nvgpu.aligned_rows"] * (isinstance(spec, Storage) and spec.is_aligned)
     if isinstance(spec, SameAs):
-        attributes.append(f"nvgpu.same = {positions([spec.parameter])}")
-        attributes += ["nvgpu.written"] * (spec.parameter in b.written)
-    if parameter in b.written:
-        earlier = given[: given.index(parameter)]
-        others = (each for each in given if each in earlier or each not in b.written)
-        apart = positions(each for each in others if each in b.accessed)
-        attributes += "nvgpu.written", f"nvgpu.disjoint = {apart}"
-    return f" {{{', '.join(attributes)}}}" if attributes else ""
+        is_written = spec.parameter in b.written
+        return Argument(value, same_as=given.index(spec.parameter), is_written=is_written)
+    is_aligned = isinstance(spec, Storage) and spec.is_aligned
+    if parameter not in b.written:
+        return Argument(value, is_aligned)
+    # Of two written arrays, the later names the earlier.
+    others = [
+        position
+        for position, each in enumerate(given)
+        if each in b.accessed and (position < given.index(parameter) or each not in b.written)
+    ]
+    return Argument(value, is_aligned, is_written=True, disjoint_from=others)
 
 
-def _result(value: Any) -> tuple[str, str, DType]:
+def _result(value: Any) -> Value[Kind | MemRef]:
     if isinstance(value, Array) and value.axes == tuple(range(len(value.fixed))):
-        return value.memory.name, value.memory.type, value.dtype
+        return value.memory.ir
     if not is_number(value):
         raise Misuse(f"a kernel returns whole arrays and numbers, not {value!r}")
-    scalar = as_tile(value)
-    return scalar.name, scalar.kind.ir, scalar.dtype
+    return as_tile(value).ir
+
+
+def _dtype(value: Value[Kind | MemRef]) -> DType:
+    return (value.type.storage if isinstance(value.type, MemRef) else value.type).dtype

@@ -1,26 +1,20 @@
-"""Collects the IR of one kernel as text.
+"""Takes the ops of one kernel as they are traced, and keeps them as text in nested regions.
 
 Text costs a microsecond an op and needs no MLIR context, so a kernel can be traced in order to find
 its entry in the cache. The IR is then the key, and nothing that affects it can be left out.
 """
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mlir_nvgpu.compiler.diagnostics import Position
 from mlir_nvgpu.lang import limits
-
-
-class Misuse(Exception):
-    """The kernel breaks a rule of the language. The front end adds where it does so."""
-
-    def __init__(self, message: str, *notes: tuple[Position, str]) -> None:
-        super().__init__(message)
-        self.notes = notes
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.types import T, Value, ValueId
+from mlir_nvgpu.lang.kinds import Kind
 
 
 class NeedsRunTime(BaseException):
@@ -38,16 +32,13 @@ class Team(NamedTuple):
 class Region:
     isolated: bool = False  # whether values from outside are computed again
     is_loop: bool = False
-    guard: tuple[str, bool] | None = None  # of a branch: its condition, and on which side it is
+    guard: tuple[Value[Kind], bool] | None = None  # of a branch: its condition, and its side
     lines: list[str] = field(default_factory=list)
-    computed: dict[str, str] = field(default_factory=dict)
+    pure_ops: dict[str, ValueId] = field(default_factory=dict)
 
     @property
     def is_pure(self) -> bool:
-        return len(self.lines) == len(self.computed)
-
-    def text(self, arguments: str = "") -> str:
-        return "\n".join(["{" + (arguments and f"^entry({arguments}):"), *self.lines, "}"])
+        return len(self.lines) == len(self.pure_ops)
 
 
 @dataclass
@@ -61,13 +52,6 @@ class Launch:
     prologue: Region = field(default_factory=Region)
 
 
-def quote(text: str) -> str:
-    """An MLIR string literal."""
-    data = text.encode(errors="replace")  # a file name need not be Unicode
-    escaped = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%02X" % byte[0][0], data)
-    return f'"{escaped.decode()}"'
-
-
 class Builder:
     def __init__(self, arch: str, site: Position) -> None:
         self.arch = arch
@@ -77,18 +61,22 @@ class Builder:
         self.launch: Launch | None = None
         self.team: Team | None = None
         self.may_emit = True
-        self.multiprocessors: dict[int, str] = {}  # hidden parameters, by the size of a cluster
+        # The hidden last parameters that count the GPU's SMs, by the size of a cluster.
+        self.sm_counts: dict[int, Value[Kind]] = {}
         # The parameters whose memory the kernel uses, and those that it changes, by their names.
         self.accessed: set[str] = set()
         self.written: set[str] = set()
-        self._locations: dict[Position, int] = {}
-        self._names = self._ops = 0
+        self.location_aliases: dict[Position, str] = {}
+        self._values = self._ops = 0
 
-    def fresh(self) -> str:
-        self._names += 1
-        return f"%{self._names}"
+    def new_value(self, of: T) -> Value[T]:
+        """An argument of a region, or a result of an op that is still to be emitted."""
+        self._values += 1
+        return Value(ValueId(f"%{self._values}"), of)
 
-    def emit(self, op: str) -> None:
+    def emit(self, op: str, results: Sequence[Value[Any]] = ()) -> None:
+        if results:
+            op = f"{', '.join([value.id for value in results])} = {op}"
         if not self.may_emit:
             raise NeedsRunTime
         self._ops += 1
@@ -96,22 +84,29 @@ class Builder:
             raise Misuse(str(limits.OPS))
         self.regions[-1].lines.append(f"{op} {self.location()}")
 
-    def result(self, op: str) -> str:
-        name = self.fresh()
-        self.emit(f"{name} = {op}")
-        return name
+    def emit_value(self, op: str, of: T) -> Value[T]:
+        value = self.new_value(of)
+        self.emit(f"{value.id} = {op}")
+        return value
 
-    def pure(self, op: str) -> str:
+    def emit_pure(self, op: str, of: T) -> Value[T]:
         """The result of an op that has no effects and cannot fail, which is emitted only once."""
         if not self.may_emit:
             raise NeedsRunTime
         for region in reversed(self.regions):
-            if op in region.computed:
-                return region.computed[op]
+            if op in region.pure_ops:
+                return Value(region.pure_ops[op], of)
             if region.isolated:
                 break
-        name = self.regions[-1].computed[op] = self.result(op)
-        return name
+        value = self.emit_value(op, of)
+        self.regions[-1].pure_ops[op] = value.id
+        return value
+
+    def speculate(self, region: Region) -> None:
+        """Runs the ops of a branch whether or not it is taken."""
+        self.regions[-1].lines += region.lines
+        # They count as pure, under keys that no later op can match.
+        self.regions[-1].pure_ops.update({each: each for each in region.pure_ops.values()})
 
     def enclosing(self) -> list[Region]:
         """The open regions, from that of the innermost grid or role inwards."""
@@ -121,13 +116,9 @@ class Builder:
         return self.regions[first:]
 
     def location(self) -> str:
-        return f"loc(#at{self._locations.setdefault(self.site, len(self._locations))})"
-
-    def location_aliases(self) -> str:
-        return "".join(
-            f"#at{number} = loc({quote(file)}:{line}:{column})\n"
-            for (file, line, column), number in self._locations.items()
-        )
+        aliases = self.location_aliases
+        alias = aliases.get(self.site) or aliases.setdefault(self.site, f"#at{len(aliases)}")
+        return f"loc({alias})"
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:

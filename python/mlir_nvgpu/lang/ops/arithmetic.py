@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from mlir_nvgpu.arrays.dtypes import round_to
-from mlir_nvgpu.lang.ir.builder import Misuse
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.arith import FastMath
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
@@ -24,7 +26,7 @@ from mlir_nvgpu.lang.kinds import (
     promote,
 )
 from mlir_nvgpu.lang.ops.casts import astype, broadcast, cast, convert
-from mlir_nvgpu.lang.tile import FUNCTIONS, Tile, compute, implements, kind_of
+from mlir_nvgpu.lang.tile import FUNCTIONS, Terms, Tile, implements, kind_of
 
 
 def common_kind(*values: Any) -> Kind:
@@ -38,12 +40,12 @@ def numeric_kind(*values: Any) -> Kind:
     return kind._replace(dtype=INT64 if kind.weak else np.dtype(np.int8))
 
 
-def apply(op: str, kind: Kind, *operands: Any, flags: str = "") -> Tile:
-    """An op whose operands and result are all of `kind`. fp8 has no arithmetic of its own."""
+def apply(function: str, kind: Kind, *operands: Any, fast_math: FastMath | None = None) -> Tile:
+    """One op whose operands and result are all of `kind`. fp8 has no arithmetic of its own."""
     if is_float(kind.dtype) and kind.dtype.itemsize == 1:
-        return widened(partial(apply, op), kind, *operands)
-    names = ", ".join([convert(operand, kind).name for operand in operands])
-    return compute(f"{op} {names}{flags and f' fastmath<{flags}>'} : {kind.ir}", kind)
+        return widened(partial(apply, function), kind, *operands)
+    values = [convert(operand, kind).ir for operand in operands]
+    return Tile(ir.arith.elementwise(function, *values, fast_math=fast_math))
 
 
 def widened(function: Callable[..., Tile], kind: Kind, *operands: Any) -> Tile:
@@ -59,44 +61,48 @@ def _element(value: Any, kind: Kind) -> Tile:
     return convert(value, kind._replace(shape=kind_of(value).shape))
 
 
-def terms_of(value: Any) -> dict[str, int]:
-    return value.terms if isinstance(value, Tile) else {"": int(value)}
+def terms_of(value: Any) -> Terms:
+    if not isinstance(value, Tile):
+        return {None: int(value)}
+    return {value.ir.id: 1} if value.terms is None else value.terms
 
 
-def combine_terms(*scaled: tuple[Any, int]) -> dict[str, int]:
-    terms: dict[str, int] = {}
+def combine_terms(*scaled: tuple[Any, int]) -> Terms:
+    terms: Terms = {}
     for value, factor in scaled:
-        for name, count in terms_of(value).items():
-            terms[name] = terms.get(name, 0) + count * factor
-    return {name: count for name, count in terms.items() if count}
+        for symbol, coefficient in terms_of(value).items():
+            terms[symbol] = terms.get(symbol, 0) + coefficient * factor
+    return {symbol: coefficient for symbol, coefficient in terms.items() if coefficient}
 
 
-def _ring_operation(op: str, on_booleans: str | None, a: Any, b: Any) -> Tile:
+def _sum_or_product(function: str, on_booleans: str | None, a: Any, b: Any) -> Tile:
     kind = common_kind(a, b)
-    if kind.dtype == BOOL and not kind.weak:
-        if on_booleans is None:
+    if kind.dtype == BOOL:
+        if kind.weak:
+            kind = numeric_kind(a, b)
+        elif on_booleans is None:
             raise Misuse("booleans cannot be subtracted; use ^, or cast them with astype")
-        return apply(on_booleans, kind, a, b)
-    kind = numeric_kind(a, b)
+        else:
+            return apply(on_booleans, kind, a, b)
     if is_float(kind.dtype):
-        return apply(f"arith.{op}f", kind, a, b, flags="" if kind.weak else "contract")
-    result = apply(f"arith.{op}i", kind, a, b)
+        return apply(function, kind, a, b, fast_math=None if kind.weak else FastMath.CONTRACT)
+    result = apply(function, kind, a, b)
     if not kind.shape:
-        if op != "mul":
-            result.terms = combine_terms((a, 1), (b, 1 if op == "add" else -1))
+        if function != "multiply":
+            result.terms = combine_terms((a, 1), (b, 1 if function == "add" else -1))
         elif not (isinstance(a, Tile) and isinstance(b, Tile)):
             result.terms = combine_terms((a, int(b)) if isinstance(a, Tile) else (b, int(a)))
     return result
 
 
-implements("add")(partial(_ring_operation, "add", "arith.ori"))
-implements("subtract")(partial(_ring_operation, "sub", None))
-implements("multiply")(partial(_ring_operation, "mul", "arith.andi"))
+implements("add")(partial(_sum_or_product, "add", "bitwise_or"))
+implements("subtract")(partial(_sum_or_product, "subtract", None))
+implements("multiply")(partial(_sum_or_product, "multiply", "bitwise_and"))
 
 
 @implements("negative")
 def negative(value: Tile) -> Any:
-    return apply("arith.negf", value.kind, value) if is_float(value.dtype) else False - value
+    return apply("negative", value.kind, value) if is_float(value.dtype) else False - value
 
 
 implements("positive")(
@@ -113,7 +119,7 @@ def square(value: Tile) -> Any:
 @implements("absolute")
 def absolute(value: Tile) -> Any:
     if is_float(value.dtype):
-        return apply("math.absf", value.kind, value)
+        return apply("fabs", value.kind, value)
     return where(value < 0, -value, value) if value.dtype.kind == "i" or value.kind.weak else value
 
 
@@ -121,7 +127,7 @@ def absolute(value: Tile) -> Any:
 def divide(a: Any, b: Any) -> Tile:
     kind = common_kind(a, b)
     kind = kind if is_float(kind.dtype) else kind._replace(dtype=FLOAT64)
-    return widened(partial(apply, "arith.divf"), kind, a, b)
+    return widened(partial(apply, "divide"), kind, a, b)
 
 
 @implements("divmod")
@@ -132,30 +138,29 @@ def divide_with_remainder(a: Any, b: Any) -> tuple[Tile, Tile]:
         quotient, remainder = (widened(partial(_float_divmod, i), kind, a, b) for i in (0, 1))
         return quotient, remainder
     a, signed = _element(a, kind), kind.dtype.kind == "i"
-    op = "arith.floordivsi" if signed else "arith.divui"
     if not isinstance(b, Tile) and b > 0:
         b = int(b)
         if b.bit_count() == 1:
             return _element(a >> (b.bit_length() - 1), kind), _element(a & (b - 1), kind)
-        quotient = apply(op, kind, a, b)
+        quotient = apply("floor_divide", kind, a, b)
         return quotient, a - quotient * b
     # The hardware's division is undefined for 0, and for the lowest integer over -1.
     b = _element(b, kind)
     is_special = (b == 0) | (b == -1) if signed else b == 0
-    quotient = where(is_special, a * b, apply(op, kind, a, where(is_special, 1, b)))
+    quotient = where(is_special, a * b, apply("floor_divide", kind, a, where(is_special, 1, b)))
     return quotient, where(b == 0, 0, a - quotient * b)
 
 
 def _float_divmod(part: int, kind: Kind, a: Any, b: Any) -> Tile:
     a, b = _element(a, kind), _element(b, kind)
-    truncated = apply("arith.remf", kind, a, b)
+    truncated = apply("fmod", kind, a, b)
     steps_down = (truncated != 0) & ((truncated < 0) != (b < 0))
     if part:
-        signed_zero = apply("math.copysign", kind, 0.0, b)
+        signed_zero = apply("copysign", kind, 0.0, b)
         return where(truncated == 0, signed_zero, where(steps_down, truncated + b, truncated))
     # The difference is a whole multiple of b, but for rounding.
-    whole = apply("math.roundeven", kind, (a - truncated) / b)
-    signed = apply("math.copysign", kind, where(steps_down, whole - 1, whole), a / b)
+    whole = apply("rint", kind, (a - truncated) / b)
+    signed = apply("copysign", kind, where(steps_down, whole - 1, whole), a / b)
     return where(b == 0, a / b, signed)
 
 
@@ -170,9 +175,9 @@ def power(base: Any, exponent: Any) -> Any:
     if kind.weak and is_constant and exponent < 0:
         kind = kind._replace(dtype=FLOAT64)
     if is_constant and exponent == 0.5 and kind.shape and kind.dtype in (FLOAT32, FLOAT64):
-        return apply("math.sqrt", kind, base)  # as NumPy does
+        return apply("sqrt", kind, base)  # as NumPy does
     if is_float(kind.dtype) and not (is_constant and exponent in (0, 1, 2, 3, 4)):
-        return widened(partial(apply, "math.powf"), kind, base, exponent)
+        return widened(partial(apply, "power"), kind, base, exponent)
     if not is_constant or exponent < 0:
         raise Misuse("an integer's exponent must be a constant, and not negative; or use <<")
     result, base = convert(1, kind), convert(base, kind)
@@ -187,12 +192,12 @@ def _bits_kind(kind: Kind) -> Kind:
     return kind
 
 
-def _bitwise(op: str, a: Any, b: Any) -> Tile:
-    return apply(op, _bits_kind(common_kind(a, b)), a, b)
+def _bitwise(function: str, a: Any, b: Any) -> Tile:
+    return apply(function, _bits_kind(common_kind(a, b)), a, b)
 
 
 for _name in ("and", "or", "xor"):
-    implements(f"bitwise_{_name}")(partial(_bitwise, f"arith.{_name}i"))
+    implements(f"bitwise_{_name}")(partial(_bitwise, f"bitwise_{_name}"))
     implements(f"logical_{_name}")(
         lambda a, b, name=_name: FUNCTIONS[f"bitwise_{name}"](cast(a, BOOL), cast(b, BOOL))
     )
@@ -202,24 +207,23 @@ implements("logical_not")(lambda value: value == 0)
 @implements("invert")
 def invert(value: Tile) -> Tile:
     kind = _bits_kind(numeric_kind(value) if value.kind.weak else value.kind)
-    return apply("arith.xori", kind, value, ~kind.dtype.type(0))
+    return apply("bitwise_xor", kind, value, ~kind.dtype.type(0))
 
 
-def _shift(is_left: bool, value: Any, amount: Any) -> Tile:
+def _shift(function: str, value: Any, amount: Any) -> Tile:
     """The hardware's shifts are undefined from the width on, where NumPy's shift all bits out."""
     kind = _bits_kind(numeric_kind(value, amount))
-    bits, keeps_sign = 8 * kind.dtype.itemsize, not is_left and kind.dtype.kind == "i"
-    op = "arith.shli" if is_left else "arith.shrsi" if keeps_sign else "arith.shrui"
+    bits, keeps_sign = 8 * kind.dtype.itemsize, function == "right_shift" and kind.dtype.kind == "i"
     if not isinstance(amount, Tile) and 0 <= amount < bits:
-        return apply(op, kind, value, amount)
+        return apply(function, kind, value, amount)
     amount = _element(amount, kind)
     in_range = (amount >= 0) & (amount < bits)
-    shifted = apply(op, kind, value, where(in_range, amount, bits - 1))
+    shifted = apply(function, kind, value, where(in_range, amount, bits - 1))
     return shifted if keeps_sign else where(in_range, shifted, 0)
 
 
-implements("left_shift")(partial(_shift, True))
-implements("right_shift")(partial(_shift, False))
+implements("left_shift")(partial(_shift, "left_shift"))
+implements("right_shift")(partial(_shift, "right_shift"))
 
 
 def _comparable(value: Any, fp8: DType) -> Tile:
@@ -248,16 +252,11 @@ def _compare(predicate: str, a: Any, b: Any) -> Tile:
             signed, order = (a, (-1, 0)) if dtypes[0].kind == "i" else (b, (0, -1))
             unsigned = _compare(predicate, *(astype(x, np.uint64) for x in (a, b)))
             return where(signed < 0, getattr(operator, predicate)(*order), unsigned)
-    if is_float(kind.dtype):
-        op = "cmpf une" if predicate == "ne" else f"cmpf o{predicate}"
-        if kind.dtype.itemsize == 1:
-            a, b = (_comparable(value, kind.dtype) for value in (a, b))
-            kind = kind._replace(dtype=FLOAT32)
-    else:
-        sign = "" if predicate in ("eq", "ne") else "s" if kind.dtype.kind == "i" else "u"
-        op = f"cmpi {sign}{predicate}"
-    operands = f"{convert(a, kind).name}, {convert(b, kind).name}"
-    return compute(f"arith.{op}, {operands} : {kind.ir}", result)
+    if is_float(kind.dtype) and kind.dtype.itemsize == 1:
+        a, b = (_comparable(value, kind.dtype) for value in (a, b))
+        kind = kind._replace(dtype=FLOAT32)
+    holds = ir.arith.compare(predicate, convert(a, kind).ir, convert(b, kind).ir)
+    return Tile(holds.seen_as(result))
 
 
 for _name, _predicate in {
@@ -277,20 +276,15 @@ def where(condition: Any, a: Any, b: Any) -> Tile:
     if shape := broadcast_shapes(kind.shape, kind_of(condition).shape):
         kind = Kind(kind.dtype, shape)
     mask = broadcast(cast(condition, BOOL), shape)
-    operands = f"{mask.name}, {convert(a, kind).name}, {convert(b, kind).name}"
-    return compute(f"arith.select {operands} : {mask.kind.ir}, {kind.ir}", kind)
+    return Tile(ir.arith.select(mask.ir, convert(a, kind).ir, convert(b, kind).ir))
 
 
-def _extreme(name: str, suffix: str, a: Any, b: Any) -> Tile:
-    kind = common_kind(a, b)
-    if not is_float(kind.dtype):
-        suffix = "si" if kind.dtype.kind == "i" else "ui"
-    return apply(f"arith.{name}{suffix}", kind, a, b)
+def _extreme(function: str, a: Any, b: Any) -> Tile:
+    return apply(function, common_kind(a, b), a, b)
 
 
-for _name in ("min", "max"):
-    implements(f"{_name}imum")(partial(_extreme, _name, "imumf"))
-    implements(f"f{_name}")(partial(_extreme, _name, "numf"))
+for _name in ("minimum", "maximum", "fmin", "fmax"):
+    implements(_name)(partial(_extreme, _name))
 
 
 @implements("clip")

@@ -6,34 +6,31 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.devices.config import capability
-from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import builder, team
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     DType,
-    Kind,
     as_dtype,
+    as_shape,
     broadcast_shapes,
-    element_type,
     is_integer,
-    tensor_type,
 )
 from mlir_nvgpu.lang.ops.arithmetic import where
 from mlir_nvgpu.lang.ops.casts import (
-    as_tensor,
     as_tile,
     astype,
     broadcast,
     cast,
-    from_tensor,
     index,
     integer,
 )
 from mlir_nvgpu.lang.ops.elements import each_element
 from mlir_nvgpu.lang.ops.shaping import expand_key, positions, reshape
-from mlir_nvgpu.lang.ops.windows import Memory, Window, length_of, stored_dtype
-from mlir_nvgpu.lang.tile import InMemory, Tile, compute, kind_of
+from mlir_nvgpu.lang.ops.windows import Memory, Window, length_of
+from mlir_nvgpu.lang.tile import InMemory, Tile, kind_of
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -113,10 +110,9 @@ class Array(InMemory, Generic[Element]):
             memory = self.memory.sliced(parts) if parts else self.memory
             return Array(memory, tuple(corner), tuple(whole))
         team("an access to an array")
-        if len(lengths) > 2:
-            raise Misuse(f"a tile has at most two axes, but there are {len(lengths)} slices")
+        shape = as_shape([*lengths.values()])
         if not gathered:
-            return Window(self.memory, tuple(corner), tuple(lengths), tuple(lengths.values()))
+            return Window(self.memory, tuple(corner), tuple(lengths), shape)
         if lengths:
             self._index_slice(corner, lengths, gathered)
         return corner
@@ -146,23 +142,20 @@ class Array(InMemory, Generic[Element]):
 
     def load(self, *key: Any, mask: Any = True, other: Any = None) -> Any:
         """`self[key]`, with `other` in place of zero outside it and where `mask` is false."""
-        place, stored = self.locate(key), stored_dtype(self.dtype)
+        place, stored = self.locate(key), self.memory.ir.type.element
         if isinstance(place, Array) and mask is True and other is None:
             return place
         if isinstance(place, Window) and mask is True:
-            types = f"{self.memory.type} -> {tensor_type(place.shape, stored)}"
-            name = builder().result(f"nvgpu.tile.load {place.text} : {types}")
-            tile = cast(from_tensor(name, Kind(stored, place.shape)), self.dtype)
+            loaded = ir.memory.load_tile(place.address(), place.dims, place.shape)
+            tile = cast(Tile(loaded), self.dtype)
             if other is not None:
                 return where(place.is_inside(), tile, cast(other, self.dtype))
             tile.window = place
             return tile
 
         def load_element(holds: Tile, *indices: Any) -> Tile:
-            b, run = builder(), f"vector<1x{element_type(stored)}>"
-            place = f"{self.memory.at(indices)}, predicate = {as_tile(holds).name}"
-            name = b.result(f"nvgpu.load {place} : {self.memory.type} -> {run}")
-            return compute(f"vector.extract {name}[0] : {Kind(stored).ir} from {run}", Kind(stored))
+            vector = ir.memory.load(self.memory.at(indices), as_tile(holds).ir)
+            return Tile(ir.memory.from_vector(vector))
 
         indices = self.element_indices(key)
         holds = self.holds(indices, mask)
@@ -174,23 +167,20 @@ class Array(InMemory, Generic[Element]):
 
         With `tma`, the store goes on in the background where the chip and the array allow it.
         """
-        place, stored = self.locate(key), stored_dtype(self.dtype)
+        place, stored = self.locate(key), self.memory.ir.type.element
         value = cast(cast(value, self.dtype), stored)
         builder().written.add(self.memory.parameter)
         if tma and not (isinstance(place, Window) and len(place.dims) == 2 and mask is True):
             raise Misuse("TMA stores a tile at two slices, with no mask")
         if isinstance(place, Window) and mask is True:
-            tile = as_tensor(broadcast(value, place.shape))
+            tile = ir.tiles.as_tensor(broadcast(value, place.shape).ir)
             is_async = tma and place.suits_tma() and capability(builder().arch) >= 90
-            types = f"{'{tma} ' * is_async}: {tile.kind.ir} to {self.memory.type}"
-            builder().emit(f"nvgpu.tile.store {tile.name}, {place.text} {types}")
+            ir.memory.store_tile(tile, place.address(), place.dims, tma=is_async)
             return
 
         def store_element(holds: Tile, element: Tile, *indices: Any) -> None:
-            b, run = builder(), f"vector<1x{element.kind.ir}>"
-            name = b.pure(f"vector.broadcast {element.name} : {element.kind.ir} to {run}")
-            place = f"{self.memory.at(indices)}, predicate = {as_tile(holds).name}"
-            b.emit(f"nvgpu.store {name}, {place} : {run} to {self.memory.type}")
+            vector = ir.memory.to_vector(element.ir)
+            ir.memory.store(vector, self.memory.at(indices), as_tile(holds).ir)
 
         indices = self.element_indices(key)
         each_element(store_element, [self.holds(indices, mask), fit(value, indices), *indices])
@@ -233,8 +223,4 @@ def empty(shape: Any, dtype: Any) -> Array[Any]:
     if b.team is not None or len(b.regions) > 1:
         raise Misuse("an array is allocated outside any grid, and outside run-time control flow")
     sizes = [integer(size, "a size") for size in (shape if isinstance(shape, tuple) else [shape])]
-    memref = f"memref<{'?x' * len(sizes)}{element_type(stored_dtype(dtype))}>"
-    name = b.result(f"gpu.alloc({', '.join(map(index, sizes))}) : {memref}")
-    return Array.of(
-        Memory(name, memref, Storage(dtype, len(sizes), len(sizes) - 1, False), tuple(sizes))
-    )
+    return Array.of(Memory(ir.memory.allocate(dtype, [*map(index, sizes)]), tuple(sizes)))

@@ -2,45 +2,34 @@
 
 from typing import Any
 
-from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
-from mlir_nvgpu.lang.kinds import Kind, is_float
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import builder, team
+from mlir_nvgpu.lang.kinds import is_float
 from mlir_nvgpu.lang.ops.arrays import Array, fit
 from mlir_nvgpu.lang.ops.casts import cast, constant
 from mlir_nvgpu.lang.ops.elements import each_element, only_if
 from mlir_nvgpu.lang.tile import Tile
 
-# For floats, signed and unsigned integers.
-_KINDS = {
-    "add": ("add", "add", "add"),
-    "max": ("max", "max", "umax"),
-    "min": ("min", "min", "umin"),
-    "and": (None, "and", "and"),
-    "or": (None, "or", "or"),
-    "xor": (None, "xor", "xor"),
-    "exchange": ("exchange", "exchange", "exchange"),
-    "cas": (None, "cas", "cas"),
-}
+# The fewest bytes of a float that each update takes, if it takes any. Integers need four.
+_FLOAT_BYTES = {"add": 2, "max": 4, "min": 4, "exchange": 4}
 
 
 def _update(name: str, array: Array[Any], key: Any, values: list[Any], mask: Any) -> Any:
     if not isinstance(array, Array):
         raise Misuse(f"atomic_{name} takes an array and a subscript, not {array!r}")
     dtype, memory = array.dtype, array.memory
-    op = _KINDS[name][0 if is_float(dtype) else 1 + (dtype.kind == "u")]
-    if op is None or dtype.itemsize < (2 if op == "add" and is_float(dtype) else 4):
-        floats = "integers" if op is None else "integers and floats"
-        raise Misuse(f"atomic_{name} takes {floats} of 32 or 64 bits, not {dtype}")
-    kind = Kind(dtype)
+    fewest_bytes = _FLOAT_BYTES.get(name) if is_float(dtype) else 4
+    if fewest_bytes is None or dtype.itemsize < fewest_bytes:
+        taken = "integers" if fewest_bytes is None else "integers and floats"
+        raise Misuse(f"atomic_{name} takes {taken} of 32 or 64 bits, not {dtype}")
     builder().written.add(memory.parameter)
 
     def update_element(holds: Any, *operands: Any) -> Any:
         elements, indices = operands[: len(values)], operands[len(values) :]
 
         def update() -> Tile:
-            names, place = ", ".join(each.name for each in elements), memory.at(indices)
-            return Tile(
-                builder().result(f"nvgpu.atomic {op} {place}, {names} : {memory.type}"), kind
-            )
+            return Tile(ir.memory.atomic(name, memory.at(indices), [each.ir for each in elements]))
 
         return only_if(holds, update, constant(0, dtype))
 
@@ -69,4 +58,4 @@ def atomic_cas(array: Array[Any], key: Any, expected: Any, value: Any, *, mask: 
 def fence() -> None:
     """Orders the team's accesses before it and after it, as every block of the GPU sees them."""
     team("a fence")
-    builder().emit("nvgpu.team.sync {fence}")
+    ir.gpu.sync_team(fence=True)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlir_nvgpu.lang.ir.builder import Misuse, builder, quote, team
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import builder, team
 from mlir_nvgpu.lang.kinds import BOOL, FLOAT64, INT64, broadcast_shapes, is_float
 from mlir_nvgpu.lang.ops.casts import cast
 from mlir_nvgpu.lang.ops.elements import each_element, only_if
@@ -79,12 +81,7 @@ def print_values(*values: Any, sep: str = " ", end: str = "\n") -> None:
     if len(arguments) > _MAX_PRINTED:
         raise Misuse(f"a kernel prints at most {_MAX_PRINTED} values at once, not {len(arguments)}")
 
-    def emit(*scalars: Tile) -> None:
-        names = "".join(f", {scalar.name}" for scalar in scalars)
-        types = ", ".join(scalar.kind.ir for scalar in scalars)
-        builder().emit(f"gpu.printf {quote(text)}{names}{types and ' : '}{types}")
-
-    each_element(emit, arguments)
+    each_element(lambda *scalars: ir.gpu.printf(text, [each.ir for each in scalars]), arguments)
 
 
 def _position(shape: tuple[int, ...], axis: int) -> str | Field:
@@ -103,7 +100,7 @@ def check(condition: Any, message: Any, *, is_reached: bool) -> None:
         message = "".join(part if isinstance(part, str) else "{}" for part in message.parts)
 
     def emit(scalar: Tile) -> None:
-        builder().emit(f"cf.assert {scalar.name}, {quote(str(message))}")
+        ir.gpu.assert_(scalar.ir, str(message))
 
     if builder().team is None:
         emit(holds)

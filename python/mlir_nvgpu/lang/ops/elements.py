@@ -3,33 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.ir.builder import Region, builder
-from mlir_nvgpu.lang.kinds import INT32, DType, Kind, broadcast_shapes, tensor_type
-from mlir_nvgpu.lang.ops.casts import as_tensor, broadcast, convert, from_tensor
+from mlir_nvgpu.lang.ir.types import Value
+from mlir_nvgpu.lang.kinds import INT32, DType, Kind, broadcast_shapes
+from mlir_nvgpu.lang.ops.casts import as_tile, broadcast, convert
 from mlir_nvgpu.lang.tile import Tile, kind_of
 
 
 def each_element(function: Callable[..., Any], values: Sequence[Any], dtype: DType = INT32) -> Any:
     """The tile of `function`'s results. Its effects happen once for each element."""
-    b = builder()
     shape = broadcast_shapes(*(kind_of(value).shape for value in values))
-    arguments, tiles = [], []
-    for value in values:
-        if isinstance(value, Tile) and value.shape:
-            tiles.append((Tile(b.fresh(), Kind(value.dtype)), broadcast(value, shape)))
-        arguments.append(tiles[-1][0] if kind_of(value).shape else value)
-    if not tiles:
-        one = as_tensor(convert(0, kind_of(0)))
-        tiles.append((Tile(b.fresh(), Kind(one.dtype)), one))
-    with b.inside(Region()) as region:
-        result = function(*arguments)
-        result = convert(0 if result is None else result, Kind(dtype))
-        b.emit(f"nvgpu.yield {result.name} : {result.kind.ir}")
-    names = ", ".join(tile.name for _, tile in tiles)
-    types = ", ".join(tile.kind.ir for _, tile in tiles)
-    body = region.text(", ".join(f"{each.name}: {each.kind.ir}" for each, _ in tiles))
-    name = b.result(f"nvgpu.tile.map {names} : {types} -> {tensor_type(shape, dtype)} {body}")
-    return from_tensor(name, Kind(dtype, shape))
+    tiles = [broadcast(value, shape) for value in values if kind_of(value).shape] or [as_tile(0)]
+
+    def run(*elements: Value[Kind]) -> Value[Kind]:
+        scalars = map(Tile, elements)
+        result = function(*(next(scalars) if kind_of(value).shape else value for value in values))
+        return convert(0 if result is None else result, Kind(dtype)).ir
+
+    return Tile(ir.tiles.map_(run, [tile.ir for tile in tiles]))
 
 
 def only_if(condition: Any, action: Callable[[], Any], otherwise: Tile | None = None) -> Any:
@@ -37,14 +29,13 @@ def only_if(condition: Any, action: Callable[[], Any], otherwise: Tile | None = 
     if not isinstance(condition, Tile):
         return action() if condition else otherwise
     b = builder()
-    with b.inside(Region()) as region:
+    with b.inside(Region()) as taken:
         result = action()
         if otherwise is not None:
-            b.emit(f"scf.yield {result.name} : {otherwise.kind.ir}")
+            ir.scf.yield_([result.ir])
     if otherwise is None:
-        return b.emit(f"scf.if {condition.name} {region.text()}")
-    kind = otherwise.kind
-    other = f"{{ scf.yield {otherwise.name} : {kind.ir} {b.location()} }}"
-    return Tile(
-        b.result(f"scf.if {condition.name} -> {kind.ir} {region.text()} else {other}"), kind
-    )
+        return ir.scf.if_(condition.ir, taken)
+    with b.inside(Region()) as skipped:
+        ir.scf.yield_([otherwise.ir])
+    ir.scf.if_(condition.ir, taken, skipped, [merged := b.new_value(otherwise.kind)])
+    return Tile(merged)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlir_nvgpu.lang.ir.builder import builder
+from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.kinds import BOOL
 from mlir_nvgpu.lang.ops.casts import cast
 from mlir_nvgpu.lang.tile import Tile
@@ -15,5 +15,4 @@ def rarely(condition: Any) -> Any:
     """
     if not isinstance(condition, Tile) or not condition.shape:
         return condition
-    tile = cast(condition, BOOL)
-    return Tile(builder().pure(f"nvgpu.tile.rarely {tile.name} : {tile.kind.ir}"), tile.kind)
+    return Tile(ir.tiles.rarely(cast(condition, BOOL).ir))

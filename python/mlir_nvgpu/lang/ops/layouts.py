@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from mlir_nvgpu.dialects.nvgpu_hardware import swizzled_chunks
 from mlir_nvgpu.drawing import CHARACTER_WIDTH, Canvas, Drawable, shade
-from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
-from mlir_nvgpu.lang.kinds import matrix_shape
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import team
+from mlir_nvgpu.lang.ir.types import matrix_shape
 from mlir_nvgpu.lang.ops.teams import WARP_SIZE
 from mlir_nvgpu.lang.tile import Tile
 
@@ -117,8 +119,4 @@ def with_layout(tile: Any, layout: Layout) -> Any:
         raise Misuse(f"the layout fits multiples of {layout.shape}, which {tile.shape} is not")
     if (needed := 1 << len(layout.steps)) > (threads := team("a layout").warps * WARP_SIZE):
         raise Misuse(f"the layout needs {needed} threads, but the team has {threads}")
-    b, plain = builder(), tile.kind.ir
-    steps = ", ".join(str(list(step)) for step in layout.steps)
-    named = f"{plain[:-1]}, #nvgpu.layout<{steps}>>"
-    name = b.pure(f"nvgpu.tile.convert_layout {tile.name} : {plain} -> {named}")
-    return Tile(b.pure(f"nvgpu.tile.convert_layout {name} : {named} -> {plain}"), tile.kind)
+    return Tile(ir.tiles.pin_layout(tile.ir, layout.steps))

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
-from mlir_nvgpu.lang import limits
-from mlir_nvgpu.lang.ir.builder import Misuse, builder, launch, team
+from mlir_nvgpu.lang import ir, limits
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import launch, team
+from mlir_nvgpu.lang.ir.types import Index, Value
 from mlir_nvgpu.lang.ops.arithmetic import cdiv, terms_of, where
 from mlir_nvgpu.lang.ops.casts import from_index, index, integer
 from mlir_nvgpu.lang.ops.teams import block_id, grid_size
@@ -27,10 +29,10 @@ class Counter:
     # What must end each iteration. A loop that has this cannot be left early.
     finish: Callable[[], None] | None = None
 
-    def variable(self, name: str) -> Tile:
-        number = from_index(name)
+    def variable(self, induction: Value[Index]) -> Tile:
+        number = from_index(induction)
         if not isinstance(self.step, Tile):
-            number.terms = terms_of(self.start) | {name: self.step}
+            number.terms = terms_of(self.start) | {induction.id: self.step}
         return number
 
 
@@ -90,10 +92,9 @@ def grouped(number: Any, rows: Any, columns: Any, group: int = 8) -> tuple[Any, 
     be fewer than 2**31 tiles.
     """
     team("grouped")
-    b = builder()
-    row, column = b.fresh(), b.fresh()
-    place = f"{index(number)} in [{index(rows)}, {index(columns)}] band {operator.index(group)}"
-    b.emit(f"{row}, {column} = nvgpu.locate_tile {place}")
+    row, column = ir.gpu.locate_tile(
+        index(number), index(rows), index(columns), operator.index(group)
+    )
     return from_index(row), from_index(column)
 
 

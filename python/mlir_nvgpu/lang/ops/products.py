@@ -4,7 +4,10 @@ from typing import Any
 
 from mlir_nvgpu.devices.config import capability
 from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
-from mlir_nvgpu.lang.ir.builder import Misuse, builder, team
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import builder, team
+from mlir_nvgpu.lang.ir.types import element_type
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
@@ -12,7 +15,6 @@ from mlir_nvgpu.lang.kinds import (
     DType,
     Kind,
     as_dtype,
-    element_type,
     is_float,
 )
 from mlir_nvgpu.lang.ops.casts import convert
@@ -29,8 +31,8 @@ def _ptx_name(dtype: DType) -> str:
     return f"{'u' if dtype.kind == 'u' else 's'}{8 * dtype.itemsize}"
 
 
-def _units(a: Any, b: Any, sums: DType) -> dict[str, str]:
-    """Each unit that can run the product, the fastest first, with the attribute that it needs."""
+def _units(a: Any, b: Any, sums: DType) -> dict[str, tuple[int, ...] | None]:
+    """Each unit that can run the product, the fastest first, with the shape of its instruction."""
     arch, (first, warps) = builder().arch, team("dot")
     (m, k), (_, n) = a.shape, b.shape
     inputs = {"tf32" if each.dtype == FLOAT32 else _ptx_name(each.dtype) for each in (a, b)}
@@ -38,11 +40,11 @@ def _units(a: Any, b: Any, sums: DType) -> dict[str, str]:
     def takes(row: Any) -> bool:
         return inputs <= set(row.inputs) and _ptx_name(sums) in row.accumulators and k % row.k == 0
 
-    units = {}
+    units: dict[str, tuple[int, ...] | None] = {}
     has_warpgroups = arch == "sm_90a" and first % WARPGROUP_WARPS == warps % WARPGROUP_WARPS == 0
     fits = (takes(row) and (n - 1) % max(row.n) + 1 in row.n for row in wgmma_instructions())
     if has_warpgroups and m % _WGMMA_ROWS == 0 and any(fits):
-        units["wgmma"] = ""
+        units["wgmma"] = None
     rows = [
         row
         for row in mma_instructions()
@@ -54,12 +56,8 @@ def _units(a: Any, b: Any, sums: DType) -> dict[str, str]:
     ]
     if rows:
         best = max(rows, key=lambda row: row.m * row.n * row.k)
-        units["mma_sync"] = f"mmaShape = array<i64: {best.m}, {best.n}, {best.k}>"
-    return units | {"fma": ""}
-
-
-def _ir_type(operand: Tile | Shared) -> str:
-    return f"!nvgpu.shared_tile{operand.type}" if isinstance(operand, Shared) else operand.kind.ir
+        units["mma_sync"] = best.m, best.n, best.k
+    return units | {"fma": None}
 
 
 @implements("matmul")
@@ -95,7 +93,7 @@ def dot(
     elif dtype is None:
         dtype = a.dtype if a.dtype.itemsize >= 4 else FLOAT32 if is_float(a.dtype) else INT32
     kind = Kind(as_dtype(dtype), (a.shape[0], b.shape[1]))
-    sums = convert(0 if acc is None else acc, kind)
+    accumulator = convert(0 if acc is None else acc, kind)
     units = _units(a, b, kind.dtype)
     if unit not in (None, *units):
         raise Misuse(
@@ -103,15 +101,7 @@ def dot(
             f"{team('dot').warps} warps of {builder().arch}; {' and '.join(units)} can"
         )
     unit = unit or next(iter(units))
-    flags = {
-        "unsignedA": a.dtype.kind == "u",
-        "unsignedB": b.dtype.kind == "u",
-        "tf32Enabled": tf32,
-    }
-    attributes = ", ".join(filter(None, [units[unit], *(name for name in flags if flags[name])]))
-    types = f"{_ir_type(a)}, {_ir_type(b)}, {kind.ir}"
-    op = f"nvgpu.tile.dot {unit} {a.name}, {b.name}, {sums.name} {{{attributes}}} : {types}"
-    return Tile(builder().result(op), kind)
+    return Tile(ir.tiles.dot(unit, a.ir, b.ir, accumulator.ir, mma_shape=units[unit], tf32=tf32))
 
 
 # The third parameter of np.dot is no accumulator.

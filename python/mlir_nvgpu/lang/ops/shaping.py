@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from mlir_nvgpu.lang.ir.builder import Misuse, Region, builder, team
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import team
+from mlir_nvgpu.lang.ir.types import Value
 from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
@@ -17,8 +20,8 @@ from mlir_nvgpu.lang.kinds import (
     INT64,
     Kind,
     Shape,
+    as_shape,
     is_float,
-    matrix_shape,
 )
 from mlir_nvgpu.lang.ops.arithmetic import where
 from mlir_nvgpu.lang.ops.casts import (
@@ -27,34 +30,27 @@ from mlir_nvgpu.lang.ops.casts import (
     astype,
     cast,
     convert,
-    from_tensor,
     integer,
     view,
 )
 from mlir_nvgpu.lang.ops.teams import WARP_SIZE
-from mlir_nvgpu.lang.tile import Tile, compute, implements
+from mlir_nvgpu.lang.tile import Tile, implements
 
 
 @implements("transpose")
 def transpose(tile: Tile) -> Tile:
     if tile.ndim < 2:
         return tile
-    kind = Kind(tile.dtype, tile.shape[::-1])
-    result = compute(f"nvgpu.tile.transpose {tile.name} : {tile.kind.ir} -> {kind.ir}", kind)
+    result = Tile(ir.tiles.transpose(tile.ir))
     result.window = tile.window and tile.window.transposed()
     return result
 
 
 def reshape(tile: Tile, shape: Shape) -> Tile:
     """Adds or drops axes of size 1."""
-    if len(shape) > 2:
-        raise Misuse(f"a tile has at most two axes, but this would have the shape {shape}")
-    kind = Kind(tile.dtype, shape)
     if not tile.shape:
-        return convert(tile, kind)
-    if matrix_shape(shape) != matrix_shape(tile.shape):
-        tile = transpose(Tile(tile.name, Kind(tile.dtype, matrix_shape(tile.shape))))
-    return from_tensor(tile.name, kind)
+        return convert(tile, Kind(tile.dtype, as_shape(shape)))
+    return Tile(ir.tiles.reshape(tile.ir, as_shape(shape)))
 
 
 def expand_key(key: Any, rank: int) -> list[Any]:
@@ -97,10 +93,8 @@ def part(tile: Tile, key: Any) -> Tile:
         if isinstance(span, Tile) or (is_small and len(span) == 1 < tile.shape[axis]):
             tile = _pick(tile, axis, span if isinstance(span, Tile) else span.start)
             spans[axis] = range(1)
-    kind = Kind(tile.dtype, tuple(map(len, spans)))
-    if kind.shape != tile.shape:
-        corner = [0, *(span.start for span in spans)][-2:]
-        tile = compute(f"nvgpu.tile.slice {tile.name}{corner} : {tile.kind.ir} -> {kind.ir}", kind)
+    if (lengths := tuple(map(len, spans))) != tile.shape:
+        tile = Tile(ir.tiles.slice_(tile.ir, [span.start for span in spans], lengths))
     return reshape(tile, tuple(shape))
 
 
@@ -122,17 +116,13 @@ def reduce(
     """Combines the elements along `axis`, in any order and grouping."""
     tile = as_tile(tile)
     axes, sizes = _axes(tile, axis), list(enumerate(tile.shape))
-    kept = Kind(tile.dtype, tuple(1 if number in axes else size for number, size in sizes))
-    if kept.shape != tile.shape:
-        b, scalar = builder(), Kind(tile.dtype)
-        left, right = Tile(b.fresh(), scalar), Tile(b.fresh(), scalar)
-        site = b.site
-        with b.inside(Region()) as region:
-            b.emit(f"nvgpu.yield {convert(combine(left, right), scalar).name} : {scalar.ir}")
-        b.site = site
-        body = region.text(f"{left.name}: {scalar.ir}, {right.name}: {scalar.ir}")
-        op = f"nvgpu.tile.reduce {tile.name} : {tile.kind.ir} -> {kept.ir} {body}"
-        tile = Tile(b.result(op), kept)
+    kept = tuple(1 if number in axes else size for number, size in sizes)
+
+    def combined(left: Value[Kind], right: Value[Kind]) -> Value[Kind]:
+        return convert(combine(Tile(left), Tile(right)), left.type).ir
+
+    if kept != tile.shape:
+        tile = Tile(ir.tiles.reduce(combined, tile.ir, kept))
     return (
         tile if keepdims else reshape(tile, tuple(n for number, n in sizes if number not in axes))
     )
@@ -205,8 +195,7 @@ implements("all")(_extreme(np.minimum, of_truth=True))
 
 def positions(shape: Shape, axis: int, dtype: Any = INT64) -> Tile:
     """The index along `axis`, ready to be broadcast to `shape`."""
-    numbers = arange(shape[axis], dtype)
-    return reshape(numbers, (shape[axis], 1)) if axis == len(shape) - 2 else numbers
+    return reshape(arange(shape[axis], dtype), (shape[axis], *[1] * len(shape[axis + 1 :])))
 
 
 def _first_place(extreme: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,8 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from mlir_nvgpu.devices.config import capability
-from mlir_nvgpu.lang.ir.builder import Misuse, Team, builder, launch, team
-from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape, element_type, matrix_shape
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import Team, builder, launch, team
+from mlir_nvgpu.lang.ir.types import RingType, SharedTile, Value
+from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape
 from mlir_nvgpu.lang.ops.casts import cast, index
 from mlir_nvgpu.lang.ops.layouts import Swizzle
 from mlir_nvgpu.lang.ops.loops import Loop, counter_for
@@ -18,15 +21,12 @@ from mlir_nvgpu.lang.tile import FUNCTIONS, InMemory, RunTime, Tile
 _ENGINES = {"tma": 90, "cp_async": 80, "registers": 0}  # with the oldest chip for each
 
 
-def _tile_type(kind: Kind, swizzle: int | None = None, is_column_major: bool = False) -> str:
+def _tile_type(kind: Kind, swizzle: int | None = None, is_column_major: bool = False) -> SharedTile:
     if kind.dtype == BOOL:
         raise Misuse("shared memory holds no booleans; use astype(np.uint8)")
-    if swizzle is not None:
-        swizzle = Swizzle(operator.index(swizzle)).width
-    rows, columns = matrix_shape(kind.shape)
-    order = "column_major" if is_column_major else "row_major"
-    arrangement = f", {order}, swizzle = {swizzle}" if swizzle else ""
-    return f"<{rows}x{columns}x{element_type(kind.dtype)}{arrangement}>"
+    if swizzle is None:
+        return SharedTile(kind)
+    return SharedTile(kind, Swizzle(operator.index(swizzle)).width, is_column_major)
 
 
 class Shared(InMemory):
@@ -34,10 +34,9 @@ class Shared(InMemory):
 
     how_to_load = "read() brings it to registers"
 
-    def __init__(self, name: str, kind: Kind, tile_type: str) -> None:
-        self.name = name
-        self.kind = kind
-        self.type = tile_type
+    def __init__(self, value: Value[SharedTile]) -> None:
+        self.ir = value
+        self.kind = value.type.kind
 
     @property
     def dtype(self) -> DType:
@@ -50,16 +49,11 @@ class Shared(InMemory):
     @property
     def T(self) -> "Shared":
         """The transpose, which is the same memory."""
-        if len(self.shape) < 2:
-            return self
-        kind = Kind(self.dtype, self.shape[::-1])
-        op = f"nvgpu.tile.transpose_shared {self.name} : {self.type} -> {_tile_type(kind)}"
-        return Shared(builder().result(op), kind, _tile_type(kind))
+        return self if len(self.shape) < 2 else Shared(ir.shared.transpose(self.ir))
 
     def read(self) -> Any:
         """A copy in registers."""
-        op = f"nvgpu.tile.read {self.name} : {self.type} -> {self.kind.ir}"
-        return Tile(builder().result(op), self.kind)
+        return Tile(ir.shared.read(self.ir))
 
     def __matmul__(self, other: Any) -> Any:
         return FUNCTIONS["matmul"](self, other)
@@ -72,9 +66,7 @@ def share(tile: Tile, *, swizzle: int | None = None) -> Shared:
     """A copy in shared memory. The compiler picks a swizzle unless this names its width."""
     if not isinstance(tile, Tile) or not tile.shape:
         raise Misuse(f"only a register tile can be shared, not {tile!r}")
-    shared = _tile_type(tile.kind, swizzle)
-    op = f"nvgpu.tile.share {tile.name} : {tile.kind.ir} -> {shared}"
-    return Shared(builder().result(op), tile.kind, shared)
+    return Shared(ir.shared.share(tile.ir, _tile_type(tile.kind, swizzle)))
 
 
 class Ring(RunTime):
@@ -94,7 +86,7 @@ class Ring(RunTime):
         prefetch: int = 0,
     ):
         b = builder()
-        self._launch, self._site, self._name = launch("a Ring"), b.site, b.fresh()
+        self._launch, self._site = launch("a Ring"), b.site
         available = [name for name, oldest in _ENGINES.items() if capability(b.arch) >= oldest]
         if engine not in (None, *available):
             raise Misuse(f"the engine is {engine!r}, but {b.arch} has {', '.join(available)}")
@@ -105,17 +97,17 @@ class Ring(RunTime):
         if not 0 <= self._prefetch <= 1024:
             raise Misuse(f"a ring prefetches 0 to 1024 fills, not {prefetch}")
         self._teams: set[Team] = set()
-        self._tiles: list[tuple[Kind, str]] = []
+        self._ir: Value[RingType] | None = None  # made by the first fill
 
-    def _type(self, action: str) -> str:
+    def _use(self, action: str) -> Value[RingType]:
         if launch(f"Ring.{action}") is not self._launch:
             raise Misuse("this ring belongs to another grid")
         self._teams.add(team("a Ring"))
         if len(self._teams) > 1:
             require_hopper("a ring between roles")
-        if not self._tiles:
+        if self._ir is None:
             raise Misuse(f"no fill has said what the ring holds; write one above this {action}")
-        return f"<{self.stages}, {self.engine}, [{', '.join(each for _, each in self._tiles)}]>"
+        return self._ir
 
     def fill(self, *tiles: Any, when: Any = True, multicast: Any = None) -> None:
         """Waits for a free slot, and starts to copy into it what `tiles` would load.
@@ -123,66 +115,62 @@ class Ring(RunTime):
         `multicast` has, for each tile, None or an axis of the cluster. All blocks along that axis
         must ask for the same tile, and each then fetches only its share.
         """
-        b, windows = builder(), [_window(tile) for tile in tiles]
-        described = [self._describe(window) for window in windows]
-        if not tiles or (self._tiles and self._tiles != described):
-            held = ", ".join(str(kind) for kind, _ in self._tiles) or "at least one tile"
-            raise Misuse(f"each fill of this ring needs {held}")
-        if not self._tiles:
-            with b.inside(self._launch.prologue):
-                self._tiles, site, b.site = described, b.site, self._site
-                b.emit(f"{self._name} = nvgpu.ring.create : {(ring := self._type('fill'))}")
-                if self._prefetch:
-                    b.emit(f"nvgpu.ring.prefetch {self._name}, {self._prefetch} : {ring}")
-                b.site = site
-        ring = self._type("fill")
-        sources = ", ".join(window.memory.name for window in windows)
-        corners = ", ".join(f"({', '.join(map(index, window.corner))})" for window in windows)
-        dims = [dim for window in windows for dim in window.dims]
-        condition = "" if when is True else f" if {cast(when, BOOL).name}"
-        b.emit(
-            f"nvgpu.ring.fill {self._name} from {sources} at {corners} dims {dims}{condition}"
-            f"{self._multicast(multicast)} : {ring} from "
-            + ", ".join(window.memory.type for window in windows)
+        windows = [_window(tile) for tile in tiles]
+        slot = tuple(map(self._describe, windows))
+        held = self._ir.type.tiles if self._ir else slot
+        if not slot or slot != held:
+            needed = ", ".join(str(tile.kind) for tile in held) or "at least one tile"
+            raise Misuse(f"each fill of this ring needs {needed}")
+        if self._ir is None:
+            self._create(slot)
+        ir.shared.fill(
+            self._use("fill"),
+            [window.address() for window in windows],
+            [window.dims for window in windows],
+            condition=None if when is True else cast(when, BOOL).ir,
+            multicast=self._multicast(multicast, len(slot)),
         )
 
-    def _describe(self, window: Window) -> tuple[Kind, str]:
-        kind = Kind(window.memory.dtype, window.shape)
+    def _describe(self, window: Window) -> SharedTile:
         is_column_major = window.dims[0] == window.memory.storage.unit_axis
-        return kind, _tile_type(kind, self._swizzle, is_column_major)
+        return _tile_type(Kind(window.memory.dtype, window.shape), self._swizzle, is_column_major)
 
-    def _multicast(self, axes: Any) -> str:
+    def _create(self, slot: tuple[SharedTile, ...]) -> None:
+        b = builder()
+        with b.inside(self._launch.prologue):
+            site, b.site = b.site, self._site
+            self._ir = ir.shared.create_ring(RingType(self.stages, self.engine, slot))
+            if self._prefetch:
+                ir.shared.prefetch(self._ir, self._prefetch)
+            b.site = site
+
+    def _multicast(self, axes: Any, tiles: int) -> list[int | None] | None:
         if axes is None:
-            return ""
+            return None
         axes = axes if isinstance(axes, tuple | list) else [axes]
-        if len(axes) != len(self._tiles) or any(axis not in (None, 0, 1, 2) for axis in axes):
+        if len(axes) != tiles or any(axis not in (None, 0, 1, 2) for axis in axes):
             raise Misuse(f"multicast is {axes}, but needs None, 0, 1 or 2 for each tile")
-        used = [-1 if axis is None or self._launch.cluster[axis] == 1 else axis for axis in axes]
-        if max(used) < 0:
-            return ""
+        used = [None if axis is None or self._launch.cluster[axis] == 1 else axis for axis in axes]
+        if all(axis is None for axis in used):
+            return None
         require_hopper("multicast")
-        return f" {{multicast = array<i64: {', '.join(map(str, used))}>}}"
+        return used
 
     def wait(self, *, ahead: int = 0) -> Any:
         """The tile, or the tiles, of the next slot.
 
         `ahead` promises that this many later fills have run; cp_async leaves those running.
         """
-        b, ring = builder(), self._type("wait")
-        tiles = tuple(Shared(b.fresh(), *each) for each in self._tiles)
-        names = ", ".join(tile.name for tile in tiles)
-        b.emit(
-            f"{names} = nvgpu.ring.wait {self._name} {{ahead = {operator.index(ahead)}}} : {ring}"
-        )
+        tiles = tuple(map(Shared, ir.shared.wait(self._use("wait"), operator.index(ahead))))
         return tiles if tiles[1:] else tiles[0]
 
     def release(self) -> None:
         """Gives the oldest slot back, once the products that read it are done."""
-        builder().emit(f"nvgpu.ring.release {self._name} : {self._type('release')}")
+        ir.shared.release(self._use("release"))
 
     def skip(self, count: Any) -> None:
         """Leaves the next slots to another role of this size, which must wait for them first."""
-        builder().emit(f"nvgpu.ring.skip {self._name}, {index(count)} : {self._type('skip')}")
+        ir.shared.skip(self._use("skip"), index(count))
 
 
 def _window(tile: Any) -> Window:

@@ -7,14 +7,14 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from mlir_nvgpu.devices.config import capability
-from mlir_nvgpu.lang.ir.builder import Launch, Misuse, Region, Team, builder, launch, team
-from mlir_nvgpu.lang.kinds import PYTHON_KINDS
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import Launch, Region, Team, builder, launch, team
 from mlir_nvgpu.lang.ops.casts import from_index, index
 from mlir_nvgpu.lang.tile import RunTime, Tile
 
 WARP_SIZE, WARPGROUP_WARPS = 32, 4
 _MAX_WARPS, _MAX_CLUSTER, _NAMED_BARRIERS = 32, 8, 16
-# The hidden last parameter of a kernel that asks for the size of its GPU.
 
 
 class Boundary(RunTime):
@@ -37,22 +37,22 @@ def _count(name: str, value: Any, limit: int) -> int:
     return count
 
 
-def _axis(axis: int) -> str:
+def _axis(axis: int) -> int:
     if axis not in range(3):
         raise Misuse(f"a grid has the axes 0, 1 and 2, not {axis}")
-    return "xyz"[axis]
+    return axis
 
 
 def block_id(axis: int = 0) -> Any:
     """This block's place in the grid."""
     team("block_id")
-    return from_index(builder().pure(f"gpu.block_id {_axis(axis)}"))
+    return from_index(ir.gpu.block_id(_axis(axis)))
 
 
 def grid_size(axis: int = 0) -> Any:
     """The number of blocks."""
     team("grid_size")
-    return from_index(builder().pure(f"gpu.grid_dim {_axis(axis)}"))
+    return from_index(ir.gpu.grid_size(_axis(axis)))
 
 
 def multiprocessors(cluster: int = 1) -> Any:
@@ -60,9 +60,7 @@ def multiprocessors(cluster: int = 1) -> Any:
 
     With `cluster`, how many of them clusters of so many blocks can fill at once.
     """
-    size = _count("cluster", cluster, 8)
-    name = builder().multiprocessors.setdefault(size, f"%multiprocessors_{size}")
-    return Tile(name, PYTHON_KINDS[int])
+    return Tile(ir.func.sm_count(_count("cluster", cluster, _MAX_CLUSTER)))
 
 
 def grid(
@@ -89,29 +87,21 @@ def _grid(
     cluster = tuple(_count("a size of the cluster", n, _MAX_CLUSTER) for n in (*cluster, 1, 1)[:3])
     if _count("the size of the cluster", math.prod(cluster), _MAX_CLUSTER) > 1:
         require_hopper("a cluster")
-    geometry = {"blocks": [index(size, "the size of a grid") for size in (*sizes, 1, 1)[:3]]}
+    blocks = [index(size, "the size of a grid") for size in (*sizes, 1, 1)[:3]]
     limit = _MAX_WARPS if warps is None else _count("warps", warps, _MAX_WARPS)
     b.launch = current = Launch(Region(isolated=True), limit, cluster)
     b.team = Team(0, warps or WARPGROUP_WARPS)
     with b.inside(current.region):
         if early and capability(b.arch) >= 90:
-            b.emit("nvgpu.grid.wait")
-            b.emit("nvgpu.grid.launch_next")
+            ir.gpu.wait_for_previous_grid()
+            ir.gpu.launch_next_grid()
         places = tuple(map(block_id, range(len(sizes))))
         yield places if places[1:] else places[0]
-        b.emit("gpu.terminator")
+        ir.gpu.end_launch()
     b.launch = b.team = None
-    current.region.lines[:0] = current.prologue.lines
-    threads = WARP_SIZE * (warps or max(current.role_warps, WARPGROUP_WARPS))
-    geometry["threads"] = [index(threads), index(1), index(1)]
-    if math.prod(cluster) > 1:
-        geometry = {"clusters": list(map(index, cluster))} | geometry
-    clauses = (
-        f"{name}({', '.join(b.fresh() for _ in values)}) "
-        f"in ({', '.join(f'{b.fresh()} = {value}' for value in values)})"
-        for name, values in geometry.items()
-    )
-    b.emit(f"gpu.launch {' '.join(clauses)} {current.region.text()}")
+    count = WARP_SIZE * (warps or max(current.role_warps, WARPGROUP_WARPS))
+    threads = [index(count), index(1), index(1)]
+    ir.gpu.launch(current, blocks, threads, [*map(index, cluster)] if max(cluster) > 1 else ())
 
 
 def _block_level(what: str, *, may_repeat: bool = False) -> Launch:
@@ -151,23 +141,20 @@ def _role(warps: int, registers: int | None, first: int | None) -> Iterator[None
         yield
     b.team = block
     has_budget = registers is not None and b.arch == "sm_90a"
-    budget = f" registers {operator.index(registers or 0)}" if has_budget else ""
-    b.emit(f"nvgpu.role first {first} warps {warps}{budget} {region.text()}")
+    ir.gpu.role(Team(first, warps), operator.index(registers or 0) if has_budget else None, region)
 
 
 def sync() -> None:
     """Waits for the rest of the team. Its own accesses to one array need no such wait."""
     team("sync")
-    builder().emit("nvgpu.team.sync")
+    ir.gpu.sync_team()
 
 
 def sync_cluster() -> None:
     """Waits for all blocks of the cluster, which then see each other's earlier writes."""
     require_hopper("sync_cluster")
-    b = builder()
     _block_level("sync_cluster", may_repeat=True)
-    b.emit("nvgpu.cluster.arrive")
-    b.emit("nvgpu.cluster.wait")
+    ir.gpu.sync_cluster()
 
 
 def cluster_sum(tile: Tile, strips: int = 1) -> Any:
@@ -185,9 +172,7 @@ def cluster_sum(tile: Tile, strips: int = 1) -> Any:
         raise Misuse(f"{columns} columns are not {strips} equal strips")
     if blocks == 1:
         return tile
-    kind = tile.kind._replace(shape=(*rows, columns // strips))
-    op = f"nvgpu.tile.cluster_sum {tile.name} : {tile.kind.ir} -> {kind.ir}"
-    return Tile(builder().result(op), kind)
+    return Tile(ir.tiles.cluster_sum(tile.ir, (*rows, columns // strips)))
 
 
 @contextmanager
@@ -197,9 +182,9 @@ def turn() -> Iterator[None]:
     Around products, this has one warpgroup use the tensor cores while the others do the rest.
     """
     team("a turn")
-    builder().emit("nvgpu.turn.take")
+    ir.gpu.take_turn()
     yield
-    builder().emit("nvgpu.turn.pass")
+    ir.gpu.pass_turn()
 
 
 class Barrier(RunTime):
@@ -211,14 +196,14 @@ class Barrier(RunTime):
         current.named_barriers += 1
         self._number = _count("the number of Barriers", current.named_barriers, _NAMED_BARRIERS - 1)
 
-    def _emit(self, op: str) -> None:
+    def _arrive(self, *, waits: bool) -> None:
         team("a Barrier")
-        builder().emit(f"nvgpu.named_barrier.{op} {index(self._number)}, {index(self._threads)}")
+        ir.gpu.named_barrier(index(self._number), index(self._threads), waits=waits)
 
     def arrive(self) -> None:
         """Counts the team's warps, and goes on."""
-        self._emit("arrive")
+        self._arrive(waits=False)
 
     def wait(self) -> None:
         """Counts the team's warps, and waits. They then see what the others wrote before."""
-        self._emit("sync")
+        self._arrive(waits=True)

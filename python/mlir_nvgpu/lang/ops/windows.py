@@ -6,31 +6,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlir_nvgpu.arrays.storage import Storage
-from mlir_nvgpu.lang.ir.builder import Misuse, builder
-from mlir_nvgpu.lang.kinds import BOOL, INT32, DType, Shape
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import builder
+from mlir_nvgpu.lang.ir.memory import Address
+from mlir_nvgpu.lang.ir.types import MemRef, Value
+from mlir_nvgpu.lang.kinds import INT32, DType, Shape
 from mlir_nvgpu.lang.ops.arithmetic import clip, combine_terms, terms_of
 from mlir_nvgpu.lang.ops.casts import astype, from_index, index, integer
 from mlir_nvgpu.lang.ops.shaping import positions
 from mlir_nvgpu.lang.tile import Tile
 
 
-def stored_dtype(dtype: DType) -> DType:
-    return np.dtype(np.uint8) if dtype == BOOL else dtype
-
-
 @dataclass(frozen=True, eq=False)
 class Memory:
-    name: str
-    type: str
-    storage: Storage
+    ir: Value[MemRef]
     sizes: tuple[Any, ...]
     parameter: str = ""  # that it is, or is a part of
 
     @staticmethod
-    def of_argument(parameter: str, name: str, storage: Storage) -> "Memory":
-        dims = (f"memref.dim {name}, {index(axis)} : {storage.ir}" for axis in range(storage.rank))
-        sizes = tuple(from_index(builder().pure(dim)) for dim in dims)
-        return Memory(name, storage.ir, storage, sizes, parameter)
+    def of_argument(parameter: str, memref: Value[MemRef]) -> "Memory":
+        sizes = (ir.memory.size(memref, dim) for dim in range(memref.type.storage.rank))
+        return Memory(memref, tuple(map(from_index, sizes)), parameter)
+
+    @property
+    def storage(self) -> Storage:
+        return self.ir.type.storage
 
     @property
     def dtype(self) -> DType:
@@ -43,19 +44,12 @@ class Memory:
             stop = sizes[dim] if entry.stop is None else _clamp(entry.stop, sizes[dim], sizes[dim])
             starts[dim] = 0 if entry.start is None else _clamp(entry.start, stop, sizes[dim])
             sizes[dim] = stop - starts[dim]
-        storage = self.storage._replace(is_aligned=False)
-        view = f"{storage.ir.removesuffix('>>')}, offset: ?>>"
-        lists = (
-            ", ".join(map(index, starts)),
-            ", ".join(map(index, sizes)),
-            ", ".join("1" * len(sizes)),
-        )
-        op = f"memref.subview {self.name}[{'] ['.join(lists)}] : {self.type} to {view}"
-        return Memory(builder().result(op), view, storage, tuple(sizes), self.parameter)
+        view = ir.memory.subview(self.ir, [*map(index, starts)], [*map(index, sizes)])
+        return Memory(view, tuple(sizes), self.parameter)
 
-    def at(self, indices: Any) -> str:
+    def at(self, indices: Any) -> Address:
         builder().accessed.add(self.parameter)
-        return f"{self.name}[{', '.join(map(index, indices))}]"
+        return Address(self.ir, [*map(index, indices)])
 
 
 class Window(NamedTuple):
@@ -69,9 +63,8 @@ class Window(NamedTuple):
     def transposed(self) -> "Window":
         return self._replace(dims=self.dims[::-1], shape=self.shape[::-1])
 
-    @property
-    def text(self) -> str:
-        return f"{self.memory.at(self.corner)} dims {[-1, -1, *self.dims][-2:]}"
+    def address(self) -> Address:
+        return self.memory.at(self.corner)
 
     def suits_tma(self) -> bool:
         storage = self.memory.storage
@@ -121,7 +114,7 @@ def length_of(entry: slice) -> int | None:
     if entry.stop is None:
         return None
     terms = combine_terms((entry.stop, 1), (start, -1))
-    return terms[""] if terms.keys() == {""} and terms[""] > 0 else None
+    return terms[None] if terms.keys() == {None} and terms[None] > 0 else None
 
 
 def _clamp(bound: Any, limit: Any, size: Any) -> Any:

@@ -1,0 +1,11 @@
+"""The error that any part of the language raises for a kernel that breaks one of its rules."""
+
+from mlir_nvgpu.compiler.diagnostics import Position
+
+
+class Misuse(Exception):
+    """The kernel breaks a rule of the language. The front end adds where it does so."""
+
+    def __init__(self, message: str, *notes: tuple[Position, str]) -> None:
+        super().__init__(message)
+        self.notes = notes

@@ -1,0 +1,131 @@
+"""Takes register tiles, and emits the ops that make, reshape, reduce and multiply them.
+
+The dialect's tiles all have two axes. A vector goes in and comes out as one row, and a scalar as
+a tile of one element.
+"""
+
+from collections.abc import Callable, Sequence
+
+from mlir_nvgpu.lang.ir.builder import Region, builder
+from mlir_nvgpu.lang.ir.syntax import attributes, braced, integers, names, typed, types
+from mlir_nvgpu.lang.ir.types import SharedTile, Value, matrix_shape, shaped, spell, type_of
+from mlir_nvgpu.lang.kinds import INT32, Kind, Shape
+
+ScalarCode = Callable[..., Value[Kind]]
+
+
+def _reshaping(op: str, tile: Value[Kind], shape: Shape, rest: str = "") -> Value[Kind]:
+    kind = Kind(tile.type.dtype, shape)
+    return builder().emit_pure(f"{op} {tile}{rest} : {type_of(tile)} -> {spell(kind)}", kind)
+
+
+def as_tensor(value: Value[Kind]) -> Value[Kind]:
+    """A scalar as a tile of one element, for the ops that take only tiles."""
+    return value if value.type.shape else broadcast(value, (1,))
+
+
+def iota(length: int) -> Value[Kind]:
+    kind = Kind(INT32, (length,))
+    return builder().emit_pure(f"nvgpu.tile.iota : {spell(kind)}", kind)
+
+
+def broadcast(value: Value[Kind], shape: Shape) -> Value[Kind]:
+    kind = Kind(value.type.dtype, shape)
+    if not value.type.shape:
+        return builder().emit_pure(f"tensor.splat {value} : {spell(kind)}", kind)
+    if type_of(value) == spell(kind):
+        return value.seen_as(kind)
+    return _reshaping("nvgpu.tile.broadcast", value, shape)
+
+
+def transpose(tile: Value[Kind]) -> Value[Kind]:
+    return _reshaping("nvgpu.tile.transpose", tile, matrix_shape(tile.type.shape)[::-1])
+
+
+def reshape(tile: Value[Kind], shape: Shape) -> Value[Kind]:
+    """Adds or drops axes of size 1. With none left, it gives a scalar."""
+    kind = Kind(tile.type.dtype, shape)
+    if not shape:
+        return builder().emit_pure(f"nvgpu.tile.item {tile} : {type_of(tile)}", kind)
+    is_turned = matrix_shape(shape) != matrix_shape(tile.type.shape)
+    return (transpose(tile) if is_turned else tile).seen_as(kind)
+
+
+def slice_(tile: Value[Kind], offsets: Sequence[int], shape: Shape) -> Value[Kind]:
+    return _reshaping("nvgpu.tile.slice", tile, shape, f"[{integers([0, *offsets][-2:])}]")
+
+
+def _scalar_region(code: ScalarCode, tiles: Sequence[Value[Kind]]) -> tuple[str, Kind]:
+    """The region in which `code` gets an element of each tile, and the kind of its result."""
+    b = builder()
+    site, elements = b.site, [b.new_value(Kind(tile.type.dtype)) for tile in tiles]
+    with b.inside(Region()) as region:
+        result = code(*elements)
+        b.emit(f"nvgpu.yield{typed([result])}")
+    b.site = site
+    return braced(region, elements), result.type
+
+
+def map_(code: ScalarCode, values: Sequence[Value[Kind]]) -> Value[Kind]:
+    """Runs `code` once on each element. The values are all of one shape, or all scalars."""
+    tiles = [as_tensor(value) for value in values]
+    region, element = _scalar_region(code, tiles)
+    kind = Kind(element.dtype, tiles[0].type.shape)
+    op = f"nvgpu.tile.map {names(tiles)} : {types(tiles)} -> {spell(kind)} {region}"
+    return reshape(builder().emit_value(op, kind), values[0].type.shape)
+
+
+def reduce(combine: ScalarCode, tile: Value[Kind], shape: Shape) -> Value[Kind]:
+    """Reduces the axes that have the size 1 in `shape`."""
+    region, _ = _scalar_region(combine, [tile, tile])
+    kind = Kind(tile.type.dtype, shape)
+    op = f"nvgpu.tile.reduce {tile} : {type_of(tile)} -> {spell(kind)} {region}"
+    return builder().emit_value(op, kind)
+
+
+def cluster_sum(tile: Value[Kind], shape: Shape) -> Value[Kind]:
+    kind = Kind(tile.type.dtype, shape)
+    op = f"nvgpu.tile.cluster_sum {tile} : {type_of(tile)} -> {spell(kind)}"
+    return builder().emit_value(op, kind)
+
+
+def rarely(condition: Value[Kind]) -> Value[Kind]:
+    op = f"nvgpu.tile.rarely {condition} : {type_of(condition)}"
+    return builder().emit_pure(op, condition.type)
+
+
+def pin_layout(tile: Value[Kind], steps: Sequence[Sequence[int]]) -> Value[Kind]:
+    """Converts to the layout and back to a type that names none, which later ops can take."""
+    b, plain = builder(), type_of(tile)
+    layout = ", ".join(f"[{integers(step)}]" for step in steps)
+    named = f"tensor<{shaped(tile.type)}, #nvgpu.layout<{layout}>>"
+    there = b.emit_pure(f"nvgpu.tile.convert_layout {tile} : {plain} -> {named}", tile.type)
+    return b.emit_pure(f"nvgpu.tile.convert_layout {there} : {named} -> {plain}", tile.type)
+
+
+def dot(
+    unit: str,
+    a: Value[Kind | SharedTile],
+    b: Value[Kind | SharedTile],
+    accumulator: Value[Kind],
+    *,
+    mma_shape: Sequence[int] | None,
+    tf32: bool,
+) -> Value[Kind]:
+    entries = {
+        "mmaShape": mma_shape,
+        "unsignedA": _is_unsigned(a.type),
+        "unsignedB": _is_unsigned(b.type),
+        "tf32Enabled": bool(tf32),
+    }
+    operands = a, b, accumulator
+    listed = ", ".join(
+        "!nvgpu.shared_tile" * isinstance(each.type, SharedTile) + type_of(each)
+        for each in operands
+    )
+    op = f"nvgpu.tile.dot {unit} {names(operands)}{attributes(entries)} : {listed}"
+    return builder().emit_value(op, accumulator.type)
+
+
+def _is_unsigned(operand: Kind | SharedTile) -> bool:
+    return (operand.kind if isinstance(operand, SharedTile) else operand).dtype.kind == "u"
