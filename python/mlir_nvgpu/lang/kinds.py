@@ -1,4 +1,4 @@
-"""The types of run-time values, and NumPy's rules for mixing them."""
+"""Takes the types of run-time values, and gives the type that NumPy gives to a mix of them."""
 
 import functools
 import operator

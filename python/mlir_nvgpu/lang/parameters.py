@@ -1,4 +1,4 @@
-"""A kernel's parameters: what their annotations allow, and what a call compiles them for."""
+"""Takes a parameter's annotation and its argument, and gives what the kernel is compiled for."""
 
 import inspect
 import numbers

@@ -1,4 +1,4 @@
-"""The run-time value. Its operators are NumPy's functions, which other modules implement."""
+"""The run-time value, which takes Python's operators and NumPy's functions to `lang.ops`."""
 
 import functools
 import inspect

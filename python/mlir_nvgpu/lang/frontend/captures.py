@@ -1,4 +1,4 @@
-"""What a trace has read from outside the kernel. Once any of it changes, the trace is stale."""
+"""Takes what a trace reads from outside the kernel, and says later whether any has changed."""
 
 import functools
 import types

@@ -1,4 +1,4 @@
-"""Run-time branches and loops, as `scf` ops that carry whatever Python state they change.
+"""Takes run-time branches and loops, and emits ops that carry the Python state they change.
 
 `return`, `break` and `continue` set flags among the variables of their function. The flags are
 carried like any other variable, and the code that follows a jump runs only while they are false.
@@ -28,7 +28,7 @@ from mlir_nvgpu.lang.ir.scf import IterArg
 from mlir_nvgpu.lang.ir.types import INDEX, Index, Value
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, Kind
 from mlir_nvgpu.lang.ops.casts import convert, index
-from mlir_nvgpu.lang.ops.loops import Counter
+from mlir_nvgpu.lang.ops.loops import IterationSpace
 from mlir_nvgpu.lang.tile import RunTime, Tile, is_number, kind_of
 
 # Each flag implies those before it: the rest of the body is skipped, the loop ends, and so does
@@ -60,7 +60,7 @@ def _materialize(value: Any, like: Tile) -> Value[Kind]:
     return convert(0 if value is UNSET else value, like.kind).ir
 
 
-class Control:
+class ControlFlow:
     def __init__(
         self, builder: Builder, scopes: list[Scope], on_list: Callable[[list[Any]], None]
     ) -> None:
@@ -167,9 +167,9 @@ class Control:
             each.result.ir = ir.arith.select(condition.ir, first, second)
 
     def loop(
-        self, counter: Counter | None, assigned: Iterable[str], body: Callable[[Any], None]
+        self, space: IterationSpace | None, assigned: Iterable[str], body: Callable[[Any], None]
     ) -> None:
-        """Runs `body` for each item of `counter`, or for ever, until it sets the flag to stop.
+        """Runs `body` for each item of `space`, or for ever, until it sets the flag to stop.
 
         The body is traced again until all that it changes is carried, with a settled kind.
         """
@@ -194,12 +194,12 @@ class Control:
             is_settled = True
             state.write(entry)
             with b.inside(Region(is_loop=True)) as region:
-                body(counter and counter.item(counter.variable(number)))
+                body(space and space.item(space.variable(number)))
                 b.site = site
-                if counter and counter.finish:
+                if space and space.end_iteration:
                     if scope[STOP] is not False:
                         raise Misuse("copies are under way, so this loop cannot break or return")
-                    counter.finish()
+                    space.end_iteration()
             end = state.read_checked()
             for slot, before in entry.items():
                 if slot in flags:
@@ -231,12 +231,12 @@ class Control:
                 ends = (state.freeze(s[slot], s, self._on_list) for s in (state.start, end))
                 final[slot] = map_leaves(collect, value, *ends)
         stop = next((row.argument for row in rows if row.result is final[flags[1]]), None)
-        self._emit_loop(counter, number, region, rows, stop)
+        self._emit_loop(space, number, region, rows, stop)
         state.write(final)
 
     def _emit_loop(
         self,
-        counter: Counter | None,
+        space: IterationSpace | None,
         number: Value[Index],
         region: Region,
         rows: list[_Carried],
@@ -247,14 +247,14 @@ class Control:
             IterArg(row.argument.ir, _materialize(row.initial, row.argument), row.result.ir)
             for row in rows
         ]
-        bounds = counter or Counter(0, 0, 0)
+        bounds = space or IterationSpace(0, 0, 0)
         start, limit, step = index(bounds.start), index(bounds.stop), index(bounds.step)
 
         def following() -> list[Value[Kind]]:
             return [_materialize(row.following, row.argument) for row in rows]
 
         if stop is None:
-            if not counter:
+            if not space:
                 raise Misuse("this loop never ends: it has no break or return that can be reached")
             with b.inside(region):
                 ir.scf.yield_(following())
@@ -263,7 +263,7 @@ class Control:
         carried.insert(0, IterArg(number, start, b.new_value(INDEX)))
         with b.inside(Region()) as test:
             goes_on: Any = stop == 0
-            if counter:
+            if space:
                 goes_on &= Tile(ir.arith.is_index_below(number, limit))
             ir.scf.condition(goes_on.ir, [each.argument for each in carried])
         with b.inside(region):

@@ -1,4 +1,4 @@
-"""Finds the syntax tree of a Python function, and says whether the front end should read it."""
+"""Takes a Python function, and gives its syntax tree if the front end can read it."""
 
 import ast
 import functools

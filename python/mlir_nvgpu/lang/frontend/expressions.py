@@ -1,4 +1,4 @@
-"""Evaluates Python expressions. Constants stay Python objects; run-time values emit IR."""
+"""Takes a Python expression, and gives a Python object if it is constant, or a run-time value."""
 
 import ast
 import builtins
@@ -13,7 +13,7 @@ from mlir_nvgpu.lang import limits
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.frontend import overrides
 from mlir_nvgpu.lang.frontend.captures import Captures
-from mlir_nvgpu.lang.frontend.control_flow import Control
+from mlir_nvgpu.lang.frontend.control_flow import ControlFlow
 from mlir_nvgpu.lang.frontend.definitions import Definition
 from mlir_nvgpu.lang.frontend.overrides import truth
 from mlir_nvgpu.lang.frontend.state import UNSET, Scope, Unusable
@@ -72,7 +72,7 @@ class Expressions(ABC):
         self.captures = captures
         self.frames: list[Frame] = []
         self.scopes: list[Scope] = []
-        self.control = Control(builder, self.scopes, captures.watch_container)
+        self.control = ControlFlow(builder, self.scopes, captures.watch_container)
         # The variables of the comprehensions that are running, by their frames' depths.
         self._temporaries: list[tuple[int, dict[str, Any]]] = []
         self._steps = 0

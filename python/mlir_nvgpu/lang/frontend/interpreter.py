@@ -1,4 +1,4 @@
-"""Calls. The user's functions are read and inlined; libraries' functions run as they are."""
+"""Takes a call, and inlines the user's function, or runs a library's function as it is."""
 
 import ast
 import functools
@@ -51,7 +51,7 @@ class Interpreter(Statements):
             self.captures.watch(arguments[1])
         elif function is next and self.control.depth:
             raise Misuse("`next` advances once, at compile time, so it cannot depend on run time")
-        return overrides.choose(function, arguments)(*arguments, **options)
+        return overrides.replacement_for(function, arguments)(*arguments, **options)
 
     def inline(
         self,

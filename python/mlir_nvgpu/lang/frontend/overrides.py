@@ -1,4 +1,4 @@
-"""The parts of Python that no operator overloading reaches, for run-time values."""
+"""Takes a builtin that no operator overloading reaches, and gives its form for run-time values."""
 
 import functools
 import math
@@ -165,7 +165,7 @@ _AT_RUN_TIME: dict[Any, Callable[..., Any]] = {
 }
 
 
-def choose(function: Any, arguments: list[Any]) -> Any:
+def replacement_for(function: Any, arguments: list[Any]) -> Any:
     """What to call in place of `function`."""
     is_builtin = isinstance(function, type | type(len))
     if is_builtin and function in _ALWAYS:

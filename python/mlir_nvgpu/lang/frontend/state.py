@@ -1,4 +1,4 @@
-"""The Python state that run-time control flow must carry: variables, items and attributes."""
+"""Takes scopes, and gives the variables, items and attributes that control flow carries."""
 
 import dataclasses
 import functools

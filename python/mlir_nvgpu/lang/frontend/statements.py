@@ -1,4 +1,4 @@
-"""Runs Python statements: at compile time where their conditions are constant, else as IR."""
+"""Takes Python statements, and runs them now where their conditions are constant, or else as IR."""
 
 import ast
 import operator
@@ -12,9 +12,9 @@ from mlir_nvgpu.lang.frontend.definitions import assigned_names, has_break
 from mlir_nvgpu.lang.frontend.expressions import BINARY, Expressions
 from mlir_nvgpu.lang.frontend.state import Scope, State
 from mlir_nvgpu.lang.ir.builder import NeedsRunTime
-from mlir_nvgpu.lang.ops.debugging import check
-from mlir_nvgpu.lang.ops.loops import Counter, Loop, counter_for
-from mlir_nvgpu.lang.ops.teams import Boundary
+from mlir_nvgpu.lang.ops.debugging import assert_that
+from mlir_nvgpu.lang.ops.loops import IterationSpace, Loop, iteration_space
+from mlir_nvgpu.lang.ops.teams import IsolatedScope
 from mlir_nvgpu.lang.tile import Tile
 
 # A loop that only computes constants becomes a run-time loop after this many iterations, or
@@ -128,7 +128,7 @@ class Statements(Expressions):
         if isinstance(condition, Tile) or not condition:
             message = self.visit(node.msg) if node.msg else ast.unparse(node.test)
             self.at(node)
-            check(condition, message, is_reached=not self.control.depth)
+            assert_that(condition, message, is_reached=not self.control.depth)
 
     def _visit_Raise(self, node: ast.Raise) -> None:
         error: Any = node.exc and self.visit(node.exc)
@@ -199,8 +199,8 @@ class Statements(Expressions):
         self.at(node)
         return count
 
-    def _loop(self, node: ast.For | ast.While, counter: Counter | None) -> None:
-        self.control.loop(counter, assigned_names(node), lambda item: self._iterate(node, item))
+    def _loop(self, node: ast.For | ast.While, space: IterationSpace | None) -> None:
+        self.control.loop(space, assigned_names(node), lambda item: self._iterate(node, item))
 
     def _end_loop(self, node: ast.For | ast.While, is_broken: Any) -> None:
         scope = self.scope
@@ -214,9 +214,9 @@ class Statements(Expressions):
         if isinstance(items, range) and self.builder.team:
             items = items[self._iterate_on_constants(node, items) :]
             if items and self.scope[STOP] is False:
-                self._loop(node, counter_for(items.start, items.stop, items.step))
+                self._loop(node, iteration_space(items.start, items.stop, items.step))
         elif isinstance(items, Loop):
-            self._loop(node, items.counter)
+            self._loop(node, items.space)
         else:
             self.frames[-1].loops += 1
             try:
@@ -255,7 +255,7 @@ class Statements(Expressions):
                 self._visit_With(node, first + 1)
                 self.builder.site = site
 
-        if not isinstance(manager, Boundary):
+        if not isinstance(manager, IsolatedScope):
             return run_inside()
         loops, frame.loops = frame.loops, 0
         try:

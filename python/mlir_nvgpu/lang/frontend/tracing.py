@@ -1,4 +1,4 @@
-"""From a kernel's function, and what it is compiled for, to a module of IR."""
+"""Takes a kernel's function and what it is compiled for, and gives a module of IR."""
 
 import linecache
 import types

@@ -1,4 +1,4 @@
-"""Finds what code may read when it runs as plain Python, where the tracer does not see it.
+"""Takes a finished trace, and adds to its captures what it may have read as plain Python.
 
 Properties, operators of the user's classes, generators and callbacks run so. Each function that a
 trace has met counts as having run, and as having read all that its bytecode names.

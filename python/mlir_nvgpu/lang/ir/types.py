@@ -28,7 +28,7 @@ class Vector:
 @dataclass(frozen=True)
 class MemRef:
     storage: Storage
-    origin: Literal["argument", "allocation", "subview"]
+    made_by: Literal["argument", "allocation", "subview"]
 
     @property
     def element(self) -> DType:

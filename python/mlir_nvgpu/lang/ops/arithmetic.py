@@ -1,4 +1,4 @@
-"""Elementwise operators, with the results that NumPy gives."""
+"""Takes tiles and numbers, and gives the results that NumPy's elementwise operators give."""
 
 import math
 import operator
@@ -43,20 +43,20 @@ def numeric_kind(*values: Any) -> Kind:
 def apply(function: str, kind: Kind, *operands: Any, fast_math: FastMath | None = None) -> Tile:
     """One op whose operands and result are all of `kind`. fp8 has no arithmetic of its own."""
     if is_float(kind.dtype) and kind.dtype.itemsize == 1:
-        return widened(partial(apply, function), kind, *operands)
+        return in_float32(partial(apply, function), kind, *operands)
     values = [convert(operand, kind).ir for operand in operands]
     return Tile(ir.arith.elementwise(function, *values, fast_math=fast_math))
 
 
-def widened(function: Callable[..., Tile], kind: Kind, *operands: Any) -> Tile:
-    """Runs `function` on a kind of at least 32 bits, and rounds its result to `kind`."""
+def in_float32(function: Callable[..., Tile], kind: Kind, *operands: Any) -> Tile:
+    """Runs `function` in float32 if `kind` is narrower, and rounds its result to `kind`."""
     if kind.dtype.itemsize >= FLOAT32.itemsize:
         return function(kind, *operands)
     narrow = [cast(operand, kind.dtype) for operand in operands]
     return convert(function(kind._replace(dtype=FLOAT32), *narrow), kind)
 
 
-def _element(value: Any, kind: Kind) -> Tile:
+def _with_dtype(value: Any, kind: Kind) -> Tile:
     """`value` with the dtype of `kind`, and its own shape."""
     return convert(value, kind._replace(shape=kind_of(value).shape))
 
@@ -127,7 +127,7 @@ def absolute(value: Tile) -> Any:
 def divide(a: Any, b: Any) -> Tile:
     kind = common_kind(a, b)
     kind = kind if is_float(kind.dtype) else kind._replace(dtype=FLOAT64)
-    return widened(partial(apply, "divide"), kind, a, b)
+    return in_float32(partial(apply, "divide"), kind, a, b)
 
 
 @implements("divmod")
@@ -135,24 +135,24 @@ def divide_with_remainder(a: Any, b: Any) -> tuple[Tile, Tile]:
     """Rounds down, as Python does. An integer divided by zero gives zeros, as in NumPy."""
     kind = numeric_kind(a, b)
     if is_float(kind.dtype):
-        quotient, remainder = (widened(partial(_float_divmod, i), kind, a, b) for i in (0, 1))
+        quotient, remainder = (in_float32(partial(_float_divmod, i), kind, a, b) for i in (0, 1))
         return quotient, remainder
-    a, signed = _element(a, kind), kind.dtype.kind == "i"
+    a, signed = _with_dtype(a, kind), kind.dtype.kind == "i"
     if not isinstance(b, Tile) and b > 0:
         b = int(b)
         if b.bit_count() == 1:
-            return _element(a >> (b.bit_length() - 1), kind), _element(a & (b - 1), kind)
+            return _with_dtype(a >> (b.bit_length() - 1), kind), _with_dtype(a & (b - 1), kind)
         quotient = apply("floor_divide", kind, a, b)
         return quotient, a - quotient * b
     # The hardware's division is undefined for 0, and for the lowest integer over -1.
-    b = _element(b, kind)
+    b = _with_dtype(b, kind)
     is_special = (b == 0) | (b == -1) if signed else b == 0
     quotient = where(is_special, a * b, apply("floor_divide", kind, a, where(is_special, 1, b)))
     return quotient, where(b == 0, 0, a - quotient * b)
 
 
 def _float_divmod(part: int, kind: Kind, a: Any, b: Any) -> Tile:
-    a, b = _element(a, kind), _element(b, kind)
+    a, b = _with_dtype(a, kind), _with_dtype(b, kind)
     truncated = apply("fmod", kind, a, b)
     steps_down = (truncated != 0) & ((truncated < 0) != (b < 0))
     if part:
@@ -177,7 +177,7 @@ def power(base: Any, exponent: Any) -> Any:
     if is_constant and exponent == 0.5 and kind.shape and kind.dtype in (FLOAT32, FLOAT64):
         return apply("sqrt", kind, base)  # as NumPy does
     if is_float(kind.dtype) and not (is_constant and exponent in (0, 1, 2, 3, 4)):
-        return widened(partial(apply, "power"), kind, base, exponent)
+        return in_float32(partial(apply, "power"), kind, base, exponent)
     if not is_constant or exponent < 0:
         raise Misuse("an integer's exponent must be a constant, and not negative; or use <<")
     result, base = convert(1, kind), convert(base, kind)
@@ -216,7 +216,7 @@ def _shift(function: str, value: Any, amount: Any) -> Tile:
     bits, keeps_sign = 8 * kind.dtype.itemsize, function == "right_shift" and kind.dtype.kind == "i"
     if not isinstance(amount, Tile) and 0 <= amount < bits:
         return apply(function, kind, value, amount)
-    amount = _element(amount, kind)
+    amount = _with_dtype(amount, kind)
     in_range = (amount >= 0) & (amount < bits)
     shifted = apply(function, kind, value, where(in_range, amount, bits - 1))
     return shifted if keeps_sign else where(in_range, shifted, 0)
@@ -294,7 +294,7 @@ def clip(
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     kind = common_kind(*(each for each in (value, low, high) if each is not None))
     if isinstance(value, Tile):
-        value = _element(value, kind)
+        value = _with_dtype(value, kind)
     if low is not None:
         value = np.maximum(value, _within(low, kind, operator.lt))
     return value if high is None else np.minimum(value, _within(high, kind, operator.gt))

@@ -1,4 +1,4 @@
-"""Arrays in global memory. A subscript gives a view, or a tile if its lengths are constant."""
+"""Takes a subscript of an array in global memory, and gives a view, a load or a store."""
 
 import math
 from dataclasses import dataclass, replace
@@ -27,8 +27,8 @@ from mlir_nvgpu.lang.ops.casts import (
     index,
     integer,
 )
-from mlir_nvgpu.lang.ops.elements import each_element
-from mlir_nvgpu.lang.ops.shaping import expand_key, positions, reshape
+from mlir_nvgpu.lang.ops.elements import map_elements
+from mlir_nvgpu.lang.ops.shaping import expand_key, indices_along, reshape
 from mlir_nvgpu.lang.ops.windows import Memory, Window, length_of
 from mlir_nvgpu.lang.tile import InMemory, Tile, kind_of
 
@@ -85,7 +85,7 @@ class Array(InMemory, Generic[Element]):
         entries = expand_key(key, self.ndim)
         if any(entry is None for entry in entries):
             raise Misuse("an array takes no new axes; add them to the tile that it gives")
-        corner, whole, lengths, parts = list(self.fixed), [], {}, {}
+        origin, whole, lengths, parts = list(self.fixed), [], {}, {}
         for dim, entry in zip(self.axes, entries, strict=True):
             last = entry
             if isinstance(entry, slice):
@@ -99,33 +99,33 @@ class Array(InMemory, Generic[Element]):
             if not is_integer(kind_of(entry).dtype):
                 raise Misuse(f"an index must be an integer, not {kind_of(entry)}")
             is_from_end = not isinstance(entry, Tile) and not isinstance(last, Tile) and last < 0
-            corner[dim] = self.memory.sizes[dim] + int(entry) if is_from_end else entry
-        gathered = [dim for dim in self.axes if dim not in whole and kind_of(corner[dim]).shape]
+            origin[dim] = self.memory.sizes[dim] + int(entry) if is_from_end else entry
+        gathered = [dim for dim in self.axes if dim not in whole and kind_of(origin[dim]).shape]
         if whole and (lengths or gathered):
             raise Misuse(
                 f"a tile needs a constant length along each axis, but axis "
                 f"{self.axes.index(whole[0])} has none; write a slice such as i : i + 128"
             )
         if whole:
-            memory = self.memory.sliced(parts) if parts else self.memory
-            return Array(memory, tuple(corner), tuple(whole))
+            memory = self.memory.subview(parts) if parts else self.memory
+            return Array(memory, tuple(origin), tuple(whole))
         team("an access to an array")
         shape = as_shape([*lengths.values()])
         if not gathered:
-            return Window(self.memory, tuple(corner), tuple(lengths), shape)
+            return Window(self.memory, tuple(origin), tuple(lengths), shape)
         if lengths:
-            self._index_slice(corner, lengths, gathered)
-        return corner
+            self._index_slice(origin, lengths, gathered)
+        return origin
 
-    def _index_slice(self, corner: list[Any], lengths: dict[int, int], gathered: list[int]) -> None:
+    def _index_slice(self, origin: list[Any], lengths: dict[int, int], gathered: list[int]) -> None:
         """Turns the one slice beside one vector of indices into indices too."""
-        if len(lengths) > 1 or len(gathered) > 1 or corner[gathered[0]].ndim > 1:
+        if len(lengths) > 1 or len(gathered) > 1 or origin[gathered[0]].ndim > 1:
             raise Misuse("beside a slice there can be only one tile of indices, with one axis")
         [(dim, length)] = lengths.items()
-        corner[dim] = corner[dim] + positions((length,), 0)
+        origin[dim] = origin[dim] + indices_along((length,), 0)
         # As in NumPy, a slice gives the rows only if no other index stands before it.
         rows = dim if dim == self.axes[0] else gathered[0]
-        corner[rows] = reshape(corner[rows], (len(corner[rows]), 1))
+        origin[rows] = reshape(origin[rows], (len(origin[rows]), 1))
 
     def element_indices(self, key: Any) -> list[Any]:
         place = self.locate(key)
@@ -133,12 +133,12 @@ class Array(InMemory, Generic[Element]):
             raise Misuse("this needs an index or a slice of constant length along every axis")
         return place.indices() if isinstance(place, Window) else place
 
-    def holds(self, indices: list[Any], mask: Any = True) -> Any:
+    def predicate(self, indices: list[Any], mask: Any = True) -> Any:
         """Where `mask` is true and the indices are inside the array."""
-        holds = cast(mask, BOOL) if isinstance(mask, Tile) else bool(mask)
+        predicate = cast(mask, BOOL) if isinstance(mask, Tile) else bool(mask)
         for each, size in zip(indices, self.memory.sizes, strict=True):
-            holds = holds & (astype(each, np.uint64) < astype(size, np.uint64))
-        return holds
+            predicate = predicate & (astype(each, np.uint64) < astype(size, np.uint64))
+        return predicate
 
     def load(self, *key: Any, mask: Any = True, other: Any = None) -> Any:
         """`self[key]`, with `other` in place of zero outside it and where `mask` is false."""
@@ -153,14 +153,14 @@ class Array(InMemory, Generic[Element]):
             tile.window = place
             return tile
 
-        def load_element(holds: Tile, *indices: Any) -> Tile:
-            vector = ir.memory.load(self.memory.at(indices), as_tile(holds).ir)
+        def load_element(predicate: Tile, *indices: Any) -> Tile:
+            vector = ir.memory.load(self.memory.at(indices), as_tile(predicate).ir)
             return Tile(ir.memory.from_vector(vector))
 
         indices = self.element_indices(key)
-        holds = self.holds(indices, mask)
-        tile = cast(each_element(load_element, [holds, *indices], stored), self.dtype)
-        return tile if other is None else where(holds, tile, cast(other, self.dtype))
+        predicate = self.predicate(indices, mask)
+        tile = cast(map_elements(load_element, [predicate, *indices], stored), self.dtype)
+        return tile if other is None else where(predicate, tile, cast(other, self.dtype))
 
     def store(self, key: Any, value: Any, *, mask: Any = True, tma: bool = False) -> None:
         """`self[key] = value`, but only where `mask` is true.
@@ -178,12 +178,15 @@ class Array(InMemory, Generic[Element]):
             ir.memory.store_tile(tile, place.address(), place.dims, tma=is_async)
             return
 
-        def store_element(holds: Tile, element: Tile, *indices: Any) -> None:
+        def store_element(predicate: Tile, element: Tile, *indices: Any) -> None:
             vector = ir.memory.to_vector(element.ir)
-            ir.memory.store(vector, self.memory.at(indices), as_tile(holds).ir)
+            ir.memory.store(vector, self.memory.at(indices), as_tile(predicate).ir)
 
         indices = self.element_indices(key)
-        each_element(store_element, [self.holds(indices, mask), fit(value, indices), *indices])
+        map_elements(
+            store_element,
+            [self.predicate(indices, mask), broadcast_to_indices(value, indices), *indices],
+        )
 
     def __getitem__(self, key: Any) -> Any:
         return self.load(*(key if isinstance(key, tuple) else [key]))
@@ -200,7 +203,7 @@ class Array(InMemory, Generic[Element]):
         return f"<{self.ndim}-D array of {self.dtype}>"
 
 
-def fit(value: Tile, indices: list[Any]) -> Tile:
+def broadcast_to_indices(value: Tile, indices: list[Any]) -> Tile:
     """`value`, once it is known to have one element for each of the places, or fewer."""
     return broadcast(value, broadcast_shapes(*(kind_of(each).shape for each in indices)))
 

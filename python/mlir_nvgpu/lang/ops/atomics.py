@@ -1,4 +1,4 @@
-"""Atomic updates of arrays. Each gives the values from before it, and zeros where it is masked."""
+"""Takes an array, a subscript and values, and updates it atomically, which gives the old values."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import builder, team
 from mlir_nvgpu.lang.kinds import is_float
-from mlir_nvgpu.lang.ops.arrays import Array, fit
+from mlir_nvgpu.lang.ops.arrays import Array, broadcast_to_indices
 from mlir_nvgpu.lang.ops.casts import cast, constant
-from mlir_nvgpu.lang.ops.elements import each_element, only_if
+from mlir_nvgpu.lang.ops.elements import map_elements, only_if
 from mlir_nvgpu.lang.tile import Tile
 
 # The fewest bytes of a float that each update takes, if it takes any. Integers need four.
@@ -25,21 +25,22 @@ def _update(name: str, array: Array[Any], key: Any, values: list[Any], mask: Any
         raise Misuse(f"atomic_{name} takes {taken} of 32 or 64 bits, not {dtype}")
     builder().written.add(memory.parameter)
 
-    def update_element(holds: Any, *operands: Any) -> Any:
+    def update_element(predicate: Any, *operands: Any) -> Any:
         elements, indices = operands[: len(values)], operands[len(values) :]
 
         def update() -> Tile:
             return Tile(ir.memory.atomic(name, memory.at(indices), [each.ir for each in elements]))
 
-        return only_if(holds, update, constant(0, dtype))
+        return only_if(predicate, update, constant(0, dtype))
 
     indices = array.element_indices(key)
-    tiles = [fit(cast(value, dtype), indices) for value in values]
-    return each_element(update_element, [array.holds(indices, mask), *tiles, *indices], dtype)
+    tiles = [broadcast_to_indices(cast(value, dtype), indices) for value in values]
+    return map_elements(update_element, [array.predicate(indices, mask), *tiles, *indices], dtype)
 
 
 def _atomic(name: str) -> Any:
     def atomic(array: Array[Any], key: Any, value: Any, *, mask: Any = True) -> Any:
+        """Gives the values from before the update, and zeros where it is masked."""
         return _update(name, array, key, [value], mask)
 
     atomic.__name__ = atomic.__qualname__ = f"atomic_{name}"

@@ -1,4 +1,4 @@
-"""Constants, casts and broadcasts."""
+"""Takes numbers and tiles, and gives them another dtype or broadcasts them to a shape."""
 
 from typing import Any
 

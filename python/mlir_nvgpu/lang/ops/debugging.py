@@ -1,4 +1,4 @@
-"""`print` and `assert` in a running kernel."""
+"""Takes the operands of `print`, `assert` and f-strings, and emits their run-time forms."""
 
 import re
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import builder, team
 from mlir_nvgpu.lang.kinds import BOOL, FLOAT64, INT64, broadcast_shapes, is_float
 from mlir_nvgpu.lang.ops.casts import cast
-from mlir_nvgpu.lang.ops.elements import each_element, only_if
-from mlir_nvgpu.lang.ops.shaping import positions
+from mlir_nvgpu.lang.ops.elements import map_elements, only_if
+from mlir_nvgpu.lang.ops.shaping import indices_along
 from mlir_nvgpu.lang.tile import RunTime, Tile
 
 _SPEC = re.compile(r"([+ ]?#?0?\d*(?:\.\d+)?)([dxXoeEfFgG]?)")
@@ -25,27 +25,33 @@ class Field(NamedTuple):
 
 
 @dataclass
-class Text(RunTime):
+class FormatString(RunTime):
     """An f-string that has run-time values in it."""
 
     parts: list[str | Field]
 
 
-def formatted(value: Any, conversion: str | None, spec: str) -> str | Text:
-    if isinstance(value, Text):
+def formatted(value: Any, conversion: str | None, spec: str) -> str | FormatString:
+    if isinstance(value, FormatString):
         return value
     if isinstance(value, Tile):
-        return Text([Field(value, spec)])
+        return FormatString([Field(value, spec)])
     if isinstance(value, tuple) and any(isinstance(item, Tile) for item in value):
         items = [part for item in value for part in (", ", formatted(item, "r", spec))]
         return joined(["(", *items[1:], ")" if value[1:] else ",)"])
     return f"{{0{'!' + conversion if conversion else ''}:{{1}}}}".format(value, spec)
 
 
-def joined(pieces: list[str | Text]) -> str | Text:
-    parts = [part for each in pieces for part in (each.parts if isinstance(each, Text) else [each])]
+def joined(pieces: list[str | FormatString]) -> str | FormatString:
+    parts = [
+        part
+        for each in pieces
+        for part in (each.parts if isinstance(each, FormatString) else [each])
+    ]
     return (
-        Text(parts) if any(isinstance(part, Field) for part in parts) else "".join(map(str, parts))
+        FormatString(parts)
+        if any(isinstance(part, Field) for part in parts)
+        else "".join(map(str, parts))
     )
 
 
@@ -66,9 +72,9 @@ def print_values(*values: Any, sep: str = " ", end: str = "\n") -> None:
     """Prints once for the team, or a line for each element if any of the values is a tile."""
     team("print")
     pieces = [piece for value in values for piece in (sep, formatted(value, None, ""))]
-    parts = Text([]).parts
+    parts = FormatString([]).parts
     for piece in (*pieces[1:], end):
-        parts += piece.parts if isinstance(piece, Text) else [piece]
+        parts += piece.parts if isinstance(piece, FormatString) else [piece]
     if shape := broadcast_shapes(*(part.value.shape for part in parts if isinstance(part, Field))):
         index = [part for axis in range(len(shape)) for part in (", ", _position(shape, axis))]
         parts = ["[", *index[1:], "] ", *parts]
@@ -81,19 +87,19 @@ def print_values(*values: Any, sep: str = " ", end: str = "\n") -> None:
     if len(arguments) > _MAX_PRINTED:
         raise Misuse(f"a kernel prints at most {_MAX_PRINTED} values at once, not {len(arguments)}")
 
-    each_element(lambda *scalars: ir.gpu.printf(text, [each.ir for each in scalars]), arguments)
+    map_elements(lambda *scalars: ir.gpu.printf(text, [each.ir for each in scalars]), arguments)
 
 
 def _position(shape: tuple[int, ...], axis: int) -> str | Field:
-    return Field(positions(shape, axis), "")
+    return Field(indices_along(shape, axis), "")
 
 
-def check(condition: Any, message: Any, *, is_reached: bool) -> None:
+def assert_that(condition: Any, message: Any, *, is_reached: bool) -> None:
     """An assertion. One that is constant and sure to be reached fails while compiling."""
     if not isinstance(condition, Tile) and is_reached:
         raise Misuse(f"assertion failed: {message}")
     holds = cast(condition, BOOL)
-    if isinstance(message, Text):
+    if isinstance(message, FormatString):
         if builder().team is None or holds.shape:
             raise Misuse("only the assertion of a scalar inside a grid can show run-time values")
         only_if(~holds, lambda: print_values(message))
@@ -105,7 +111,7 @@ def check(condition: Any, message: Any, *, is_reached: bool) -> None:
     if builder().team is None:
         emit(holds)
     else:
-        each_element(emit, [holds])
+        map_elements(emit, [holds])
 
 
 def static_print(*values: Any) -> None:

@@ -1,4 +1,4 @@
-"""Runs scalar code on each element of some tiles."""
+"""Takes scalar code and some tiles, and gives the tile of its results on each element."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from mlir_nvgpu.lang.ops.casts import as_tile, broadcast, convert
 from mlir_nvgpu.lang.tile import Tile, kind_of
 
 
-def each_element(function: Callable[..., Any], values: Sequence[Any], dtype: DType = INT32) -> Any:
+def map_elements(function: Callable[..., Any], values: Sequence[Any], dtype: DType = INT32) -> Any:
     """The tile of `function`'s results. Its effects happen once for each element."""
     shape = broadcast_shapes(*(kind_of(value).shape for value in values))
     tiles = [broadcast(value, shape) for value in values if kind_of(value).shape] or [as_tile(0)]

@@ -1,4 +1,4 @@
-"""What a kernel can tell the compiler without changing its results."""
+"""Takes a tile, and gives the same tile with a hint for the compiler."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What a `for` statement can run over at run time."""
+"""Takes ranges and grids of tiles, and gives the iteration spaces of run-time `for` loops."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Counter:
+class IterationSpace:
     """The values of a loop's variable. `step` is positive, and `item` maps each number."""
 
     start: Any
@@ -27,7 +27,7 @@ class Counter:
     step: Any
     item: Callable[[Any], Any] = lambda number: number
     # What must end each iteration. A loop that has this cannot be left early.
-    finish: Callable[[], None] | None = None
+    end_iteration: Callable[[], None] | None = None
 
     def variable(self, induction: Value[Index]) -> Tile:
         number = from_index(induction)
@@ -37,36 +37,42 @@ class Counter:
 
 
 class Loop(RunTime):
-    def __init__(self, counter: Counter) -> None:
-        self.counter = counter
+    def __init__(self, space: IterationSpace) -> None:
+        self.space = space
 
     def __iter__(self) -> Iterator[Any]:
         raise Misuse("these items are known only at run time, so only a `for` statement takes them")
 
     def enumerated(self, start: Any = 0) -> "Loop":
-        counter = self.counter
+        space = self.space
 
         def item(number: Any) -> tuple[Any, Any]:
-            return start + (number - counter.start) // counter.step, counter.item(number)
+            return start + (number - space.start) // space.step, space.item(number)
 
-        return Loop(replace(counter, item=item))
+        return Loop(replace(space, item=item))
 
     def __reversed__(self) -> "Loop":
-        counter = self.counter
-        if counter.finish:
+        space = self.space
+        if space.end_iteration:
             raise Misuse("reverse the range that goes into `pipelined`, not what comes out")
-        first, step = counter.start, counter.step
-        last = first + (counter.stop - first - 1) // step * step
-        return Loop(replace(counter, item=lambda number: counter.item(last + first - number)))
+        first, step = space.start, space.step
+        last = first + (space.stop - first - 1) // step * step
+        return Loop(replace(space, item=lambda number: space.item(last + first - number)))
 
 
-def counter_for(start: Any, stop: Any, step: Any) -> Counter:
+def iteration_space(start: Any, stop: Any, step: Any) -> IterationSpace:
     if isinstance(step, Tile):
         count = -((start - stop) // step)
-        return Counter(0, where(count > 0, count, 0), 1, lambda number: start + number * step)
+        return IterationSpace(
+            0, where(count > 0, count, 0), 1, lambda number: start + number * step
+        )
     if step == 0:
         raise Misuse("the step of a range must not be zero")
-    return Counter(start, stop, step) if step > 0 else Counter(-start, -stop, -step, lambda n: -n)
+    return (
+        IterationSpace(start, stop, step)
+        if step > 0
+        else IterationSpace(-start, -stop, -step, lambda n: -n)
+    )
 
 
 def run_time_range(*bounds: Any) -> Loop:
@@ -74,7 +80,7 @@ def run_time_range(*bounds: Any) -> Loop:
         raise Misuse(f"range takes at most 3 arguments, not {len(bounds)}")
     numbers = [integer(bound, "the bound of a range") for bound in bounds]
     start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
-    return Loop(counter_for(start, stop, step))
+    return Loop(iteration_space(start, stop, step))
 
 
 def unrolled(items: Iterable[Item]) -> list[Item]:
@@ -88,8 +94,8 @@ def unrolled(items: Iterable[Item]) -> list[Item]:
 def grouped(number: Any, rows: Any, columns: Any, group: int = 8) -> tuple[Any, Any]:
     """The row and the column of tile `number`, going down `group` rows before going across.
 
-    Blocks that run at the same time then read few rows of A and few columns of B. There must
-    be fewer than 2**31 tiles.
+    In this rasterisation, blocks that run at the same time read few rows of A and few columns of
+    B. There must be fewer than 2**31 tiles.
     """
     team("grouped")
     row, column = ir.gpu.locate_tile(
@@ -113,4 +119,4 @@ def tiles(rows: Any, columns: Any, *, group: int = 8) -> Loop:
         row, column = grouped(number, rows, columns, cdiv(group, size))
         return row * size + rank, column
 
-    return Loop(Counter(cluster, rows * columns, grid_size() // size, item))
+    return Loop(IterationSpace(cluster, rows * columns, grid_size() // size, item))

@@ -1,4 +1,4 @@
-"""Elementwise functions of floats."""
+"""Takes tiles and numbers, and gives their exponentials, roots and other functions of floats."""
 
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.arith import FastMath
 from mlir_nvgpu.lang.kinds import FLOAT32, FLOAT64, is_float, is_integer
-from mlir_nvgpu.lang.ops.arithmetic import apply, common_kind, widened
+from mlir_nvgpu.lang.ops.arithmetic import apply, common_kind, in_float32
 from mlir_nvgpu.lang.tile import Tile, implements, kind_of
 
 _FUNCTIONS = (
@@ -25,7 +25,7 @@ def _function(name: str, *operands: Any, fast_math: FastMath | None = None) -> A
         kind = kind._replace(dtype=np.result_type(*floats))
     if fast_math and kind.dtype.itemsize > FLOAT32.itemsize:
         raise Misuse(f"the fast functions take float32 or narrower, not {kind}; use astype")
-    return widened(partial(apply, name, fast_math=fast_math), kind, *operands)
+    return in_float32(partial(apply, name, fast_math=fast_math), kind, *operands)
 
 
 def _round(name: str, value: Tile) -> Any:

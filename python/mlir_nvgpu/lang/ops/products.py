@@ -1,4 +1,4 @@
-"""`dot`, on the fastest unit that takes its types and shapes."""
+"""Takes two tiles and an accumulator, and gives their MMA on the fastest unit that can run it."""
 
 from typing import Any
 
@@ -72,7 +72,7 @@ def dot(
 ) -> Any:
     """`a @ b + acc`, of tiles in registers or in shared memory.
 
-    Sums have the dtype of `acc`, or `dtype`, or else that of the inputs widened to 32 bits.
+    The accumulator has the dtype of `acc`, or `dtype`, or else the inputs' widened to 32 bits.
     `unit` is "wgmma", "mma_sync" or "fma". On the first two, float32 takes three products of
     tf32, or with `tf32` one, which keeps 10 bits of each input.
     """

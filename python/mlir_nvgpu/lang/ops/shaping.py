@@ -1,4 +1,4 @@
-"""Transposes, parts and reductions of tiles."""
+"""Takes a register tile, and gives its transpose, a slice of it, or a reduction."""
 
 import math
 import operator
@@ -66,7 +66,7 @@ def expand_key(key: Any, rank: int) -> list[Any]:
 
 
 @implements("getitem")
-def part(tile: Tile, key: Any) -> Tile:
+def subscript(tile: Tile, key: Any) -> Tile:
     entries, shape = expand_key(key, tile.ndim), []
     spans: list[Any] = []
     for entry in entries:
@@ -91,17 +91,17 @@ def part(tile: Tile, key: Any) -> Tile:
     is_small = math.prod(shape) < WARP_SIZE * team("a tile").warps
     for axis, span in enumerate(spans):
         if isinstance(span, Tile) or (is_small and len(span) == 1 < tile.shape[axis]):
-            tile = _pick(tile, axis, span if isinstance(span, Tile) else span.start)
+            tile = _extract(tile, axis, span if isinstance(span, Tile) else span.start)
             spans[axis] = range(1)
     if (lengths := tuple(map(len, spans))) != tile.shape:
         tile = Tile(ir.tiles.slice_(tile.ir, [span.start for span in spans], lengths))
     return reshape(tile, tuple(shape))
 
 
-def _pick(tile: Tile, axis: int, place: Any) -> Tile:
+def _extract(tile: Tile, axis: int, place: Any) -> Tile:
     """One row or column, or zeros if there is none at `place`."""
     bits = cast(tile, INT32) if tile.dtype == BOOL else view(tile, f"u{tile.dtype.itemsize}")
-    is_there = positions(tile.shape, axis, INT32) == place
+    is_there = indices_along(tile.shape, axis, INT32) == place
     picked = reduce(operator.or_, where(is_there, bits, 0), axis, keepdims=True)
     return cast(picked, BOOL) if tile.dtype == BOOL else view(picked, tile.dtype)
 
@@ -131,7 +131,9 @@ def reduce(
 def _accumulate(combine: Callable[[Any, Any], Any], tile: Tile, axis: Any, keepdims: bool) -> Any:
     """Narrow floats give a float32."""
     if tile.dtype == BOOL:
-        return (largest if combine is operator.add else smallest)(tile, axis, keepdims=keepdims)
+        return (_reduce_max if combine is operator.add else _reduce_min)(
+            tile, axis, keepdims=keepdims
+        )
     is_narrow = is_float(tile.dtype) and tile.dtype.itemsize < FLOAT32.itemsize
     return reduce(combine, cast(tile, FLOAT32) if is_narrow else tile, axis, keepdims)
 
@@ -187,31 +189,31 @@ def _extreme(combine: Callable[[Any, Any], Any], *, of_truth: bool = False) -> C
     return extreme
 
 
-largest = implements("max", "amax")(_extreme(np.maximum))
-smallest = implements("min", "amin")(_extreme(np.minimum))
+_reduce_max = implements("max", "amax")(_extreme(np.maximum))
+_reduce_min = implements("min", "amin")(_extreme(np.minimum))
 implements("any")(_extreme(np.maximum, of_truth=True))
 implements("all")(_extreme(np.minimum, of_truth=True))
 
 
-def positions(shape: Shape, axis: int, dtype: Any = INT64) -> Tile:
+def indices_along(shape: Shape, axis: int, dtype: Any = INT64) -> Tile:
     """The index along `axis`, ready to be broadcast to `shape`."""
     return reshape(arange(shape[axis], dtype), (shape[axis], *[1] * len(shape[axis + 1 :])))
 
 
-def _first_place(extreme: Callable[..., Any]) -> Callable[..., Any]:
-    def first_place(
+def _arg_extreme(extreme: Callable[..., Any]) -> Callable[..., Any]:
+    def arg_extreme(
         tile: Tile, axis: int | None = None, out: None = None, *, keepdims: bool = False
     ) -> Any:
         place: Any = np.int32(0)
         for number in _axes(tile, axis):
-            place = place * tile.shape[number] + positions(tile.shape, number, INT32)
+            place = place * tile.shape[number] + indices_along(tile.shape, number, INT32)
         found = (tile == extreme(tile, axis, keepdims=True)) | (tile != tile)
         return cast(
-            smallest(where(found, place, np.iinfo(INT32).max), axis, keepdims=keepdims), INT64
+            _reduce_min(where(found, place, np.iinfo(INT32).max), axis, keepdims=keepdims), INT64
         )
 
-    return first_place
+    return arg_extreme
 
 
-implements("argmax")(_first_place(largest))
-implements("argmin")(_first_place(smallest))
+implements("argmax")(_arg_extreme(_reduce_max))
+implements("argmin")(_arg_extreme(_reduce_min))

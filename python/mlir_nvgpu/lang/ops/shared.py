@@ -1,4 +1,4 @@
-"""Tiles in shared memory, and the rings that bring them there ahead of their use."""
+"""Takes tiles, and gives copies in shared memory, at once or through a ring of pipeline stages."""
 
 import operator
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from mlir_nvgpu.lang.ir.types import RingType, SharedTile, Value
 from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape
 from mlir_nvgpu.lang.ops.casts import cast, index
 from mlir_nvgpu.lang.ops.layouts import Swizzle
-from mlir_nvgpu.lang.ops.loops import Loop, counter_for
+from mlir_nvgpu.lang.ops.loops import Loop, iteration_space
 from mlir_nvgpu.lang.ops.teams import require_hopper
 from mlir_nvgpu.lang.ops.windows import Window
 from mlir_nvgpu.lang.tile import FUNCTIONS, InMemory, RunTime, Tile
@@ -70,8 +70,9 @@ def share(tile: Tile, *, swizzle: int | None = None) -> Shared:
 
 
 class Ring(RunTime):
-    """A queue of `stages` slots in shared memory. The first `fill` says what a slot holds.
+    """A producer-consumer pipeline with a slot of shared memory for each of its `stages`.
 
+    The first `fill` says what a slot holds.
     `engine` is "tma", "cp_async" or "registers"; by default the first that the chip has.
     With TMA, a block starts by bringing its first `prefetch` fills into L2, which an `early` grid
     does while the launch before it still runs.
@@ -190,23 +191,23 @@ def pipelined(
     team("pipelined")
     if not isinstance(items, range | Loop) or stages < 2:
         raise Misuse("pipelined takes a range, and at least 2 stages")
-    counter = (
-        items.counter
+    space = (
+        items.space
         if isinstance(items, Loop)
-        else counter_for(items.start, items.stop, items.step)
+        else iteration_space(items.start, items.stop, items.step)
     )
     ring = Ring(stages, engine=engine)
 
     def fill(number: Any) -> None:
-        tiles = load(counter.item(number))
-        ring.fill(*(tiles if isinstance(tiles, tuple) else [tiles]), when=number < counter.stop)
+        tiles = load(space.item(number))
+        ring.fill(*(tiles if isinstance(tiles, tuple) else [tiles]), when=number < space.stop)
 
     for stage in range(stages - 1):
-        fill(counter.start + stage * counter.step)
+        fill(space.start + stage * space.step)
 
     def item(number: Any) -> tuple[Any, Any]:
         tiles = ring.wait(ahead=stages - 2)
-        fill(number + (stages - 1) * counter.step)
-        return counter.item(number), tiles
+        fill(number + (stages - 1) * space.step)
+        return space.item(number), tiles
 
-    return Loop(replace(counter, item=item, finish=ring.release))
+    return Loop(replace(space, item=item, end_iteration=ring.release))

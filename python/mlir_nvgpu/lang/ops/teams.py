@@ -1,4 +1,4 @@
-"""Grids, roles and the barriers between them."""
+"""Takes counts of blocks and warps, and gives grids, warp-specialised roles and their barriers."""
 
 import math
 import operator
@@ -17,7 +17,7 @@ WARP_SIZE, WARPGROUP_WARPS = 32, 4
 _MAX_WARPS, _MAX_CLUSTER, _NAMED_BARRIERS = 32, 8, 16
 
 
-class Boundary(RunTime):
+class IsolatedScope(RunTime):
     """A `with` statement whose variables cannot leave it."""
 
     def __init__(self, name: str, manager: AbstractContextManager[Any]) -> None:
@@ -56,7 +56,7 @@ def grid_size(axis: int = 0) -> Any:
 
 
 def multiprocessors(cluster: int = 1) -> Any:
-    """How many multiprocessors the GPU has, which is the grid of a persistent kernel.
+    """How many SMs the GPU has, which is the grid of a persistent kernel.
 
     With `cluster`, how many of them clusters of so many blocks can fill at once.
     """
@@ -65,14 +65,14 @@ def multiprocessors(cluster: int = 1) -> Any:
 
 def grid(
     *sizes: Any, warps: int | None = None, cluster: int | tuple[int, ...] = 1, early: bool = False
-) -> Boundary:
+) -> IsolatedScope:
     """Runs the body of a `with` in each block of a grid, and gives it the block's place.
 
     A block has 4 warps, or as many as its roles take. With `early`, blocks on sm_90 set up their
     rings while the launch before them still runs (programmatic dependent launch).
     """
     clusters = cluster if isinstance(cluster, tuple) else (cluster,)
-    return Boundary("grid", _grid(sizes, warps, clusters, early))
+    return IsolatedScope("grid", _grid(sizes, warps, clusters, early))
 
 
 @contextmanager
@@ -118,12 +118,13 @@ def require_hopper(what: str) -> None:
         raise Misuse(f"{what} needs sm_90, but the kernel is compiled for {arch}")
 
 
-def role(warps: int, *, registers: int | None = None, first: int | None = None) -> Boundary:
+def role(warps: int, *, registers: int | None = None, first: int | None = None) -> IsolatedScope:
     """Runs the body of a `with` on `warps` warps: the next that have no role, or from `first`.
 
-    With `registers`, each thread of these warpgroups moves to that budget, on sm_90a.
+    This is warp specialisation. With `registers`, each thread of these warpgroups moves to that
+    budget, on sm_90a.
     """
-    return Boundary("role", _role(warps, registers, first))
+    return IsolatedScope("role", _role(warps, registers, first))
 
 
 @contextmanager
@@ -177,9 +178,9 @@ def cluster_sum(tile: Tile, strips: int = 1) -> Any:
 
 @contextmanager
 def turn() -> Iterator[None]:
-    """The team's warpgroups run the body of a `with` one after another, in a ring.
+    """The team's warpgroups run the body of a `with` one after another, round and round.
 
-    Around products, this has one warpgroup use the tensor cores while the others do the rest.
+    Around MMAs this is ping-pong: the rest of one warpgroup's work hides behind another's MMAs.
     """
     team("a turn")
     ir.gpu.take_turn()
@@ -188,7 +189,7 @@ def turn() -> Iterator[None]:
 
 
 class Barrier(RunTime):
-    """A meeting point of roles, which opens each time that `warps` warps have come to it."""
+    """A named barrier between roles, which opens each time that `warps` warps have arrived."""
 
     def __init__(self, warps: int) -> None:
         current = _block_level("a Barrier")

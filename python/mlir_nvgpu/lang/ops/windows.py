@@ -1,4 +1,4 @@
-"""The memory behind an array, and the places of tiles in it."""
+"""Takes an array's memory and slices of it, and gives the window in which a tile lies."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from mlir_nvgpu.lang.ir.types import MemRef, Value
 from mlir_nvgpu.lang.kinds import INT32, DType, Shape
 from mlir_nvgpu.lang.ops.arithmetic import clip, combine_terms, terms_of
 from mlir_nvgpu.lang.ops.casts import astype, from_index, index, integer
-from mlir_nvgpu.lang.ops.shaping import positions
+from mlir_nvgpu.lang.ops.shaping import indices_along
 from mlir_nvgpu.lang.tile import Tile
 
 
@@ -37,7 +37,7 @@ class Memory:
     def dtype(self) -> DType:
         return self.storage.dtype
 
-    def sliced(self, slices: dict[int, slice]) -> "Memory":
+    def subview(self, slices: dict[int, slice]) -> "Memory":
         """The part that `slices` leave of their dimensions."""
         starts, sizes = [0] * len(self.sizes), list(self.sizes)
         for dim, entry in slices.items():
@@ -53,10 +53,10 @@ class Memory:
 
 
 class Window(NamedTuple):
-    """Where a tile lies: its corner, and the dimension that each of its axes runs along."""
+    """Where a tile lies: its origin, and the dimension that each of its axes runs along."""
 
     memory: Memory
-    corner: tuple[Any, ...]
+    origin: tuple[Any, ...]
     dims: tuple[int, ...]
     shape: Shape
 
@@ -64,13 +64,13 @@ class Window(NamedTuple):
         return self._replace(dims=self.dims[::-1], shape=self.shape[::-1])
 
     def address(self) -> Address:
-        return self.memory.at(self.corner)
+        return self.memory.at(self.origin)
 
     def suits_tma(self) -> bool:
         storage = self.memory.storage
         if not storage.is_aligned or storage.unit_axis not in self.dims or storage.rank > 5:
             return False
-        start = terms_of(self.corner[storage.unit_axis])
+        start = terms_of(self.origin[storage.unit_axis])
         factors = (self.shape[self.dims.index(storage.unit_axis)], *start.values())
         has_whole_rows = self.shape[1 - self.dims.index(storage.unit_axis)] % 8 == 0
         return has_whole_rows and all(
@@ -80,22 +80,22 @@ class Window(NamedTuple):
     def is_inside(self) -> Any:
         """Which elements are in the array. Each takes one comparison of 32 bits for each axis."""
         inside: Any = True
-        for dim, (corner, size) in enumerate(zip(self.corner, self.memory.sizes, strict=True)):
+        for dim, (origin, size) in enumerate(zip(self.origin, self.memory.sizes, strict=True)):
             if dim not in self.dims:
-                inside = inside & (astype(corner, np.uint64) < astype(size, np.uint64))
+                inside = inside & (astype(origin, np.uint64) < astype(size, np.uint64))
         for axis, dim in enumerate(self.dims):
-            start, length = integer(self.corner[dim], "an index"), self.shape[axis]
+            start, length = integer(self.origin[dim], "an index"), self.shape[axis]
             first = astype(clip(-start, 0, length), np.uint32)
             end = astype(clip(self.memory.sizes[dim] - start, 0, length), np.uint32)
-            places = astype(positions(self.shape, axis, INT32), np.uint32)
+            places = astype(indices_along(self.shape, axis, INT32), np.uint32)
             inside = inside & (places - first < end - first)
         return inside
 
     def indices(self) -> list[Any]:
         """The index of each element, along each dimension."""
-        indices = list(self.corner)
+        indices = list(self.origin)
         for axis, dim in enumerate(self.dims):
-            indices[dim] = indices[dim] + positions(self.shape, axis)
+            indices[dim] = indices[dim] + indices_along(self.shape, axis)
         return indices
 
 
