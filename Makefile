@@ -7,6 +7,7 @@ endif
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 NATIVE := $(shell find cmake include lib tools python/ext -type f -not -name '*.pyc')
+NATIVE += python/mlir_nvgpu/symbolic/arithmetic.h
 CXX_SOURCES := $(filter %.h %.cpp,$(NATIVE)) $(wildcard test/python/install/*.cpp)
 MAX_WHEEL_BYTES := 45000000
 DEBIAN_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev libzstd-dev zlib1g-dev g++ ccache

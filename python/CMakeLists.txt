@@ -13,10 +13,17 @@ declare_mlir_python_sources(NVGPUPython)
 include(${PROJECT_SOURCE_DIR}/cmake/UpstreamBindings.cmake)
 
 declare_mlir_python_extension(NVGPUPython.Compiler MODULE_NAME _nvgpu ADD_TO_PARENT NVGPUPython
-  SOURCES ext/CompilerModule.cpp ext/HostGuard.cpp ext/NativeCall.cpp ext/Types.cpp
+  SOURCES ext/CompilerModule.cpp ext/HostGuard.cpp ext/Types.cpp
   PRIVATE_LINK_LIBS LLVMSupport)
 declare_mlir_python_extension(NVGPUPython.Emulator MODULE_NAME _emulator ADD_TO_PARENT NVGPUPython
   SOURCES ext/EmulatorModule.cpp PRIVATE_LINK_LIBS NVGPUEmulator)
+set(launch Arguments.cpp LaunchModule.cpp Plan.cpp Replay.cpp)
+list(TRANSFORM launch PREPEND ext/Launch/)
+declare_mlir_python_extension(NVGPUPython.Launch MODULE_NAME _launch ADD_TO_PARENT NVGPUPython
+  SOURCES ${launch} PRIVATE_LINK_LIBS LLVMSupport)
+# nanobind would optimise a warm call for size.
+set_source_files_properties(${launch} PROPERTIES COMPILE_OPTIONS -O2
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/mlir_nvgpu/symbolic)
 
 add_mlir_python_modules(wheel
   ROOT_PREFIX ${NVGPU_PACKAGE_DIR}

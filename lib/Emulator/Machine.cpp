@@ -16,11 +16,15 @@ Dim3 Warp::getThread(int lane) const {
   return unflatten(index * kLanes + lane, cluster->launch.block);
 }
 
-void Warp::fail(std::string_view kind, int lane, std::string message) const {
+void Warp::fail(std::string_view kind, int lane, std::string message,
+                uint64_t blamed) const {
   bool isImplicitExit = pc + 1 == cluster->code.instructions.size();
-  throw Finding{std::string(kind), int64_t(pc) - isImplicitExit, block->id,
+  throw Finding{std::string(kind),
+                int64_t(pc) - isImplicitExit,
+                block->id,
                 lane < 0 ? std::nullopt : std::optional(getThread(lane)),
-                std::move(message)};
+                std::move(message),
+                blamed};
 }
 
 void Warp::poll() {

@@ -100,8 +100,8 @@ struct Warp {
       counters->values[counter] += amount;
   }
   /// Throws a finding at the current instruction. `lane` may be -1.
-  [[noreturn]] void fail(std::string_view kind, int lane,
-                         std::string message) const;
+  [[noreturn]] void fail(std::string_view kind, int lane, std::string message,
+                         uint64_t blamed = 0) const;
 
   std::byte *bases[2];
   uint32_t pc = 0;

@@ -57,10 +57,12 @@ MemoryAccess::MemoryAccess(Warp &warp, Access::Kind kind, Access::Unit unit,
 
 [[gnu::noinline]] void MemoryAccess::fail(std::string_view kind, int lane,
                                           uint64_t bytes,
-                                          const std::string &where) const {
+                                          const std::string &where,
+                                          uint64_t blamed) const {
   warp.fail(kind, lane,
             text(access.kind == Access::Read ? "a read" : "a write", " of ",
-                 bytes, bytes == 1 ? " byte " : " bytes ", where));
+                 bytes, bytes == 1 ? " byte " : " bytes ", where),
+            blamed);
 }
 
 Place MemoryAccess::locateShared(int lane, Space space, uint64_t address,
@@ -119,7 +121,8 @@ Place MemoryAccess::locateGlobal(int lane, uint64_t address, uint64_t bytes) {
   }
   range = findBefore(global.readable, address);
   if (range && holds(*range, address, bytes))
-    fail("out-of-bounds", lane, bytes, "to an array that is read-only");
+    fail("out-of-bounds", lane, bytes, "to an array that is read-only",
+         address);
   auto getDistance = [&](const Allocation &array) {
     return address < array.address
                ? array.address - address
@@ -166,7 +169,8 @@ Place MemoryAccess::locate(int lane, Space space, uint64_t address,
         text("at ",
              place.block ? sharedName(place.getSharedOffset()) : toHex(address),
              ", which is ", address % alignment, " past a multiple of ",
-             alignment));
+             alignment),
+        space == Space::Global ? address : 0);
   return place;
 }
 

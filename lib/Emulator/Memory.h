@@ -56,7 +56,7 @@ private:
   Place locateShared(int lane, Space space, uint64_t address, uint64_t bytes);
   Place locateGlobal(int lane, uint64_t address, uint64_t bytes);
   [[noreturn]] void fail(std::string_view kind, int lane, uint64_t bytes,
-                         const std::string &where) const;
+                         const std::string &where, uint64_t blamed = 0) const;
 
   Warp &warp;
   const Access access;

@@ -7,7 +7,6 @@
 
 void bindTypes(nanobind::module_ &module);
 void bindHostGuard(nanobind::module_ &module);
-void bindNativeCall(nanobind::module_ &module);
 /// It is part of the bindings' support library, whose lookups it takes over.
 NB_EXPORT void bindIsolation(nanobind::module_ &module);
 

@@ -24,7 +24,6 @@ NB_MODULE(_nvgpu, module) {
   nvgpuRegisterPasses();
   bindTypes(module);
   bindHostGuard(module);
-  bindNativeCall(module);
   bindIsolation(module);
 
   module.def("register_dialects", nvgpuRegisterDialects);

@@ -60,9 +60,10 @@ static nb::object toPython(const Finding &finding) {
   // An assertion's message is whatever bytes the kernel gave.
   nb::object message = nb::bytes(finding.message.data(), finding.message.size())
                            .attr("decode")("errors"_a = "replace");
-  return nb::make_tuple(
-      finding.kind, finding.instruction, toPython(finding.block),
-      finding.thread ? toPython(*finding.thread) : nb::none(), message);
+  return nb::make_tuple(finding.kind, finding.instruction,
+                        toPython(finding.block),
+                        finding.thread ? toPython(*finding.thread) : nb::none(),
+                        message, finding.blamedAddress);
 }
 
 static nb::tuple launchKernel(

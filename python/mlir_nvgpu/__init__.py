@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     import mlir_nvgpu.ir as ir  # the build adds it, so it is not beside this file
     from mlir_nvgpu import lang, ops, schedules
     from mlir_nvgpu.api import compile
-    from mlir_nvgpu.launch.tensor_map import TensorMap
+    from mlir_nvgpu.devices.tensor_map import TensorMap
     from mlir_nvgpu.program.program import Program
     from mlir_nvgpu.program.ptx import load_ptx
 else:
     # Hidden from type checkers, which would take any misspelt name for one of these.
     _HOMES = {
         "Program": "program.program",
-        "TensorMap": "launch.tensor_map",
+        "TensorMap": "devices.tensor_map",
         "compile": "api",
         "load_ptx": "program.ptx",
     }

@@ -85,6 +85,8 @@ struct Finding {
   Dim3 block;
   std::optional<Dim3> thread;
   std::string message;
+  /// In the array that is at fault, by where it starts or by being read-only.
+  uint64_t blamedAddress = 0;
 };
 
 struct Counters {

@@ -12,19 +12,11 @@ from numpy.typing import NDArray
 from mlir_nvgpu.arrays import dlpack
 from mlir_nvgpu.arrays.dtypes import dtype_named
 from mlir_nvgpu.arrays.gpu_array import GpuArray
-from mlir_nvgpu.errors import KernelError
 
 # GPU allocators align to this, and kernels rely on it. NumPy aligns to 16 bytes.
 DEVICE_ALIGNMENT = 256
 _MASKED = "a masked array cannot be passed to a kernel; pass its filled()"
 LEGACY_STREAM = dlpack.LEGACY_STREAM
-
-
-def unfit_array(address: int, kind: str, message: str) -> KernelError:
-    """The call that this ends adds the name of the argument that holds `address`."""
-    error = KernelError(kind, message)
-    vars(error)["address"] = address
-    return error
 
 
 class Array(NamedTuple):

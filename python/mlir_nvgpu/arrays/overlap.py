@@ -48,8 +48,8 @@ def _phantom(array: Array, shift: int) -> NDArray[Any]:
         "version": 3,
         "data": (_ANYWHERE + shift, True),
         "typestr": f"|V{array.dtype.itemsize}",
-        "shape": array.shape,
-        "strides": array.byte_strides,
+        "shape": tuple(map(pinned, array.shape)),
+        "strides": tuple(map(pinned, array.byte_strides)),
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 

@@ -35,16 +35,19 @@ def is_in_forward_mode() -> bool:
     return bool(sys.modules["torch"].autograd.forward_ad._current_level >= 0)
 
 
-def may_be_watched(tensors: Sequence[str], name: Callable[[object], str]) -> str:
-    """A cheap expression for a script, which is true whenever one of the three above would be."""
+def unwatched_stream() -> Callable[[int], int | None]:
+    """From a GPU to its current stream, or to None if forward mode or a tracer may be on."""
     torch = sys.modules["torch"]
-    needs = " or ".join(f"{each}.requires_grad" for each in tensors)
-    return (
-        f"({needs}) and {name(torch.is_grad_enabled)}()"
-        f" or {name(torch.autograd.forward_ad)}._current_level >= 0"
-        f" or {name(torch.utils._python_dispatch)}._is_in_torch_dispatch_mode"
-        f" or {name(torch._C._is_tracing)}()"
-    )
+    forward, dispatch = torch.autograd.forward_ad, torch.utils._python_dispatch
+    is_tracing = torch._C._is_tracing
+    current: Callable[[int], int] = torch._C._cuda_getCurrentRawStream
+
+    def stream(gpu: int) -> int | None:
+        if forward._current_level >= 0 or dispatch._is_in_torch_dispatch_mode or is_tracing():
+            return None
+        return current(gpu)
+
+    return stream
 
 
 def version_bumper() -> Callable[[Sequence[Any]], None]:

@@ -5,10 +5,11 @@ import functools
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mlir_nvgpu.emulator import Parameter
 from mlir_nvgpu.errors import KernelError
+from mlir_nvgpu.symbolic.symbols import surely
 
 Dim3 = tuple[int, int, int]
 
@@ -16,8 +17,7 @@ _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_THREADS = 1024
 _MAX_CLUSTER_BLOCKS = 8
-_WORD_BYTES = 8
-INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 
 def capability(arch: str) -> int:
@@ -35,7 +35,7 @@ class LaunchConfig(NamedTuple):
     def from_numbers(numbers: Sequence[int]) -> "LaunchConfig":
         """From the grid, the block, the cluster (zeros for none) and the shared bytes, in a row."""
         gx, gy, gz, bx, by, bz, cx, cy, cz, shared_bytes = numbers
-        cluster = (cx, cy, cz) if cx or cy or cz else None
+        cluster = None if surely(cx | cy | cz == 0) else (cx, cy, cz)
         return LaunchConfig((gx, gy, gz), (bx, by, bz), cluster, shared_bytes)
 
     @property
@@ -80,7 +80,7 @@ class ParameterLayout:
         self.parameters = parameters
         codes, end = "<", 0
         for parameter in parameters:
-            code = INTEGER_CODES.get(parameter.size, f"{parameter.size}s")
+            code = _INTEGER_CODES.get(parameter.size, f"{parameter.size}s")
             codes += f"{parameter.offset - end}x{code}"
             end = parameter.offset + parameter.size
         self._struct = struct.Struct(codes)
@@ -94,22 +94,15 @@ class ParameterBuffer:
     """Packed parameters, and a pointer to each, which leaves their placement to the driver."""
 
     def __init__(self, layout: ParameterLayout) -> None:
-        size = -(-layout.size // _WORD_BYTES) * _WORD_BYTES
-        address, self.bytes = aligned_bytes(size, _WORD_BYTES)
-        addresses = [address + each.offset for each in layout.parameters]
-        self.pointer_array = (ctypes.c_void_p * len(addresses))(*addresses)
-        self.pointers = ctypes.addressof(self.pointer_array) if addresses else 0
+        self._words = (ctypes.c_uint64 * -(-layout.size // 8))()
+        addresses = [ctypes.addressof(self._words) + each.offset for each in layout.parameters]
+        self._pointers = (ctypes.c_void_p * len(addresses))(*addresses)
+        self.pointers = ctypes.addressof(self._pointers) if addresses else 0
+        self._bytes = memoryview(self._words).cast("B") if addresses else memoryview(bytearray())
 
     def write(self, parameters: bytes) -> None:
-        self.bytes[: len(parameters)] = parameters
-
-
-def aligned_bytes(size: int, alignment: int) -> tuple[int, Any]:
-    """The address of new memory, and the view that owns it."""
-    memory = ctypes.create_string_buffer(size + alignment)
-    start = -ctypes.addressof(memory) % alignment
-    return ctypes.addressof(memory) + start, memoryview(memory).cast("B")[start : start + size]
+        self._bytes[: len(parameters)] = parameters
 
 
 def parameter_from_bytes(data: bytes) -> int | bytes:
-    return int.from_bytes(data, "little", signed=True) if len(data) in INTEGER_CODES else data
+    return int.from_bytes(data, "little", signed=True) if len(data) in _INTEGER_CODES else data

@@ -10,10 +10,9 @@ import numpy as np
 
 from mlir_nvgpu.arrays.array import Array
 from mlir_nvgpu.devices.config import LaunchConfig, ParameterLayout, invalid_launch, launch_problem
+from mlir_nvgpu.devices.tensor_map import DriverArguments, TensorMapSpec
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import KernelError
-from mlir_nvgpu.launch.replay.scripts import Action, Script
-from mlir_nvgpu.launch.tensor_map import DriverArguments, TensorMapSpec
 
 # A kernel parameter, as `ParameterLayout` takes it, or a tensor map that is yet to be encoded.
 Argument = int | bytes | TensorMapSpec
@@ -104,10 +103,6 @@ class Queue(ABC):
                 "invalid-free", f"{address:#x} is freed twice, or does not come from gpu.alloc"
             )
         self._free(address)
-
-    def write_replay(self, script: Script, actions: Sequence[Action]) -> None:
-        """Adds the code that queues `actions` as this call did. Only if there is a `stream`."""
-        raise NotImplementedError
 
     @abstractmethod
     def share(self, address: int, size: int, *, writable: bool = True) -> None:

@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,8 +12,8 @@ from mlir_nvgpu.arrays.array import Array, host_bytes
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.config import LaunchConfig, ParameterLayout
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
+from mlir_nvgpu.devices.tensor_map import DriverArguments
 from mlir_nvgpu.errors import KernelError
-from mlir_nvgpu.launch.tensor_map import DriverArguments
 
 
 class EmulatorDevice(Device):
@@ -104,8 +103,6 @@ class _EmulatorQueue(Queue):
             )
         except KernelError as error:
             console.write(error.output)
-            if error.kind == "misaligned" and (place := re.search(r" at (0x\w+),", error.message)):
-                vars(error)["address"] = int(place[1], 16)
             raise
         console.write(outcome.output)
         if outcome.profile is not None:

@@ -55,11 +55,8 @@ def open_call(
 
 
 def _is_blamed(error: KernelError, array: Array, address: int) -> bool:
-    if "an array that is read-only" in error.message:
-        return not array.writable
     start, end = array._replace(address=address).span()
-    blamed: int = getattr(error, "address", -1)
-    return blamed == address or start <= blamed < end
+    return error.address is not None and (error.address == address or start <= error.address < end)
 
 
 def download(queue: Queue, memref: MemRef, dtype: np.dtype[Any]) -> NDArray[Any]:

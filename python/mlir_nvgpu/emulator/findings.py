@@ -7,8 +7,9 @@ from mlir_nvgpu.emulator.linker import Linked
 from mlir_nvgpu.emulator.source import Location, Source
 from mlir_nvgpu.errors import KernelError
 
-# The kind, the instruction or -1, the block, the thread, and a message with placeholders.
-CoreFinding = tuple[str, int, Dim3, Dim3 | None, str]
+# The kind, the instruction or -1, the block, the thread, a message with placeholders, and an
+# address in the array that is at fault or 0.
+CoreFinding = tuple[str, int, Dim3, Dim3 | None, str, int]
 
 _PLACEHOLDER = re.compile(r"\{(at|shared|barrier):(\d+)\}")
 
@@ -22,7 +23,7 @@ class Finding(KernelError):
 
 
 def describe(found: CoreFinding, source: Source, linked: Linked) -> Finding:
-    kind, index, block, thread, template = found
+    kind, index, block, thread, template, address = found
 
     def fill(placeholder: re.Match[str]) -> str:
         what, number = placeholder[1], int(placeholder[2])
@@ -45,6 +46,6 @@ def describe(found: CoreFinding, source: Source, linked: Linked) -> Finding:
             position = instruction.position
             lines.append(f"  {source.ptx_location(position)}: {source.quote(position)}")
 
-    finding = Finding(kind, "\n".join(lines))
+    finding = Finding(kind, "\n".join(lines), address or None)
     finding.location, finding.block, finding.thread = location, block, thread
     return finding

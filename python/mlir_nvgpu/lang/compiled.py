@@ -15,7 +15,7 @@ from mlir_nvgpu.lang.ir.choices import Choices, read_choices
 from mlir_nvgpu.lang.ir.types import element_type
 from mlir_nvgpu.lang.kinds import DType
 from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle
-from mlir_nvgpu.launch.replay.recording import Trail
+from mlir_nvgpu.launch.replay.trail import Trail
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Description, Program
 

@@ -20,9 +20,8 @@ from mlir_nvgpu.lang.frontend.definitions import remember_source
 from mlir_nvgpu.lang.frontend.tracing import SameAs, Spec, refusal, start_of, trace
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
 from mlir_nvgpu.launch.contract import OverlapError
-from mlir_nvgpu.launch.replay.recording import Caller, Recording
-from mlir_nvgpu.launch.replay.replays import Replays
-from mlir_nvgpu.launch.replay.scripts import MISSED
+from mlir_nvgpu.launch.replay.replays import MISSED, Replays
+from mlir_nvgpu.launch.replay.trail import Caller, Tracing
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.tables import Table
 
@@ -159,9 +158,9 @@ class Kernel:
         return f"<kernel {self._name}{self._signature}>"
 
 
-def _follow(recording: Recording) -> None:
+def _follow(tracing: Tracing) -> None:
     """Leaves the guards under which the arrays get the same variant."""
-    for array in recording.arrays.values():
+    for array in tracing.arrays.values():
         Storage.of(array)
 
 

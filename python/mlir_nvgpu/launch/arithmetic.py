@@ -1,98 +1,72 @@
-"""The scalar operations of a launch plan, with MLIR's semantics.
+"""The scalar steps of a launch plan, with MLIR's semantics.
 
-An integer is a Python int that holds its bits as a signed value, and a float is a NumPy scalar.
-Each builder takes the types of the first operand and of the result. It returns a function, or a
-Python expression of the operands `{0}` and `{1}`, which saves a call.
+A plan's number is a word, as symbolic/arithmetic.h has it: an integer of any width as its signed
+value, or the bits of a float.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mlir_nvgpu.arrays.dtypes import round_to
 from mlir_nvgpu.arrays.types import ScalarType
+from mlir_nvgpu.symbolic.symbols import Untraceable, apply_to, computer, is_unknown, require
 
-Builder = Callable[[ScalarType, ScalarType], str | Callable[..., Any]]
-
-
-def _integer(expression: str, *, unsigned: bool = False, wraps: bool = True) -> Builder:
-    def build(operand: ScalarType, result: ScalarType) -> str:
-        mask, half = (1 << operand.width) - 1, 1 << (result.width - 1)
-        operands = [f"({{{i}}} & {mask})" if unsigned else f"{{{i}}}" for i in range(2)]
-        value = expression.format(*operands, width=operand.width)
-        return f"(({value}) + {half} & {2 * half - 1}) - {half}" if wraps else value
-
-    return build
+F64, I64 = ScalarType("f64"), ScalarType("i64")
+_DIVISIONS = {"divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "remsi", "remui"}
 
 
-def _comparison(sign: str, *, unsigned: bool = False) -> Builder:
-    return _integer(f"-({{0}} {sign} {{1}})", unsigned=unsigned, wraps=False)
+def to_word(scalar: ScalarType, value: Any) -> Any:
+    return scalar.to_bits(value) if scalar.is_float else value
 
 
-def _float_comparison(sign: str) -> Builder:
-    return lambda operand, result: f"(-1 if {{0}} {sign} {{1}} else 0)"
+def from_word(scalar: ScalarType, word: int) -> Any:
+    if not scalar.is_float:
+        return word
+    return scalar.from_bytes(word.to_bytes(scalar.dtype.itemsize, "little", signed=True))
 
 
-def _float(function: Callable[..., Any]) -> Builder:
-    def build(operand: ScalarType, result: ScalarType) -> Callable[..., Any]:
-        dtype = result.dtype
+def operation(
+    name: str, source: ScalarType, target: ScalarType, where: str = ""
+) -> Callable[..., Any]:
+    """One of `symbols.OPERATIONS`, from operands of the type `source`."""
+    if _is_narrow(source):
+        wide = operation(name, F64, target)
+        return lambda *operands: wide(*(_convert(source, F64, each) for each in operands))
+    if _is_narrow(target):
+        # A double has over twice the digits, so to round through one changes no result.
+        wide = operation(name, source, F64)
+        return lambda *operands: _convert(F64, target, wide(*operands))
+    apply = computer(name, _name(source), _name(target))
+    if name not in _DIVISIONS:
+        return apply
+    rule = f"{where}the host function divides by zero"
 
-        def evaluate(*values: Any) -> Any:
-            with np.errstate(all="ignore"):
-                return round_to(dtype, function(*values))
+    def divide(a: Any, b: Any) -> Any:
+        require(b, rule, ZeroDivisionError)
+        return apply(a, b)
 
-        return evaluate
-
-    return build
+    return divide
 
 
-_TOWARDS_ZERO = "abs({0}) // abs({1}) * (1 if ({0} < 0) == ({1} < 0) else -1)"
-_ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+def _name(scalar: ScalarType) -> str:
+    return scalar.name if scalar.is_float else f"i{scalar.width}"
 
-# Named as in the arith and math dialects; a comparison is named after its predicate, with
-# cmpf_ in front for floats.
-OPERATIONS: dict[str, Builder] = {
-    "addi": _integer("{0} + {1}"),
-    "subi": _integer("{0} - {1}"),
-    "muli": _integer("{0} * {1}"),
-    "divsi": _integer(_TOWARDS_ZERO),
-    "divui": _integer("{0} // {1}", unsigned=True),
-    "floordivsi": _integer("{0} // {1}"),
-    "ceildivsi": _integer("-(-{0} // {1})"),
-    "ceildivui": _integer("-(-{0} // {1})", unsigned=True),
-    "remsi": _integer(f"{{0}} - {{1}} * ({_TOWARDS_ZERO})"),
-    "remui": _integer("{0} % {1}", unsigned=True),
-    "minsi": _integer("min({0}, {1})", wraps=False),
-    "minui": _integer("min({0}, {1})", unsigned=True),
-    "maxsi": _integer("max({0}, {1})", wraps=False),
-    "maxui": _integer("max({0}, {1})", unsigned=True),
-    "andi": _integer("{0} & {1}", wraps=False),
-    "ori": _integer("{0} | {1}", wraps=False),
-    "xori": _integer("{0} ^ {1}", wraps=False),
-    # Past the width the result of a shift is poison, so any value is right.
-    "shli": _integer("{0} << {1} % {width}"),
-    "shrsi": _integer("{0} >> {1} % {width}"),
-    "shrui": _integer("{0} >> {1} % {width}", unsigned=True),
-    "extsi": _integer("{0}"),
-    "trunci": _integer("{0}"),
-    "index_cast": _integer("{0}"),
-    "extui": _integer("{0}", unsigned=True),
-    "index_castui": _integer("{0}", unsigned=True),
-    "eq": _comparison("=="),
-    "ne": _comparison("!="),
-    **{f"s{name}": _comparison(sign) for name, sign in _ORDERINGS.items()},
-    **{f"u{name}": _comparison(sign, unsigned=True) for name, sign in _ORDERINGS.items()},
-    **{f"cmpf_o{name}": _float_comparison(sign) for name, sign in _ORDERINGS.items()},
-    "cmpf_oeq": _float_comparison("=="),
-    "cmpf_une": _float_comparison("!="),
-    "addf": _float(np.add),
-    "subf": _float(np.subtract),
-    "mulf": _float(np.multiply),
-    "divf": _float(np.divide),
-    "negf": _float(np.negative),
-    "sqrt": _float(np.sqrt),
-    "extf": _float(np.positive),
-    "truncf": _float(np.positive),
-    "sitofp": _float(np.int64),
-}
+
+def _is_narrow(scalar: ScalarType) -> bool:
+    """Whether it is a float that C lacks."""
+    return scalar.is_float and scalar.width < 32
+
+
+def _convert(source: ScalarType, target: ScalarType, number: Any) -> Any:
+    if is_unknown(number):
+        narrow = source if _is_narrow(source) else target
+        raise Untraceable(f"computes with {narrow} on the host; pass that value in")
+    return apply_to(partial(_round, source, target), number)
+
+
+def _round(source: ScalarType, target: ScalarType, word: int) -> int:
+    with np.errstate(all="ignore"):
+        return target.to_bits(round_to(target.dtype, from_word(source, word)))

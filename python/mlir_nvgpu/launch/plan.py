@@ -1,33 +1,40 @@
 """A launch as data: the straight-line steps from a host function's arguments to its launches.
 
-Values are numbered: first the arguments, then the constants, then one result for each step.
-A plan is compiled to one Python function, with two lines for each step; no text of the user's goes
-into that source.
+Values are numbered: first the arguments, then the constants, then one result for each step. A call
+runs a plan on numbers, and a replay or an export runs the same code on symbols.
 """
 
 import math
-import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mlir_nvgpu.arrays.array import row_major_strides, unfit_array
+from mlir_nvgpu._mlir_libs import _launch
+from mlir_nvgpu.arrays.array import row_major_strides
 from mlir_nvgpu.arrays.dtypes import dtype_of
-from mlir_nvgpu.arrays.types import MemRef, MemRefType, ScalarType
+from mlir_nvgpu.arrays.types import MemRef, MemRefType
 from mlir_nvgpu.devices.config import LaunchConfig
 from mlir_nvgpu.devices.device import Argument
+from mlir_nvgpu.devices.tensor_map import TensorMapSpec, Tiling, invalid_tensor_map
 from mlir_nvgpu.errors import KernelError
 from mlir_nvgpu.launch import arithmetic
-from mlir_nvgpu.launch.replay.scripts import Scalar
-from mlir_nvgpu.launch.tensor_map import TensorMapSpec, Tiling, invalid_tensor_map
+from mlir_nvgpu.symbolic.symbols import (
+    OPERATIONS,
+    Symbol,
+    Untraceable,
+    is_unknown,
+    require,
+    select,
+    surely,
+)
 
 
 @dataclass(frozen=True)
 class Step:
-    operation: str  # a key of `arithmetic.OPERATIONS` or of `_OPERATIONS`
+    operation: str  # a key of `OPERATIONS` or of `_OPERATIONS`
     operands: tuple[int, ...]
     attributes: tuple[Any, ...] = ()
     where: str = ""
@@ -67,7 +74,8 @@ class Runner(Protocol):
     def allocate(self, buffer: Buffer) -> Any:
         """The buffer's address."""
 
-    def free(self, address: Any) -> None: ...
+    def free(self, address: Any) -> None:
+        """It is 0 for a buffer of no bytes."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,11 @@ class LaunchPlan:
     argument_count: int
 
     def run(self, arguments: Sequence[Any], runner: Runner) -> list[Any]:
-        """The results. Work waits for the next allocation, so that most checks come before any."""
+        """The results. Each scalar, given or returned, is a word as in `arithmetic`.
+
+        Work waits for the next allocation, so that most checks come before any.
+        """
+        values = [*arguments, *self.constants]
         work: list[Launch | Free] = []
 
         def flush() -> None:
@@ -89,83 +101,61 @@ class LaunchPlan:
                     runner.free(each.address)
             work.clear()
 
-        def place(buffer: Buffer) -> MemRef:
-            flush()
-            return buffer.at(runner.allocate(buffer))
-
-        try:
-            results = self._function(work, place, *arguments, *self.constants)
-        except ZeroDivisionError as error:
-            _, (_, line), *_ = traceback.walk_tb(error.__traceback__)
-            where = self.steps[line // 2 - 1].where
-            raise ZeroDivisionError(f"{where}the host function divides by zero") from None
+        for steps, ends_in_work in self._stretches:
+            _launch.run_steps(steps, values)
+            if ends_in_work and type(values[-1]) is Buffer:
+                flush()
+                values[-1] = values[-1].at(runner.allocate(values[-1]))
+            elif ends_in_work and type(values[-1]) in (Launch, Free):
+                work.append(values[-1])
         flush()
-        return results
+        return [values[number] for number in self.results]
 
     @cached_property
-    def host_operands(self) -> frozenset[int]:
-        """The values that the host computes with. Any other it only hands to kernels."""
-        used = set(self.results)
+    def _stretches(self) -> list[tuple[tuple[Any, ...], bool]]:
+        """The steps as functions and their operands, cut after each that asks for work."""
+        stretches, steps = [], []
         for step in self.steps:
-            if step.operation != "bits":
-                used.update(step.operands[:10] if step.operation == "launch" else step.operands)
-        return frozenset(used)
-
-    @cached_property
-    def _function(self) -> Callable[..., list[Any]]:
-        def names(numbers: Iterable[int]) -> str:
-            return ", ".join(f"v{number}" for number in numbers)
-
-        known = self.argument_count + len(self.constants)
-        scope: dict[str, Any] = {"Buffer": Buffer}
-        lines = [f"def plan(work, place, {names(range(known))}):"]
-        for number, step in enumerate(self.steps, known):
-            scope[f"f{number}"] = operation = _operation(step)
-            if isinstance(operation, str):
-                value = operation.format(*(f"v{operand}" for operand in step.operands))
-            else:
-                value = f"f{number}({names(step.operands)})"
-            sequel = _SEQUELS.get(step.operation, "").format(f"v{number}")
-            lines += [f" v{number} = {value}", f" {sequel}"]
-        lines += [f" return [{names(self.results)}]"]
-        exec(compile("\n".join(lines), "<launch plan>", "exec"), scope)
-        function: Callable[..., list[Any]] = scope["plan"]
-        return function
+            steps.append((_function(step), *step.operands))
+            if step.operation in _WORK:
+                stretches.append((tuple(steps), True))
+                steps = []
+        return [*stretches, (tuple(steps), False)]
 
 
-def check_alignment(address: int, alignment: int, where: str) -> None:
-    if address % alignment:
-        raise unfit_array(
-            address,
-            "misaligned",
-            f"{where}memref.assume_alignment promises {alignment} bytes, but the memref starts "
-            f"{address % alignment} bytes past a multiple of {alignment}",
-        )
+def check_alignment(address: Any, alignment: int, where: str, unless: Any = False) -> None:
+    if (holds := (address % alignment == 0) | unless) is not True:
+        rule = f"{where}memref.assume_alignment promises {alignment} bytes"
+        require(holds, rule, partial(_misaligned, address, alignment))
+
+
+def _misaligned(address: int, alignment: int, rule: str) -> KernelError:
+    past = f"{address % alignment} bytes past a multiple of {alignment}"
+    return KernelError("misaligned", f"{rule}, but the memref starts {past}", address)
 
 
 def failed_assertion(message: str, where: str = "") -> KernelError:
     return KernelError("assertion", f"{where}assertion failed: {message}")
 
 
-def evaluate_step(step: Step, *operands: Any) -> Any:
-    operation = _operation(step)
-    if isinstance(operation, str):
-        operation = eval(f"lambda a, b=None, c=None: {operation.format(*'abc')}")
-    return operation(*operands)
-
-
-def _operation(step: Step) -> str | Callable[..., Any]:
-    if step.operation in arithmetic.OPERATIONS:
-        return arithmetic.OPERATIONS[step.operation](*step.attributes)
+def _function(step: Step) -> Callable[..., Any]:
+    if step.operation in OPERATIONS:
+        source, target = step.attributes
+        return arithmetic.operation(step.operation, source, target, step.where)
     return _OPERATIONS[step.operation](step.where, *step.attributes)
 
 
 def _assert(where: str, message: str) -> Callable[..., None]:
-    def check(condition: int) -> None:
-        if not condition:
-            raise failed_assertion(message, where)
+    rule, error = str(failed_assertion(message, where)), partial(KernelError, "assertion")
+    return lambda condition: require(condition, rule, error)
 
-    return check
+
+def _select(condition: Any, a: Any, b: Any) -> Any:
+    if type(condition) is int:
+        return a if condition else b
+    if is_unknown(condition) and type(a) is TensorMapSpec:
+        raise Untraceable("chooses between tensor maps")
+    return select(condition, a, b)
 
 
 def _assume_alignment(where: str, alignment: int) -> Callable[[MemRef], MemRef]:
@@ -178,6 +168,8 @@ def _assume_alignment(where: str, alignment: int) -> Callable[[MemRef], MemRef]:
 
 def _size(where: str) -> Callable[[MemRef, int], int]:
     def size(memref: MemRef, axis: int) -> int:
+        if type(axis) is not int and is_unknown(axis):
+            raise Untraceable("asks for the size of an axis that is not a constant")
         if not 0 <= axis < len(memref.sizes):
             raise ValueError(f"{where}a memref of shape {memref.sizes} has no dimension {axis}")
         return memref.sizes[axis]
@@ -185,17 +177,34 @@ def _size(where: str) -> Callable[[MemRef, int], int]:
     return size
 
 
-def _cast(where: str, target: MemRefType) -> Callable[[MemRef], MemRef]:
-    def cast(memref: MemRef) -> MemRef:
-        try:
-            strides = target.fit(memref.sizes, memref.strides)
-        except ValueError as error:
-            raise ValueError(f"{where}memref.cast: {error}") from None
-        offset = memref.offset if target.offset is None else target.offset
-        base = memref.address - offset * memref.itemsize
-        return MemRef(base, offset, memref.sizes, strides, memref.itemsize)
+def fit(memref: MemRef, target: MemRefType, where: str) -> MemRef:
+    """`memref` as the type `target` spells it. This is `MemRefType.fit` without branches."""
+    sizes, strides = memref.sizes, memref.strides
 
-    return cast
+    def unfit(rule: str) -> ValueError:
+        return ValueError(f"{rule}, but has the shape {memref.sizes} and strides {memref.strides}")
+
+    if target.shape is not None:
+        shape_rule, strides_rule = (
+            f"{where}needs the {x} of {target}" for x in ("shape", "strides")
+        )
+        require(len(sizes) == len(target.shape), shape_rule, unfit)
+        sizes = _settled(target.shape, sizes)
+        strides = row_major_strides(sizes)
+        strides = strides if target.strides is None else _settled(target.strides, memref.strides)
+        for wanted, given in zip(sizes, memref.sizes, strict=True):
+            require(given == wanted, shape_rule, unfit)
+        for size, wanted, given in zip(sizes, strides, memref.strides, strict=True):
+            # No step is ever taken along a dimension of size one, or in an empty array.
+            if not surely(is_right := given == wanted):
+                require(is_right | (size == 1) | (math.prod(sizes) == 0), strides_rule, unfit)
+    offset = memref.offset if target.offset is None else target.offset
+    base = memref.base + (memref.offset - offset) * memref.itemsize
+    return MemRef(base, offset, sizes, strides, memref.itemsize)
+
+
+def _settled(static: Sequence[int | None], given: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(b if a is None else a for a, b in zip(static, given, strict=True))
 
 
 def _reinterpret(where: str, rank: int) -> Callable[..., MemRef]:
@@ -218,31 +227,38 @@ def _transpose(where: str, order: tuple[int, ...]) -> Callable[[MemRef], MemRef]
 
 
 def _allocate(where: str, element: str, is_result: bool) -> Callable[..., Buffer | MemRef]:
+    rule, dtype = f"{where}cannot allocate a buffer of a negative size", dtype_of(element)
+
     def allocate(*sizes: int) -> Buffer | MemRef:
-        if any(size < 0 for size in sizes):
-            raise MemoryError(f"{where}cannot allocate a buffer of shape {sizes}")
-        buffer = Buffer(sizes, dtype_of(element), is_result)
-        return buffer if buffer.bytes else buffer.at(0)
+        for size in sizes:
+            if (holds := size >= 0) is not True:
+                require(holds, rule, lambda rule: MemoryError(f"{rule}: its shape is {sizes}"))
+        buffer = Buffer(sizes, dtype, is_result)
+        return buffer.at(0) if surely(buffer.bytes == 0) else buffer
 
     return allocate
 
 
 def _tensor_map(where: str, tiling: Tiling) -> Callable[..., TensorMapSpec]:
+    def check(box: tuple[int, ...]) -> None:
+        problem = f"the box is {box}, but the kernel was compiled for its type's, {tiling.box}"
+        rule = f"{where}the box must be {tiling.box}"
+        for given, wanted in zip(box, tiling.box, strict=True):
+            require(given == wanted, rule, lambda rule: invalid_tensor_map(problem, where))
+
     def create(memref: MemRef, *box: int) -> TensorMapSpec:
-        if box != tiling.box:
-            raise invalid_tensor_map(
-                f"the box is {box}, but the kernel was compiled for its type's, {tiling.box}", where
-            )
+        if Symbol in map(type, box) or box != tiling.box:
+            check(box)
         sizes, strides = memref.sizes, memref.strides
         return TensorMapSpec(tiling, memref.address, sizes, strides, memref.itemsize, where)
 
     return create
 
 
-def _launch(where: str, kernel: str) -> Callable[..., Launch | None]:
+def _start(where: str, kernel: str) -> Callable[..., Launch | None]:
     def launch(*operands: Any) -> Launch | None:
         config = LaunchConfig.from_numbers(operands[:10])
-        if config.is_empty:
+        if Symbol not in map(type, config.grid) and config.is_empty:
             return None
         arguments: list[Argument] = []
         for operand in operands[10:]:
@@ -255,35 +271,25 @@ def _launch(where: str, kernel: str) -> Callable[..., Launch | None]:
     return launch
 
 
-def _bits(where: str, scalar: ScalarType) -> Callable[[Any], Any]:
-    return lambda value: value if type(value) is Scalar else scalar.to_bits(value)
+_WORK = {"allocate", "free", "launch"}
 
-
-# What follows a step, given its value.
-_SEQUELS = {
-    "allocate": "if type({0}) is Buffer: {0} = place({0})",
-    "launch": "if {0}: work.append({0})",
-    "free": "if {0}: work.append({0})",
-}
-
-# Each gives a function, or an expression as in `arithmetic`.
-_OPERATIONS: Mapping[str, Callable[..., str | Callable[..., Any]]] = {
-    "select": lambda where: "{1} if {0} else {2}",
-    "bits": _bits,
+# Each takes a step's place and its attributes, and gives the function of its operands.
+_OPERATIONS: Mapping[str, Callable[..., Callable[..., Any]]] = {
+    "select": lambda where: _select,
     "assert": _assert,
     "assume_alignment": _assume_alignment,
-    "rank": lambda where: "len({0}.sizes)",
+    "rank": lambda where: lambda memref: len(memref.sizes),
     "size": _size,
-    "stride": lambda where: "{0}.strides[{1}]",
-    "offset": lambda where: "{0}.offset",
+    "stride": lambda where: lambda memref, axis: memref.strides[axis],
+    "offset": lambda where: lambda memref: memref.offset,
     "base": lambda where: lambda memref: MemRef(memref.base, 0, (), (), memref.itemsize),
-    "pointer": lambda where: "{0}.base",
+    "pointer": lambda where: lambda memref: memref.base,
     "allocate": _allocate,  # sizes
-    "free": lambda where: lambda memref: Free(memref.base) if memref.base else None,
-    "cast": _cast,
+    "free": lambda where: lambda memref: Free(memref.base),
+    "cast": lambda where, target: partial(fit, target=target, where=f"{where}memref.cast "),
     "reinterpret": _reinterpret,  # memref, offset, sizes, strides
     "view": _view,  # memref, byte shift, sizes
     "transpose": _transpose,
     "tensor_map": _tensor_map,  # memref, box
-    "launch": _launch,  # grid, block, cluster, shared bytes, the kernel's operands
+    "launch": _start,  # grid, block, cluster, shared bytes, the kernel's operands
 }

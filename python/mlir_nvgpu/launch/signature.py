@@ -1,10 +1,12 @@
 """What a caller must know of a module's host functions and kernels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mlir_nvgpu.arrays.types import MemRefType, ScalarType
 from mlir_nvgpu.launch.contract import Contract
+from mlir_nvgpu.launch.plan import check_alignment
 
 
 @dataclass(frozen=True)
@@ -43,3 +45,8 @@ class KernelInterface:
     tensor_maps: frozenset[int]  # positions among the kernel's parameters
     dynamic_shared_bytes: int | None  # the most of any launch, if all are constants
     starts_early: bool  # whether it waits by itself for the launch before it
+
+    def check_alignments(self, arguments: Sequence[Any], unless: Any = False) -> None:
+        for position, element_bits, alignment, where in self.alignments:
+            _, base, offset = arguments[position : position + 3]
+            check_alignment(base + offset * element_bits // 8, alignment, where, unless)

@@ -19,9 +19,8 @@ from mlir_nvgpu.arrays.storage import stored_element
 from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.devices.selection import gpu_of, only_compiling
 from mlir_nvgpu.emulator import Profile
-from mlir_nvgpu.launch.replay.recording import Caller, Recording
-from mlir_nvgpu.launch.replay.replays import Replays
-from mlir_nvgpu.launch.replay.scripts import MISSED
+from mlir_nvgpu.launch.replay.replays import MISSED, Replays
+from mlir_nvgpu.launch.replay.trail import Caller, Tracing
 from mlir_nvgpu.launch.results import allocator_for, deliver
 from mlir_nvgpu.ops import winners
 from mlir_nvgpu.ops.choices import Chooser, make_chooser
@@ -29,11 +28,12 @@ from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task, fresh
 from mlir_nvgpu.ops.tuning import Trial, run_trials
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Program
-from mlir_nvgpu.symbolic.symbols import ALIGNMENT_CLASS, pinned_result
+from mlir_nvgpu.symbolic.symbols import pinned_result
 from mlir_nvgpu.tables import Table
 
 _KEPT_CALLS = 4096
 _KEPT_VARIANTS = 512
+_ALIGNMENT_CLASS = 16  # code is specialised for an address modulo this
 
 
 class Op(ABC):
@@ -171,15 +171,15 @@ class Op(ABC):
             return result
         origins = [index for index, each in enumerate(values) if each is not None]
 
-        def follow(recording: Recording) -> None:
+        def follow(tracing: Tracing) -> None:
             traced = list(operands)
-            for position, array in recording.arrays.items():
+            for position, array in tracing.arrays.items():
                 traced[origins[position]] = array
             task = self._task(dict(zip(self.operand_names, traced, strict=True)), *settings)
             if chooser is not None:
                 pinned_result(chooser, task.sizes)
-            out = recording.new_result(allocator, fresh(task.shape, task.dtype))
-            recording.arrays = task.arrays(traced, out)
+            out = tracing.new_result(allocator, fresh(task.shape, task.dtype))
+            tracing.arrays = task.arrays(traced, out)
 
         self._replays.learn(trail, Caller(origins, follow), values, (settings, config))
         return result
@@ -194,7 +194,7 @@ class Op(ABC):
             except (TypeError, ValueError) as error:
                 raise named_error(f"argument {name} of {self.name}", error) from None
             if isinstance(each, Array):
-                place = each.address % ALIGNMENT_CLASS, each.on_gpu and gpu_of(value)
+                place = each.address % _ALIGNMENT_CLASS, each.on_gpu and gpu_of(value)
                 key.append((each.dtype, each.shape, each.byte_strides, place))
             else:
                 key.append(type(each))

@@ -15,7 +15,7 @@ from mlir_nvgpu.compiler.pipeline import Compilation, tools_identity
 from mlir_nvgpu.compiler.ptxas import Assembly, assemble
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.devices.device import Device
-from mlir_nvgpu.launch.replay.recording import Trail
+from mlir_nvgpu.launch.replay.trail import Trail
 from mlir_nvgpu.program.program import Description, Program
 from mlir_nvgpu.schedules import Script, Target, build_sequence
 

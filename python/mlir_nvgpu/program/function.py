@@ -7,16 +7,16 @@ from mlir_nvgpu.arrays.arguments import check_count, named_error
 from mlir_nvgpu.arrays.array import Array, as_array
 from mlir_nvgpu.arrays.dtypes import dtype_of
 from mlir_nvgpu.arrays.pytorch import Witness
-from mlir_nvgpu.arrays.types import MemRef, MemRefType
+from mlir_nvgpu.arrays.types import MemRef, MemRefType, ScalarType
 from mlir_nvgpu.devices.device import Queue
 from mlir_nvgpu.devices.staging import open_call
+from mlir_nvgpu.launch.arithmetic import from_word
+from mlir_nvgpu.launch.kernels import Kernels
 from mlir_nvgpu.launch.plan import Buffer, Launch, LaunchPlan
-from mlir_nvgpu.launch.replay.recording import Caller, Trail
-from mlir_nvgpu.launch.replay.replays import Replays
-from mlir_nvgpu.launch.replay.scripts import MISSED
+from mlir_nvgpu.launch.replay.replays import MISSED, Replays
+from mlir_nvgpu.launch.replay.trail import Caller, Trail
 from mlir_nvgpu.launch.results import ResultArrays, deliver
 from mlir_nvgpu.launch.signature import Signature
-from mlir_nvgpu.program.kernels import Kernels
 
 if TYPE_CHECKING:
     from mlir_nvgpu.program.host.engine import HostCode
@@ -41,6 +41,12 @@ class _Runner:
         self._queue.free(address)
 
 
+def _floats(kinds: Sequence[ScalarType | MemRefType]) -> list[tuple[int, ScalarType]]:
+    return [
+        (at, kind) for at, kind in enumerate(kinds) if type(kind) is ScalarType and kind.is_float
+    ]
+
+
 class Function:
     """Arrays are its memrefs and are written in place. Its results are returned."""
 
@@ -51,6 +57,8 @@ class Function:
         self._body = body
         self._kernels = kernels
         self._replays = Replays()
+        self._float_parameters = _floats(signature.parameters)
+        self._float_results = _floats(signature.results)
 
     @property
     def plan(self) -> LaunchPlan | None:
@@ -89,7 +97,12 @@ class Function:
             outputs = ResultArrays(queue, arguments, arrays, values)
             if isinstance(body, LaunchPlan):
                 runner = _Runner(kernels, queue, outputs)
+                # A plan holds a float as its bits.
+                for at, scalar in self._float_parameters:
+                    values[at] = scalar.to_bits(values[at])
                 results = body.run(values, runner)
+                for at, scalar in self._float_results:
+                    results[at] = from_word(scalar, results[at])
                 if queue.stream and all(each.on_gpu for each in arrays.values()):
                     call = values, arrays, runner.buffers, outputs, queue
                     trail = Trail(self.signature, body, kernels, *call)

@@ -10,11 +10,12 @@ from mlir_nvgpu.arrays.dtypes import dtype_of
 from mlir_nvgpu.arrays.types import MemRefType, ScalarType
 from mlir_nvgpu.compiler.diagnostics import where
 from mlir_nvgpu.compiler.operations import operand_groups
+from mlir_nvgpu.devices.tensor_map import Tiling
 from mlir_nvgpu.dialects.arith import CmpFPredicate, CmpIPredicate
-from mlir_nvgpu.launch import arithmetic
+from mlir_nvgpu.launch.arithmetic import I64, to_word
 from mlir_nvgpu.launch.plan import LaunchPlan, Step
-from mlir_nvgpu.launch.tensor_map import Tiling
 from mlir_nvgpu.program import interface
+from mlir_nvgpu.symbolic.symbols import OPERATIONS
 
 # Leaves plain arithmetic and `memref.reinterpret_cast` in place of affine maps and most views.
 SIMPLIFY_FOR_PLANS = "func.func(expand-strided-metadata,lower-affine,canonicalize,cse)"
@@ -48,7 +49,7 @@ def _memref(value: ir.Value) -> MemRefType:
 
 
 def _arithmetic_name(op: ir.Operation) -> str:
-    """The key in `arithmetic.OPERATIONS` that `op` would have."""
+    """The key in `OPERATIONS` that `op` would have."""
     dialect, _, name = op.name.partition(".")
     if op.name == "arith.cmpi":
         return str(CmpIPredicate(op.attributes["predicate"].value))
@@ -125,12 +126,13 @@ class _Planner:
 
     def _arithmetic(self, op: ir.Operation) -> list[int]:
         name = _arithmetic_name(op)
-        if name not in arithmetic.OPERATIONS:
+        if name not in OPERATIONS:
             raise _NeedsHostCode
         return self._like(op, name, _scalar(op.operands[0]), _scalar(op.result))
 
     def _literal(self, op: ir.Operation) -> list[int]:
-        return [self._constant(_scalar(op.result).from_python(op.attributes["value"].value))]
+        scalar = _scalar(op.result)
+        return [self._constant(to_word(scalar, scalar.from_python(op.attributes["value"].value)))]
 
     def _assert(self, op: ir.Operation) -> list[int]:
         return self._like(op, "assert", op.attributes["msg"].value)
@@ -198,8 +200,9 @@ class _Planner:
         for value in arguments:
             if isinstance(value.type, ir.MemRefType) or interface.is_tensor_map(value):
                 operands.append(self._numbers[value])
-            elif (scalar := _scalar(value)).is_float or scalar.width == 1:
-                operands.append(self._step(op, "bits", self._of([value]), scalar))
+            elif (scalar := _scalar(value)).width == 1:
+                # In a plan true is -1, and in memory it is 1.
+                operands.append(self._step(op, "extui", self._of([value]), scalar, I64))
             else:
                 operands.append(self._numbers[value])
         return [self._step(op, "launch", operands, interface.launched_kernel(op))]

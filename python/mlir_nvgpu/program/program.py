@@ -12,11 +12,11 @@ from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.devices.selection import only_compiling
 from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.errors import CompileError
+from mlir_nvgpu.launch.kernels import Kernels
 from mlir_nvgpu.launch.plan import LaunchPlan
 from mlir_nvgpu.launch.signature import KernelInterface, Signature
 from mlir_nvgpu.program import interface
 from mlir_nvgpu.program.function import Function
-from mlir_nvgpu.program.kernels import Kernels
 from mlir_nvgpu.program.planner import SIMPLIFY_FOR_PLANS, plan_function
 
 

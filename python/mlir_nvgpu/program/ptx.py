@@ -15,10 +15,10 @@ from mlir_nvgpu.devices.config import Dim3, LaunchConfig, parameter_from_bytes
 from mlir_nvgpu.devices.device import Argument, Device, Kernel
 from mlir_nvgpu.devices.selection import select_device
 from mlir_nvgpu.devices.staging import open_call
+from mlir_nvgpu.devices.tensor_map import TENSOR_MAP_BYTES, TensorMap
 from mlir_nvgpu.emulator import Profile, read_target
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.launch.contract import Contract
-from mlir_nvgpu.launch.tensor_map import TENSOR_MAP_BYTES, TensorMap
 
 _POINTER_BYTES = 8
 

@@ -1,1 +1,1 @@
-"""Numbers that are known only at a later launch."""
+"""The arithmetic of launches, on numbers and on symbols that stand for those of a later launch."""

@@ -1,184 +1,191 @@
-"""Integers that write down what is done with them, so that code runs once and is repeated as text.
+"""Integers that write down what is done with them, so that code runs once and is repeated as steps.
 
-Code that was written for integers runs on a `Symbol`. Its arithmetic becomes lines of a script, and
-each branch that it takes leaves a guard, which gives the script up on numbers that would go the
-other way. What follows from a symbol's range and alignment leaves nothing. What a symbol cannot
-follow, such as hashing it or making it a float, raises `TypeError`.
+Code that was written for integers runs on a `Symbol`, and its arithmetic becomes the steps of a
+`Tape`. A replay traces a call that has been made, so its symbols have values. Each branch then
+leaves a guard, which gives the tape up on numbers that would go the other way. An export's symbols
+have none, so its code must `select` and `require` in place of branching.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, TypeVar
 
-from mlir_nvgpu.launch.replay.scripts import Script
+from mlir_nvgpu._mlir_libs import _launch
 
 _T = TypeVar("_T")
 
-# Code is specialised for an address modulo this, so a symbol takes that much of it as known.
-ALIGNMENT_CLASS = 16
+# The code of each operation of arithmetic.h, by its name in the arith or the math dialect. A
+# comparison is named after its predicate, with cmpf_ in front for floats.
+OPERATIONS: dict[str, int] = _launch.OPERATIONS
 
-_LONGEST_TEXT = 100  # Python's parser limits nesting
+# Python's integers do not wrap round, so these give the tape up where their namesakes would.
+_EXACT = {"exact_addi": operator.add, "exact_subi": operator.sub, "exact_muli": operator.mul}
+_WRAPPING = {op: op.removeprefix("exact_") for op in _EXACT}
+# The second operands that leave the first as it is.
+_NEUTRAL = {"addi": 0, "subi": 0, "muli": 1, "floordivsi": 1, "ori": 0, "xori": 0, "andi": -1}
+_COMMUTATIVE = {"addi", "muli", "andi", "ori", "xori", "eq", "ne"}
+_OF_EQUALS = {"subi": 0, "eq": 1, "ne": 0, "slt": 0, "sle": 1}
+# The low bits of their results follow from those of their operands.
+_MODULAR = {"addi", "subi", "muli", "andi", "ori", "xori", "index_cast", "index_castui"}
+
+
+class Untraceable(Exception):
+    """Steps cannot say what the code does. The text completes "it ..."."""
+
+
+class Stage(IntEnum):
+    """When a replay knows a number."""
+
+    LAYOUT = 0  # from the arrays' sizes and strides
+    CALL = 1  # from their addresses and the call's numbers
+    QUEUE = 2  # once work is being queued, which is too late to give up
+
+
+_LAYOUT, _, _QUEUE = Stage  # An enum's members are slow to look up.
+
+# The op, the name of its result, its operands, its stage, and any details. An operand is an integer
+# or the name of a symbol, perhaps in tuples or dicts. The details of arithmetic are the types of
+# its operands and of its result.
+Step = tuple[str, str, tuple[Any, ...], Stage, Any]
 
 
 class Tape:
-    """Adds each computation and each guard to `script`, once."""
+    """Has each computation and each guard once."""
 
-    def __init__(self, script: Script) -> None:
-        self.script = script
-        self._names: dict[str, str] = {}
-        self._guards: set[str] = set()
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.guarded: set[str] = set()
+        self._computed: dict[object, Symbol] = {}
 
-    def define(self, expression: str) -> str:
-        if expression not in self._names:
-            self._names[expression] = self.script.define(expression)
-        return self._names[expression]
+    def add(
+        self,
+        op: str,
+        *operands: Any,
+        stage: Stage = Stage.LAYOUT,
+        details: Any = None,
+        value: int | None = None,
+    ) -> "Symbol":
+        """A step that is not arithmetic, at `stage` or at that of its latest operand."""
+        stage = max(stage, _stage_of(operands))
+        result = Symbol(self, f"v{len(self.steps)}", value, stage)
+        self.steps.append((op, result.name, plain(operands), stage, details))
+        return result
 
-    def require(self, condition: str) -> None:
-        if condition not in self._guards:
-            self._guards.add(condition)
-            self.script.add(f"if not ({condition}): return MISSED")
+    def compute(self, op: str, a: Any, b: Any, source: str = "i64", target: str = "i64") -> Any:
+        """`a` or `b` is a symbol. An operation of one operand ignores `b`."""
+        kind = _WRAPPING.get(op, op)
+        if type(a) is not Symbol and kind in _COMMUTATIVE:
+            a, b = b, a
+        x, first, stage = (a.name, a.value, a.stage) if type(a) is Symbol else _constant(a)
+        y, second, later = (b.name, b.value, b.stage) if type(b) is Symbol else _constant(b)
+        if (known := self._computed.get(key := (op, x, y, source, target))) is not None:
+            return known
+        if type(y) is int:
+            if y == _NEUTRAL.get(kind):
+                return a
+            if y == 0 and kind in ("muli", "andi"):
+                return 0
+            if kind == "remui" and y > 0 and y.bit_count() == 1:
+                return self.compute("andi", a, y - 1, source, target)
+        elif x == y and kind in _OF_EQUALS and target == "i64":
+            return _OF_EQUALS[kind]
+        stage, residue = later if later > stage else stage, None
+        if stage is _QUEUE:
+            op, residue = kind, _residue(kind, a, b, source, target)
+            is_low_mask = kind == "andi" and type(y) is int and 0 <= y < Symbol.MODULUS
+            if is_low_mask and residue is not None:
+                return residue
+        if first is None or second is None:
+            value = None
+        elif op in _EXACT:
+            value = _word(_EXACT[op](first, second))
+        else:
+            value = computer(op, source, target)(first, second)
+        self._computed[key] = result = Symbol(self, f"v{len(self.steps)}", value, stage, residue)
+        self.steps.append((op, result.name, (x, y), stage, (source, target)))
+        return result
 
 
-def _binary(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Hands `method` two symbols, of which the second may be a constant."""
-
-    def apply(self: "Symbol", other: Any) -> Any:
-        return method(self, self.like(other))
-
-    return apply
+def _binary(op: str, *, swapped: bool = False) -> Callable[["Symbol", Any], Any]:
+    if swapped:
+        return lambda self, other: self.tape.compute(op, other, self)
+    return lambda self, other: self.tape.compute(op, self, other)
 
 
-def _reflected(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda self, other: method(self.like(other), self)
+def _quotient(a: Any, b: Any) -> Any:
+    # With a positive divisor, no quotient outgrows a word.
+    return compute("floordivsi", a, b) if b > 0 else pinned(a) // pinned(b)
 
 
-@dataclass(eq=False)
+def _remainder(a: Any, b: Any) -> Any:
+    if type(b) is int and b > 0 and b.bit_count() == 1:
+        return a & b - 1
+    return a - b * (a // b)
+
+
 class Symbol:
-    """`name * scale + offset`, which is `value` in the call that is being followed.
+    """A signed 64-bit integer, or the bits of a float. `value` is that of the traced call.
 
-    In every call it is from `low` to `high`, and differs from `value` by a multiple of `step`.
+    One of the last stage may have a `residue`: an earlier number that equals it modulo `MODULUS`.
+    So the alignment of a temporary can be tested before it is taken.
     """
 
-    tape: Tape
-    name: str
-    value: int
-    low: int
-    high: int
-    step: int = 1
-    scale: int = 1
-    offset: int = 0
+    MODULUS = 256
+    __slots__ = ("name", "residue", "stage", "tape", "value")
 
-    def __str__(self) -> str:
-        if self._is_constant:
-            return f"({self.value})"
-        text = self.name + f" * {self.scale}" * (self.scale != 1)
-        text += f" + {self.offset}" * (self.offset != 0)
-        return text if text == self.name else f"({text})"
+    def __init__(
+        self,
+        tape: Tape,
+        name: str,
+        value: int | None = None,
+        stage: Stage = Stage.LAYOUT,
+        residue: Any = None,
+    ) -> None:
+        self.tape, self.name, self.value = tape, name, value
+        self.stage, self.residue = stage, residue
 
-    __repr__ = __str__
-
-    def like(self, number: Any) -> "Symbol":
-        if type(number) is Symbol:
-            return number
-        value = int(operator.index(number))
-        return Symbol(self.tape, "", value, value, value)
+    def __repr__(self) -> str:
+        return self.name
 
     def __bool__(self) -> bool:
-        if self.low <= 0 <= self.high and not self._is_constant:
-            text = str(self) if self.offset else self.name
-            self.tape.require(text if self.value else f"not {text}")
+        if self.name not in self.tape.guarded:
+            if self.value is None or self.stage is _QUEUE:
+                raise Untraceable("goes one way or another by a number that is known too late")
+            self.tape.guarded.add(self.name)
+            op = "expect_true" if self.value else "expect_false"
+            self.tape.steps.append((op, "", (self.name,), self.stage, None))
         return bool(self.value)
 
-    @_binary
-    def __add__(self, other: "Symbol") -> Any:
-        if other._is_constant:
-            return self._linear(1, other.value)
-        if self._is_constant:
-            return other._linear(1, self.value)
-        if (self.name, self.scale) == (other.name, -other.scale):
-            return self.value + other.value
-        return self._derived("+", other, operator.add)
+    def __index__(self) -> int:
+        return pinned(self)
 
-    @_binary
-    def __mul__(self, other: "Symbol") -> Any:
-        if other._is_constant:
-            return self._linear(other.value, 0)
-        return self._derived("*", other, operator.mul)
+    def __hash__(self) -> int:
+        raise Untraceable("looks up a number that varies")
 
-    @_binary
-    def __floordiv__(self, other: "Symbol") -> Any:
-        other = other._as_divisor()
-        if other._is_constant and self.scale % other.value == 0 and not self._is_constant:
-            by = other.value
-            numbers = self.value // by, self.low // by, self.high // by, self.step // by
-            return Symbol(self.tape, self.name, *numbers, self.scale // by, self.offset // by)
-        return self._derived("//", other, operator.floordiv)
+    __add__ = __radd__ = _binary("exact_addi")
+    __mul__ = __rmul__ = _binary("exact_muli")
+    __sub__, __rsub__ = _binary("exact_subi"), _binary("exact_subi", swapped=True)
+    __and__ = __rand__ = _binary("andi")
+    __or__ = __ror__ = _binary("ori")
+    __xor__ = __rxor__ = _binary("xori")
+    __lt__, __gt__ = _binary("slt"), _binary("slt", swapped=True)
+    __le__, __ge__ = _binary("sle"), _binary("sle", swapped=True)
+    __eq__, __ne__ = _binary("eq"), _binary("ne")  # type: ignore[assignment]
+    __floordiv__, __mod__ = _quotient, _remainder
 
-    @_binary
-    def __mod__(self, other: "Symbol") -> Any:
-        other = other._as_divisor()
-        if other._is_constant and self.step % other.value == 0:
-            return self.value % other.value
-        if self.low >= 0 and self.high < other.low:
-            return self
-        return self._derived("%", other, operator.mod, (0, other.high - 1))
+    def __rfloordiv__(self, other: Any) -> Any:
+        return _quotient(other, self)
 
-    @_binary
-    def __and__(self, other: "Symbol") -> Any:
-        if other._is_constant and (mask := other.value) & (mask + 1) == 0:
-            if mask < 0 or (self.low >= 0 and self.high <= mask):
-                return self
-            if self.step % (mask + 1) == 0:
-                return self.value & mask
-        if self._is_flag_like(other):
-            return (
-                self._flag(f"({self.name} and {other.name})", self.value and other.value)
-                * self.scale
-            )
-        highs = [each.high for each in (self, other) if each.low >= 0]
-        return self._derived(
-            "&", other, operator.and_, (0, min(highs)) if highs else self._bits(other)
-        )
-
-    @_binary
-    def __or__(self, other: "Symbol") -> Any:
-        if other._is_constant and other.value in (0, -1):
-            return other.value or self
-        if self._is_flag_like(other):
-            return (
-                self._flag(f"({self.name} or {other.name})", self.value or other.value) * self.scale
-            )
-        return self._derived("|", other, operator.or_, self._bits(other))
-
-    @_binary
-    def __xor__(self, other: "Symbol") -> Any:
-        return self._derived("^", other, operator.xor, self._bits(other))
-
-    @_binary
-    def __lt__(self, other: "Symbol") -> Any:
-        return self._comparison("<", other, operator.lt)
-
-    @_binary
-    def __le__(self, other: "Symbol") -> Any:
-        return self._comparison("<=", other, operator.le)
-
-    @_binary
-    def __eq__(self, other: "Symbol") -> Any:
-        return self._comparison("==", other, operator.eq)
-
-    @_binary
-    def __ne__(self, other: "Symbol") -> Any:
-        return self._comparison("!=", other, operator.ne)
+    def __rmod__(self, other: Any) -> Any:
+        return _remainder(other, self)
 
     def __neg__(self) -> Any:
-        return self._linear(-1, 0)
+        return 0 - self
 
     def __abs__(self) -> Any:
-        return -self if self < 0 else self
-
-    def __sub__(self, other: Any) -> Any:
-        return self + -other
+        return compute("maxsi", self, -self)
 
     def __lshift__(self, bits: int) -> Any:
         return self * (1 << bits)
@@ -186,68 +193,63 @@ class Symbol:
     def __rshift__(self, bits: int) -> Any:
         return self // (1 << bits)
 
-    __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
-    __rsub__, __rfloordiv__, __rmod__ = map(_reflected, (__sub__, __floordiv__, __mod__))
-    __gt__, __ge__ = _reflected(__lt__), _reflected(__le__)
 
-    @property
-    def _is_constant(self) -> bool:
-        return self.low == self.high
+def compute(op: str, a: Any, b: Any = 0, source: str = "i64", target: str = "i64") -> Any:
+    """One of `OPERATIONS`, from operands of the type `source`, such as "i8" or "f32"."""
+    return computer(op, source, target)(a, b)
 
-    def _linear(self, factor: int, term: int) -> Any:
-        low, high = sorted([self.low * factor + term, self.high * factor + term])
-        numbers = self.value * factor + term, low, high, self.step * abs(factor)
-        form = self.scale * factor, self.offset * factor + term
-        return low if low == high else Symbol(self.tape, self.name, *numbers, *form)
 
-    def _derived(
-        self,
-        sign: str,
-        other: "Symbol",
-        function: Callable[[int, int], int],
-        limits: Sequence[int] = (),
-    ) -> Any:
-        """With no `limits`, the function must have its extremes at those of its operands."""
-        limits = limits or [
-            function(a, b) for a in (self.low, self.high) for b in (other.low, other.high)
-        ]
-        value, low, high = function(self.value, other.value), min(limits), max(limits)
-        if low == high:
-            return value
-        return Symbol(self.tape, self.tape.define(f"{self} {sign} {other}"), value, low, high)
+@functools.cache
+def computer(op: str, source: str, target: str) -> Callable[..., Any]:
+    """As `compute`, for a step that runs many times."""
 
-    def _comparison(self, sign: str, other: "Symbol", function: Callable[[int, int], bool]) -> Any:
-        value = function(self.value, other.value)
-        least, most = self.low - other.high, self.high - other.low
-        outcomes = {function(gap, 0) for gap in (least, most, min(max(0, least), most))}
-        if len(outcomes) == 1 or (self.name, self.scale) == (other.name, other.scale):
-            return value
-        return self._flag(f"({self} {sign} {other})", value)
+    def on_other_than_ints(a: Any, b: Any = 0) -> Any:
+        if type(a) is Symbol or type(b) is Symbol:
+            return (a if type(a) is Symbol else b).tape.compute(op, a, b, source, target)
+        return native(operator.index(a), operator.index(b))
 
-    def _flag(self, text: str, value: int) -> "Symbol":
-        """It gets no line of its own, as it most likely ends up in one guard."""
-        name = text if len(text) <= _LONGEST_TEXT else self.tape.define(text)
-        return Symbol(self.tape, name, int(bool(value)), 0, 1)
+    native: Callable[..., Any] = _launch.operation(
+        OPERATIONS[op], int(source[1:]), int(target[1:]), on_other_than_ints
+    )
+    return native
 
-    def _is_flag_like(self, other: "Symbol") -> bool:
-        """Whether both are 0 or 1, or both are 0 or -1, as their names are false or true."""
-        forms = {(each.low, each.high, each.scale, each.offset) for each in (self, other)}
-        return forms in ({(0, 1, 1, 0)}, {(-1, 0, -1, 0)})
 
-    def _bits(self, other: "Symbol") -> tuple[int, int]:
-        """The limits of all numbers that are no wider than these two."""
-        limits = self.low, self.high, other.low, other.high
-        bound = 1 << max(max(each, ~each).bit_length() for each in limits)
-        return -bound * (min(limits) < 0), bound - 1
+def is_unknown(number: Any) -> bool:
+    """Whether it is an export's symbol, on which code cannot branch."""
+    return type(number) is Symbol and number.value is None
 
-    def _as_divisor(self) -> "Symbol":
-        if not self > 0:
-            raise TypeError("only a positive divisor is followed")
-        return replace(self, low=max(self.low, 1))
+
+def surely(condition: Any) -> bool:
+    """For a shortcut, which an export does not take."""
+    return (type(condition) is not Symbol or condition.value is not None) and bool(condition)
+
+
+def select(condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b`, for numbers and for tuples of them."""
+    if type(condition) is not Symbol or condition.value is not None:
+        return a if condition else b
+    if plain(a) == plain(b):
+        return a
+    if not isinstance(a, tuple):
+        return condition.tape.add("select", condition, a, b)
+    items = [select(condition, *pair) for pair in zip(a, b, strict=True)]
+    return getattr(type(a), "_make", tuple)(items)
+
+
+def require(condition: Any, rule: str, error: Callable[[str], Exception]) -> None:
+    """Raises `error(rule)` if the condition is 0. An export gets a step that fails with `rule`."""
+    if type(condition) is Symbol and condition.value is None:
+        condition.tape.add("assert", condition, details=rule)
+    elif not condition:
+        raise error(rule)
 
 
 def value_of(number: Any) -> int:
-    return number.value if type(number) is Symbol else operator.index(number)
+    if type(number) is not Symbol:
+        return operator.index(number)
+    if number.value is None:
+        raise Untraceable("needs a constant where it has a number that varies")
+    return number.value
 
 
 def pinned(number: Any) -> int:
@@ -258,14 +260,50 @@ def pinned(number: Any) -> int:
 
 
 def pinned_result(function: Callable[[tuple[int, ...]], _T], numbers: Sequence[Any]) -> _T:
-    """What `function`, which is not followed, makes of `numbers`. That too must stay what it is."""
+    """What `function`, which is not traced, makes of `numbers`. That too must stay what it is."""
     result = function(tuple(map(value_of, numbers)))
-    if tape := next((each.tape for each in numbers if type(each) is Symbol), None):
-        name = tape.script.name
-        tape.require(f"{name(function)}({tuple(numbers)}) == {name(result)}")
+    if tapes := [each.tape for each in numbers if type(each) is Symbol]:
+        tapes[0].add("expect_answer", tuple(numbers), details=(function, result))
     return result
 
 
-def require_constant(value: object) -> None:
-    """Raises `TypeError` for a symbol, or for tuples that hold one."""
-    hash(value)
+def apply_to(function: Callable[[int], int], number: Any) -> Any:
+    """What `function`, which is not traced and never raises, makes of a number."""
+    if type(number) is not Symbol:
+        return function(number)
+    value = function(value_of(number))
+    return number.tape.add("call_for_word", number, details=(function, None), value=value)
+
+
+def plain(value: Any) -> Any:
+    """With names in place of symbols."""
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return tuple([plain(each) for each in value])
+    return value.name if type(value) is Symbol else value
+
+
+def _stage_of(value: Any) -> Stage:
+    if isinstance(value, tuple | list):
+        return max(map(_stage_of, value), default=Stage.LAYOUT)
+    return value.stage if type(value) is Symbol else Stage.LAYOUT
+
+
+def _constant(number: Any) -> tuple[Any, int | None, Stage]:
+    """How a step names it, its value, and its stage."""
+    value = _word(int(operator.index(number)))
+    return value, value, _LAYOUT
+
+
+def _word(value: int) -> int:
+    if not -(2**63) <= value < 2**63:
+        raise Untraceable("computes with a number of more than 64 bits")
+    return value
+
+
+def _residue(op: str, a: Any, b: Any, source: str, target: str) -> Any:
+    x, y = (each.residue if _stage_of(each) == Stage.QUEUE else each for each in (a, b))
+    if op not in _MODULAR or x is None or y is None or not source == target == "i64":
+        return None
+    return compute(op, x, y)

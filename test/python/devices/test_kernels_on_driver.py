@@ -62,7 +62,7 @@ def test_a_replay_returns_new_arrays_arguments_and_numbers(gpu, torch):
 
     for turn, count in enumerate([4, 5] * 3):
         x = torch.tensor(np.random.default_rng(turn).random(8, np.float32))
-        assert gpu.is_replayed(shift, None, x, np.float32(turn), count) == (turn >= 4)
+        assert gpu.is_replayed(shift, None, x, np.float32(turn), count) == (turn >= 2)
         out, same, number = gpu.result
         assert (same, number) == (x, count + 1)
         np.testing.assert_array_equal(out.contents, x.contents[:count] + turn)

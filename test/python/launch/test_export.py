@@ -14,7 +14,7 @@ from mlir_nvgpu import emulator
 from mlir_nvgpu import lang as nl
 from mlir_nvgpu.arrays.array import host_bytes
 from mlir_nvgpu.compiler.toolkit import find_tool
-from mlir_nvgpu.launch.arithmetic import OPERATIONS
+from mlir_nvgpu.symbolic.symbols import OPERATIONS
 
 ROOT = Path(__file__).parents[3]
 INCLUDE = Path(find_tool("ptxas")).parents[1] / "include"

@@ -19,7 +19,7 @@ RNG = np.random.default_rng(0)
 @pytest.fixture(autouse=True)
 def eager(gpu, monkeypatch):
     """Each call that no replay takes is recorded."""
-    monkeypatch.setattr(replays, "_NEW_SIZES_FOR_RECORDING", 1)
+    monkeypatch.setattr(replays, "_FIRST_WAIT", 1)
     monkeypatch.setattr(winners, "_in_this_process", {})
     op._place.cache_clear()
     yield
@@ -86,12 +86,14 @@ def test_a_winner_is_used_among_sizes_that_are_replayed(gpu, torch, monkeypatch,
     assert len(gpu.cubins) == 2
 
 
-def test_sizes_that_keep_coming_get_an_exact_replay(gpu, torch, monkeypatch):
-    monkeypatch.setattr(replays, "_RESIZED_CALLS", 4)
+def test_tensor_maps_are_encoded_once_for_each_set_of_sizes(gpu, torch):
     matmul, b = type(nv.ops.matmul)(), torch.tensor(halves(64, 32))
-    calls = [gpu.is_replayed(matmul, torch.tensor(halves(m, 64)), b) for m in [9] + [10] * 5]
-    assert calls == [False, True, True, True, False, True]
-    assert "cuTensorMapEncodeTiled" not in gpu.calls
+    encodes = []
+    for rows in (9, 10, 11, 10, 11):
+        gpu.is_replayed(matmul, torch.tensor(a := halves(rows, 64)), b)
+        np.testing.assert_array_equal(gpu.result.contents, a @ b.contents)
+        encodes.append("cuTensorMapEncodeTiled" in gpu.calls)
+    assert encodes == [True, True, True, False, False]
 
 
 def test_a_tensor_whose_storage_was_freed_is_refused_after_any_number_of_calls(gpu, torch):

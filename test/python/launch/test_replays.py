@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
+from mlir_nvgpu import lang as nl
 from mlir_nvgpu.devices.cuda import modules
+from mlir_nvgpu.launch.replay.recording import Recording
 
 SCALE = """
 func.func @scale(%x: memref<?xf32, strided<[?]>>, %y: memref<?xf32>, %factor: f32) {
@@ -58,12 +60,11 @@ def test_new_arrays_and_numbers_are_replayed(gpu, torch, scale):
         x, y = torch.tensor(VALUES + turn), torch.tensor(VALUES)
         assert gpu.is_replayed(scale, x, y, turn / 3) == (turn >= 2)
         assert np.array_equal(y.contents, x.contents * np.float32(turn / 3))
-    assert gpu.calls == [
-        "cuCtxPushCurrent",
-        "cuStreamIsCapturing",
-        "cuLaunchKernelEx",
-        "cuCtxPopCurrent",
-    ]
+    work = ["cuStreamIsCapturing", "cuLaunchKernelEx"]
+    assert gpu.calls == ["cuCtxGetCurrent", "cuCtxPushCurrent", *work, "cuCtxPopCurrent"]
+    with scale._kernels.device.current():
+        assert gpu.is_replayed(scale, x, y, 2.0)
+        assert gpu.calls == ["cuCtxGetCurrent", *work]
 
 
 def test_an_array_that_does_not_name_its_gpu_is_looked_up(gpu, scale):
@@ -100,19 +101,17 @@ def test_a_number_that_does_not_fit_is_refused_after_any_number_of_calls(gpu, to
 
 
 @pytest.mark.parametrize(
-    ("value", "expected", "is_replayed"),
+    ("value", "expected"),
     [
-        ("arith.addi %gap, %c0", lambda gap: gap, True),
-        ("arith.andi %gap, %c64", lambda gap: gap & 64, True),
-        ("arith.maxsi %gap, %c0", lambda gap: max(gap, 0), True),
-        ("arith.muli %gap, %c64", lambda gap: gap * 64, True),
-        ("arith.shrui %gap, %c1", lambda gap: gap // 2, True),
-        ("arith.shli %gap, %gap", lambda gap: gap << gap % 64, False),
+        ("arith.addi %gap, %c0", lambda gap: gap),
+        ("arith.andi %gap, %c64", lambda gap: gap & 64),
+        ("arith.maxsi %gap, %c0", lambda gap: max(gap, 0)),
+        ("arith.muli %gap, %c64", lambda gap: gap * 64),
+        ("arith.shrui %gap, %c1", lambda gap: gap // 2),
+        ("arith.shli %gap, %gap", lambda gap: gap << gap % 64),
     ],
 )
-def test_what_a_plan_makes_of_addresses_holds_for_new_ones(
-    gpu, torch, value, expected, is_replayed
-):
+def test_what_a_plan_makes_of_addresses_holds_for_new_ones(gpu, torch, value, expected):
     distance = nv.compile(DISTANCE.format(value=value), device="cuda")["distance"]
     memory = gpu.upload(np.zeros(64, np.int64))
 
@@ -121,12 +120,78 @@ def test_what_a_plan_makes_of_addresses_holds_for_new_ones(
         return gpu.is_replayed(distance, x, y)
 
     for turn, (first, second) in enumerate([(0, 8), (4, 12), (8, 20), (16, 58)]):
-        assert call(first, second) == (is_replayed and turn >= 2)
+        assert call(first, second) == (turn >= 2)
         assert memory[first] == expected(8 * (second - first))
     with pytest.raises(nv.KernelError, match="it is zero"):
         call(8, 8)
     with pytest.raises(nv.KernelError, match="promises 32 bytes"):
         call(2, 10)
+
+
+@pytest.mark.parametrize("kind", [float, int, np.float16, np.uint8, bool])
+@pytest.mark.parametrize("element", ["f16", "bf16", "f32", "f64"])
+def test_the_host_computes_with_new_floats_as_a_call_in_full_does(gpu, torch, kind, element):
+    source = f"""func.func @f(%x: memref<?xf32>, %a: {element}) -> {element} {{
+      %third = arith.constant 3.0 : {element}
+      %r = arith.divf %a, %third : {element}
+      return %r : {element}
+    }}"""
+    on_gpu, in_full = (nv.compile(SCALE + source, device=d)["f"] for d in ("cuda", "emulator"))
+    for turn, number in enumerate(map(kind, (1, 2, 0, 100.7, 255))):
+        assert gpu.is_replayed(on_gpu, torch.tensor(VALUES), number) == (turn >= 2)
+        assert gpu.result == in_full(VALUES, number)
+
+
+def test_the_upper_half_of_uint64_is_not_taken_for_negative_numbers(gpu, torch):
+    @nl.kernel
+    def store(out, number: np.uint64):
+        with nl.grid(1):
+            out[0] = number
+
+    out = torch.tensor(np.zeros(1, np.uint64))
+    for numbers in ([1, 2, 2**63 - 1], [2**63, 2**63 + 5, 2**64 - 1]):
+        assert [gpu.is_replayed(store, out, each) for each in numbers] == [False, False, True]
+        assert out.contents[0] == numbers[-1]
+    for number in (-1, 2**64):
+        with pytest.raises(ValueError, match="does not fit in uint64"):
+            store(out, number)
+
+
+def test_a_call_that_has_no_replay_is_seldom_traced(gpu, torch, monkeypatch):
+    source = """func.func @tail(%x: memref<8xf32>) -> memref<4xf32, strided<[1], offset: 4>> {
+      %r = memref.subview %x[4] [4] [1] : memref<8xf32> to memref<4xf32, strided<[1], offset: 4>>
+      return %r : memref<4xf32, strided<[1], offset: 4>>
+    }"""
+    tail, tries, assemble = (
+        nv.compile(SCALE + source, device="cuda")["tail"],
+        [],
+        Recording.assemble,
+    )
+    monkeypatch.setattr(Recording, "assemble", lambda self: tries.append(1) or assemble(self))
+    for turn in range(40):
+        assert np.array_equal(tail(torch.tensor(VALUES + turn)).contents, VALUES[4:] + turn)
+    assert len(tries) == 4
+
+
+def test_a_type_error_reaches_the_caller(gpu, torch, scale, monkeypatch):
+    x = torch.tensor(VALUES)
+    scale(x, x, 2.0)
+    with monkeypatch.context() as patch:
+        patch.setattr(Recording, "launch", lambda self, launch: len(launch.config.grid[0]))
+        with pytest.raises(TypeError, match="has no len"):
+            scale(x, x, 2.0)
+
+    @nl.kernel
+    def made(x):
+        return nl.empty(x.shape, x.dtype)
+
+    empty, failures = torch.empty, []
+    torch.empty = lambda *shape, **options: failures[0]() if failures else empty(*shape, **options)
+    assert [gpu.is_replayed(made, x) for _ in range(3)][-1]
+    failures.append(lambda: len(1))
+    monkeypatch.setattr(made, "_prepare", None)
+    with pytest.raises(TypeError, match="has no len"):
+        made(x)
 
 
 def test_calls_that_block_or_copy_are_made_in_full(gpu, scale):

@@ -8,6 +8,7 @@ goes through cuda-bindings' own argument conversion.
 import ctypes
 import inspect
 import sys
+import threading
 import traceback
 from collections import defaultdict
 from functools import partial
@@ -37,7 +38,7 @@ class FakeDriver:
     def __init__(self):
         self.capabilities = [(9, 0)]
         self.version = driver.CUDA_VERSION
-        self.contexts = []
+        self.stacks = defaultdict(list)  # the contexts of each thread
         self.memory = {}  # address to (buffer, size)
         self.pool = {}  # the same, of all that the pool has handed out
         self.freed_on = {}  # address to the stream that may have it again at once
@@ -58,6 +59,10 @@ class FakeDriver:
         self._modules = []
         self._functions = []
         self._callbacks = []
+
+    @property
+    def contexts(self):
+        return self.stacks[threading.get_ident()]
 
     def array(self, values, stream=None):
         """A copy of `values` in device memory, with `__cuda_array_interface__`."""
@@ -172,7 +177,7 @@ class FakeDriver:
         def call(*arguments):
             self.calls.append(name.decode())
             try:
-                assert self.contexts or name == b"cuCtxPushCurrent"
+                assert self.contexts or name.startswith(b"cuCtx")
                 method(*arguments)
             except Refused as refusal:
                 return refusal.status
@@ -183,6 +188,9 @@ class FakeDriver:
 
         self._callbacks.append(callback := ctypes.CFUNCTYPE(ctypes.c_int, *words)(call))
         return ctypes.cast(callback, ctypes.c_void_p).value
+
+    def _native_cuCtxGetCurrent(self, out):
+        ctypes.c_uint64.from_address(out).value = int(self.contexts[-1]) if self.contexts else 0
 
     def _native_cuCtxPushCurrent(self, context):
         self.cuCtxPushCurrent(driver.CUcontext(context))
@@ -488,7 +496,7 @@ def gpu(no_real_driver, monkeypatch):
 
     monkeypatch.setattr(CudaDevice, "load", load_and_keep_ptx)
     yield fake
-    assert not fake.contexts, "a context was left current"
+    assert not any(fake.stacks.values()), "a context was left current"
     assert not fake.registered
 
 

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -20,18 +20,16 @@ from mlir_nvgpu.devices.cuda.driver import (
     call,
     check_location,
     driver_config,
+    encode_tensor_map,
     is_capturing,
     outside_captures,
 )
 from mlir_nvgpu.devices.cuda.memory import temporaries_for
 from mlir_nvgpu.devices.cuda.modules import Function, Module
-from mlir_nvgpu.devices.cuda.tensor_maps import Encoder
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
+from mlir_nvgpu.devices.tensor_map import DriverArguments
 from mlir_nvgpu.emulator import read_signatures
 from mlir_nvgpu.errors import DeviceError, KernelError
-from mlir_nvgpu.launch.replay.cuda_scripts import ReplayWriter
-from mlir_nvgpu.launch.replay.scripts import Action, Script
-from mlir_nvgpu.launch.tensor_map import DriverArguments
 
 _EMPTY_KERNEL = """.version 7.8
 .target sm_90
@@ -107,7 +105,7 @@ class CudaDevice(Device):
         return stack
 
     def _encode_tensor_map(self, arguments: DriverArguments) -> bytes:
-        return Encoder(arguments).encode()
+        return encode_tensor_map(arguments)
 
     def _wait_for(self, stream: int) -> None:
         with self.current():
@@ -132,7 +130,7 @@ class CudaQueue(Queue):
         common = next(iter(streams)) if len(streams) == 1 else None
         self.stream = common
         self._stream = common or LEGACY_STREAM
-        self._temporaries = temporaries_for(gpu_arrays.values(), device.gpu.ordinal, self._stream)
+        self.temporaries = temporaries_for(gpu_arrays.values(), device.gpu.ordinal, self._stream)
         with device.current() as context:
             for name, array in gpu_arrays.items():
                 if 0 not in array.shape:
@@ -168,16 +166,10 @@ class CudaQueue(Queue):
         call(driver.cuStreamSynchronize, self._stream)
         console.flush()  # what kernels printed
 
-    def write_replay(self, script: Script, actions: Sequence[Action]) -> None:
-        device = self.device
-        with device.current():
-            writer = ReplayWriter(script, device.gpu, self._stream, self._temporaries)
-            writer.write(device.context, actions)
-
     def close(self) -> None:
         try:
             for address in self._allocated.keys() - self._managed:
-                self._temporaries.give(address)
+                self.temporaries.give(address)
             if self.stream is None or self._managed or self._registered:
                 self.synchronize()
         finally:
@@ -200,7 +192,7 @@ class CudaQueue(Queue):
 
     def _allocate(self, size: int, host_visible: bool) -> int:
         if not host_visible:
-            return self._temporaries.take(size)
+            return self.temporaries.take(size)
         attach = driver.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
         address = int(call(driver.cuMemAllocManaged, size, int(attach)))
         self._managed.add(address)
@@ -212,4 +204,4 @@ class CudaQueue(Queue):
             self._managed.remove(address)
             call(driver.cuMemFree, address)
         else:
-            self._temporaries.give(address)
+            self.temporaries.give(address)

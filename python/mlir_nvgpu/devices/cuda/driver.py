@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import driver
 
+from mlir_nvgpu._mlir_libs import _launch
 from mlir_nvgpu.arrays.array import LEGACY_STREAM
 from mlir_nvgpu.devices.config import LaunchConfig, capability
+from mlir_nvgpu.devices.tensor_map import DriverArguments
 from mlir_nvgpu.errors import DeviceError, KernelError
 
 FORKED = (
@@ -17,6 +19,8 @@ FORKED = (
 )
 _ABI_VERSION = 12000  # of the functions that are called without the bindings
 _OLDEST_CAPABILITY = 75  # the oldest that ptxas can assemble for
+_ENCODE = "cuTensorMapEncodeTiled"
+_REFUSAL_KINDS = {"cuLaunchKernelEx": "invalid-launch", _ENCODE: "invalid-tensor-map"}
 _FAULT_KINDS = {
     "CUDA_ERROR_ILLEGAL_ADDRESS": "out-of-bounds",
     "CUDA_ERROR_MISALIGNED_ADDRESS": "misaligned",
@@ -26,26 +30,29 @@ _FAULT_KINDS = {
 }
 
 
-def call(function: Callable[..., tuple[Any, ...]], *arguments: object, kind: str = "driver") -> Any:
-    """The result of a driver function. `kind` is for a failure that is not a kernel's fault."""
+def call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:
+    """The result of a driver function."""
     status, *results = function(*arguments)
     if status:
-        raise failure(function.__name__, status, kind)
+        raise failure(function.__name__, status)
     return results[0] if results else None
 
 
 @functools.cache
-def entry_point(name: str) -> Callable[..., int]:
-    """A driver function that takes integers and addresses, and gives its status."""
-    # Imported here because launching PTX without tensor maps needs nothing of MLIR.
-    from mlir_nvgpu._mlir_libs import _nvgpu
-
-    address = call(driver.cuGetProcAddress, name.encode(), _ABI_VERSION, 0)
-    function: Callable[..., int] = _nvgpu.native_function(int(address))
-    return function
+def entry_point(name: str) -> int:
+    """The address of a driver function, for native code to call."""
+    return int(call(driver.cuGetProcAddress, name.encode(), _ABI_VERSION, 0))
 
 
-def failure(function: str, code: int, kind: str = "driver") -> Exception:
+def encode_tensor_map(arguments: DriverArguments) -> bytes:
+    """The bindings' own function writes to a map that is not aligned as the driver demands."""
+    status, encoded = _launch.encode_tensor_map(entry_point(_ENCODE), arguments.flat())
+    if status:
+        raise failure(_ENCODE, status)
+    return bytes(encoded)
+
+
+def failure(function: str, code: int) -> Exception:
     status = driver.CUresult(code)
     if status.name == "CUDA_ERROR_NOT_INITIALIZED":
         return DeviceError(FORKED)
@@ -57,7 +64,9 @@ def failure(function: str, code: int, kind: str = "driver") -> Exception:
             f"a kernel faulted with {status.name}, and this process cannot use the GPU again; "
             'run it with device="emulator" to find the line',
         )
-    return KernelError(kind, f"{function} failed with {status.name}")
+    return KernelError(
+        _REFUSAL_KINDS.get(function, "driver"), f"{function} failed with {status.name}"
+    )
 
 
 class Gpu(NamedTuple):

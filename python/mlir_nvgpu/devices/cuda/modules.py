@@ -71,4 +71,4 @@ class Function:
             self._buffer.write(parameters)
             [status] = driver.cuLaunchKernelEx(settings, self.handle, self._buffer.pointers, 0)
         if status:
-            raise failure("cuLaunchKernelEx", status, "invalid-launch")
+            raise failure("cuLaunchKernelEx", status)

@@ -7,53 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from mlir_nvgpu import symbolic
 from mlir_nvgpu.arrays.types import ScalarType
-from mlir_nvgpu.launch.export.scalars import Record
+from mlir_nvgpu.launch.export.metadata import Record
 
 _FLOAT_TYPES = {"f32": "float", "f64": "double"}
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-# `a` and `b` are the operands as signed numbers or as floats, and `x` and `y` as unsigned numbers.
-_EXPRESSIONS = {
-    **{
-        name: f"{{x}} {sign} {{y}}"
-        for name, sign in {
-            **{"addi": "+", "subi": "-", "muli": "*", "divui": "/", "remui": "%"},
-            **{"andi": "&", "ori": "|", "xori": "^", "eq": "==", "ne": "!="},
-            **{f"u{name}": sign for name, sign in _COMPARISONS.items()},
-        }.items()
-    },
-    **{
-        name: f"{{a}} {sign} {{b}}"
-        for name, sign in {
-            **{
-                "addf": "+",
-                "subf": "-",
-                "mulf": "*",
-                "divf": "/",
-                "cmpf_oeq": "==",
-                "cmpf_une": "!=",
-            },
-            **{f"cmpf_o{name}": sign for name, sign in _COMPARISONS.items()},
-            **{f"s{name}": sign for name, sign in _COMPARISONS.items()},
-        }.items()
-    },
-    **dict.fromkeys(("extsi", "trunci", "index_cast", "extf", "truncf", "sitofp"), "{a}"),
-    **dict.fromkeys(("extui", "index_castui"), "{x}"),
-    "divsi": "nvgpu_v2_divide({a}, {b}, 0)",
-    "floordivsi": "nvgpu_v2_divide({a}, {b}, -1)",
-    "ceildivsi": "nvgpu_v2_divide({a}, {b}, 1)",
-    "ceildivui": "{x} / {y} + ({x} % {y} != 0)",
-    "remsi": "{x} - {y} * nvgpu_v2_divide({a}, {b}, 0)",
-    "minsi": "{a} < {b} ? {a} : {b}",
-    "maxsi": "{a} > {b} ? {a} : {b}",
-    "minui": "{x} < {y} ? {x} : {y}",
-    "maxui": "{x} > {y} ? {x} : {y}",
-    "shli": "{x} << {y} % {bits}",
-    "shrui": "{x} >> {y} % {bits}",
-    "shrsi": "(int64_t){a} >> {y} % {bits}",
-    "negf": "-{a}",
-    "sqrt": "sqrt({a})",
-}
 
 
 def write_header(metadata: Record, cubin: bytes, prefix: str) -> str:
@@ -66,6 +24,7 @@ def write_header(metadata: Record, cubin: bytes, prefix: str) -> str:
         f"#ifndef NVGPU_EXPORT_{prefix}",
         f"#define NVGPU_EXPORT_{prefix} {metadata['version']}",
         "",
+        Path(symbolic.__file__).with_name("arithmetic.h").read_text(),
         Path(__file__).with_name("support.h").read_text(),
         *_arrays(metadata["functions"]),
         *_loader(prefix, kernels, cubin),
@@ -121,7 +80,7 @@ def _loader(prefix: str, kernels: list[str], cubin: bytes) -> Iterator[str]:
     yield f"  CUresult status = cuModuleLoadData(&self->module, {prefix}_cubin);"
     yield "  if (status) return status;"
     for number, name in enumerate(kernels):
-        found = f"nvgpu_v2_find(&self->kernels[{number}], self->module, {_string(name)})"
+        found = f"nvgpu_v3_find(&self->kernels[{number}], self->module, {_string(name)})"
         yield f"  if (!status) status = {found};"
     yield "  if (status) cuModuleUnload(self->module);\n  return status;\n}\n"
 
@@ -179,12 +138,12 @@ class _Function:
             for member, name in _fields(value):
                 yield _define(name, f"(int64_t){argument}.{member}")
         elif value["type"] in _FLOAT_TYPES:
-            yield _define(value["value"], f"nvgpu_v2_bits_of_{value['type']}({argument})")
+            yield _define(value["value"], f"nvgpu_v3_bits_of_{value['type']}({argument})")
         elif value["type"] == "i1":
             yield _define(value["value"], f"-({argument} != 0)")
         else:
             width = ScalarType(value["type"]).width
-            yield _define(value["value"], f"nvgpu_v2_signed((uint64_t){argument}, {width})")
+            yield _define(value["value"], f"nvgpu_v3_signed((uint64_t){argument}, {width})")
 
     def _deliver(self, position: int, value: Record) -> Iterator[str]:
         if "sizes" in value:
@@ -193,7 +152,7 @@ class _Function:
             return
         number, kind = _number(value["value"]), value["type"]
         if kind in _FLOAT_TYPES:
-            number = f"nvgpu_v2_{kind}({number})"
+            number = f"nvgpu_v3_{kind}({number})"
         yield f"*result{position} = ({_c_type(value)})({number}{' & 1' * (kind == 'i1')});"
 
     def _step(self, step: Record) -> Iterator[str]:
@@ -203,10 +162,10 @@ class _Function:
         elif op == "allocate":
             buffer = f"buffers[{self._buffers.index(step)}]"
             size = _number(step["bytes"])
-            yield _call(f"nvgpu_v2_allocate(&{buffer}, {size}, stream)", "an allocation failed")
+            yield _call(f"nvgpu_v3_allocate(&{buffer}, {size}, stream)", "an allocation failed")
             yield _define(step["result"], f"(int64_t){buffer}")
         elif op == "free":
-            freed = f"nvgpu_v2_free(buffers, {count}, {_number(step['address'])}, stream)"
+            freed = f"nvgpu_v3_free(buffers, {count}, {_number(step['address'])}, stream)"
             yield _call(freed, "a buffer could not be freed")
         elif op == "launch":
             yield f"if ({' && '.join(f'{_number(size)} != 0' for size in step['grid'])}) {{"
@@ -233,7 +192,7 @@ class _Function:
             yield f"CUtensorMap map{position};"
             yield f"const int64_t layout{position}[] = {_list(layout)};"
             yield _call(
-                f"nvgpu_v2_encode(&map{position}, {_number(argument['address'])}, "
+                f"nvgpu_v3_encode(&map{position}, {_number(argument['address'])}, "
                 f"{len(argument['dims'])}, layout{position}, "
                 f"{', '.join(str(argument[name]) for name in enums)})",
                 f"the driver refused the tensor map that is parameter {position} of {kernel}",
@@ -244,7 +203,7 @@ class _Function:
         yield f"const int64_t shape[] = {_list(shape)};"
         handle = f"self->kernels[{self._kernels.index(kernel)}]"
         yield _call(
-            f"nvgpu_v2_launch({handle}, shape, {int(step['early'])}, parameters, stream)",
+            f"nvgpu_v3_launch({handle}, shape, {int(step['early'])}, parameters, stream)",
             f"the launch of {kernel} failed",
         )
 
@@ -262,11 +221,6 @@ def _call(expression: str, message: str) -> str:
 
 
 def _arithmetic(step: Record) -> str:
-    source, target = ScalarType(step["source"]), ScalarType(step["type"])
-    operands = [*map(_number, step["operands"])]
-    x, y, *_ = [f"nvgpu_v2_unsigned({each}, {source.width})" for each in operands] * 2
-    a, b, *_ = [f"nvgpu_v2_{source}({each})" if source.is_float else each for each in operands] * 2
-    expression = _EXPRESSIONS[step["op"]].format(a=a, b=b, x=x, y=y, bits=source.width)
-    if target.is_float:
-        return f"nvgpu_v2_bits_of_{target}(({_FLOAT_TYPES[target.name]})({expression}))"
-    return f"nvgpu_v2_signed((uint64_t)({expression}), {target.width})"
+    widths = (ScalarType(step[each]).width for each in ("source", "type"))
+    a, b, *_ = *map(_number, step["operands"]), 0
+    return "nvgpu_v3_{}({}, {}, {}, {})".format(step["op"], *widths, a, b)

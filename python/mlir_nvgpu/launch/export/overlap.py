@@ -4,114 +4,103 @@ Whether two strided arrays share an element is NP-hard, so these tests refuse wh
 safe. They do prove it for arrays that lie apart, and for slices of one array along one axis.
 """
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
-from mlir_nvgpu.arrays.types import MemRefType
-from mlir_nvgpu.launch.export.scalars import Number, Steps
+from mlir_nvgpu.arrays.types import MemRef, MemRefType
 from mlir_nvgpu.launch.signature import Signature
+from mlir_nvgpu.symbolic.symbols import compute, require, select, surely
 
 
-def require_contract(steps: Steps, signature: Signature, values: Sequence[Any]) -> None:
+def require_contract(signature: Signature, values: Sequence[Any]) -> None:
     """`values` are the function's arguments, with a `MemRef` of symbols for each array."""
     contract = signature.contract
-
-    def name(position: int) -> str:
-        return f"argument {position}"
 
     def layout(position: int) -> _Layout:
         kind = signature.parameters[position]
         assert isinstance(kind, MemRefType)
-        return _Layout(steps, values[position], is_row_major=kind.strides is None)
+        return _Layout(values[position], is_row_major=kind.strides is None)
 
     for position in contract.distinct:
         array = layout(position)
-        problem = f"{name(position)} is written, but its elements may overlap each other"
-        steps.require(_any(steps, array.has_nested_axes(), array.is_empty), problem)
+        rule = f"argument {position} is written, but its elements may overlap each other"
+        require(array.has_nested_axes() | array.is_empty, rule, ValueError)
     for position, other, may_be_same in contract.apart:
         a, b = layout(position), layout(other)
         proofs = [a.is_empty, b.is_empty, a.ends_before(b), b.ends_before(a), a.interleaves(b)]
-        problem = f"{name(position)} is written, and overlaps {name(other)}; pass a copy"
-        steps.require(_any(steps, *proofs, may_be_same and a.equals(b)), problem)
+        rule = f"argument {position} is written, and overlaps argument {other}; pass a copy"
+        require(_any([*proofs, may_be_same and a.equals(b)]), rule, ValueError)
     for position, other in contract.same:
-        problem = f"{name(position)} must be the same array as {name(other)}"
-        steps.require(layout(position).equals(layout(other)), problem)
+        rule = f"argument {position} must be the same array as argument {other}"
+        require(layout(position).equals(layout(other)), rule, ValueError)
 
 
 class _Layout:
-    """Where an array lies, in bytes. Its tests give a number that is 0 for false."""
+    """Where an array lies, in bytes. Its tests give a number that is 0 or 1."""
 
-    def __init__(self, steps: Steps, memref: Any, *, is_row_major: bool) -> None:
-        self._steps, self._memref, self._is_row_major = steps, memref, is_row_major
-        compute = steps.compute
-        self.is_empty = _any(steps, *(compute("eq", size, 0) for size in memref.sizes))
-        self.start: Any = memref.address
+    def __init__(self, memref: MemRef, *, is_row_major: bool) -> None:
+        self._memref, self._is_row_major = memref, is_row_major
+        self.is_empty = _any(size == 0 for size in memref.sizes)
+        self.start = memref.address
         # For each axis, the length of a step, and the distance from its first index to its last.
-        self.axes: list[tuple[Any, Any]] = []
+        self.axes: list[tuple[int, int]] = []
         for size, stride in zip(memref.sizes, memref.strides, strict=True):
             step = stride * memref.itemsize
             if not is_row_major:
                 self.start += compute("minsi", (size - 1) * step, 0)
-                step = compute("maxsi", step, step * -1)
+                step = abs(step)
             self.axes.append((step, (size - 1) * step))
 
-    def ends_before(self, other: "_Layout") -> Number:
+    def ends_before(self, other: "_Layout") -> Any:
         end = self.start + self._memref.itemsize + sum(reach for _, reach in self.axes)
-        return self._steps.compute("sle", end, other.start)
+        return end <= other.start
 
-    def equals(self, other: "_Layout") -> Number:
+    def equals(self, other: "_Layout") -> Any:
         mine, theirs = (
             (each.itemsize, each.address, *each.sizes, *each.strides)
             for each in (self._memref, other._memref)
         )
-        if len(mine) != len(theirs):
-            return 0
-        pairs = zip(mine, theirs, strict=True)
-        return _all(self._steps, *(self._steps.compute("eq", *pair) for pair in pairs))
+        return len(mine) == len(theirs) and _all(map(operator.eq, mine, theirs))
 
-    def has_nested_axes(self) -> Number:
+    def has_nested_axes(self) -> Any:
         """Whether a step along each axis clears all that the axes of shorter steps reach."""
         if self._is_row_major:
             return 1
-        steps, tests = self._steps, []
+        tests = []
         for axis, (step, _) in enumerate(self.axes):
             inner = self._memref.itemsize + sum(
-                steps.select(steps.compute("sle", shorter, step), reach, 0)
+                select(shorter <= step, reach, 0)
                 for shorter, reach in self.axes[:axis] + self.axes[axis + 1 :]
             )
-            is_unused = steps.compute("eq", self._memref.sizes[axis], 1)
-            tests.append(_any(steps, is_unused, steps.compute("sge", step, inner)))
-        return _all(steps, *tests)
+            tests.append((self._memref.sizes[axis] == 1) | (step >= inner))
+        return _all(tests)
 
-    def interleaves(self, other: "_Layout") -> Number:
+    def interleaves(self, other: "_Layout") -> Any:
         """Whether, modulo one of this array's steps, the two keep to ranges that do not meet."""
         if self._is_row_major or other._is_row_major:
             return 0
-        steps, tests = self._steps, []
+        tests = []
         for step, _ in self.axes:
             # A step of one element leaves no gap.
-            if step == self._memref.itemsize:
-                continue
-            period: Any = steps.compute("maxsi", step, 1)
-            distance = other.start + self.start * -1
-            shift: Any = distance + period * steps.compute("floordivsi", distance, period) * -1
-            follows = steps.compute("sge", shift, self._width(period))
-            fits = steps.compute("sle", shift + other._width(period), period)
-            tests.append(_all(steps, follows, fits))
-        return _any(steps, *tests)
+            if not surely(step == self._memref.itemsize):
+                period, distance = compute("maxsi", step, 1), other.start - self.start
+                shift = distance - period * compute("floordivsi", distance, period)
+                follows = shift >= self._width(period)
+                tests.append(follows & (shift + other._width(period) <= period))
+        return _any(tests)
 
-    def _width(self, period: Number) -> Any:
+    def _width(self, period: int) -> Any:
         """Of the range that holds the array's bytes, modulo `period`."""
-        steps = self._steps
         return self._memref.itemsize + sum(
-            steps.select(steps.compute("remui", step, period), reach, 0)
-            for step, reach in self.axes
+            select(compute("remui", step, period), reach, 0) for step, reach in self.axes
         )
 
 
-def _any(steps: Steps, *tests: Number) -> Number:
-    return steps.select(tests[0], 1, _any(steps, *tests[1:])) if tests else 0
+def _any(tests: Iterable[Any]) -> Any:
+    return reduce(operator.or_, tests, 0)
 
 
-def _all(steps: Steps, *tests: Number) -> Number:
-    return steps.select(tests[0], _all(steps, *tests[1:]), 0) if tests else 1
+def _all(tests: Iterable[Any]) -> Any:
+    return reduce(operator.and_, tests, 1)

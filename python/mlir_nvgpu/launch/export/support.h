@@ -1,52 +1,13 @@
 /* The names have a version, so that headers of two releases can be included together. */
-#ifndef NVGPU_SUPPORT_V2
-#define NVGPU_SUPPORT_V2
+#ifndef NVGPU_SUPPORT_V3
+#define NVGPU_SUPPORT_V3
 
 #include <cuda.h>
-#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
-/* The low `bits` of `value`, as a signed and as an unsigned number. */
-static inline int64_t nvgpu_v2_signed(uint64_t value, int bits) {
-  return (int64_t)(value << (64 - bits)) >> (64 - bits);
-}
-static inline uint64_t nvgpu_v2_unsigned(int64_t value, int bits) {
-  return (uint64_t)value << (64 - bits) >> (64 - bits);
-}
-
-/* Rounds down if `direction` is -1, up if it is 1, and else towards zero. */
-static inline uint64_t nvgpu_v2_divide(int64_t a, int64_t b, int direction) {
-  if (b == -1)
-    return 0 - (uint64_t)a;
-  int sign = (a < 0) == (b < 0) ? 1 : -1;
-  return (uint64_t)(a / b + (a % b != 0 && sign == direction ? sign : 0));
-}
-
-static inline float nvgpu_v2_f32(int64_t bits) {
-  int32_t low = (int32_t)bits;
-  float value;
-  memcpy(&value, &low, sizeof value);
-  return value;
-}
-static inline double nvgpu_v2_f64(int64_t bits) {
-  double value;
-  memcpy(&value, &bits, sizeof value);
-  return value;
-}
-static inline int64_t nvgpu_v2_bits_of_f32(float value) {
-  int32_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  return bits;
-}
-static inline int64_t nvgpu_v2_bits_of_f64(double value) {
-  int64_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  return bits;
-}
-
 /* Lets the kernel have all the shared memory that the current GPU has. */
-static inline CUresult nvgpu_v2_find(CUfunction *kernel, CUmodule module,
+static inline CUresult nvgpu_v3_find(CUfunction *kernel, CUmodule module,
                                      const char *name) {
   CUdevice device;
   int most = 0, used = 0;
@@ -65,12 +26,12 @@ static inline CUresult nvgpu_v2_find(CUfunction *kernel, CUmodule module,
   return status;
 }
 
-static inline CUresult nvgpu_v2_allocate(CUdeviceptr *buffer, int64_t bytes,
+static inline CUresult nvgpu_v3_allocate(CUdeviceptr *buffer, int64_t bytes,
                                          CUstream stream) {
   return bytes ? cuMemAllocAsync(buffer, (size_t)bytes, stream) : CUDA_SUCCESS;
 }
 
-static inline CUresult nvgpu_v2_free(CUdeviceptr *buffers, int count,
+static inline CUresult nvgpu_v3_free(CUdeviceptr *buffers, int count,
                                      int64_t address, CUstream stream) {
   for (int each = 0; address && each < count; ++each)
     if (buffers[each] == (CUdeviceptr)address) {
@@ -81,7 +42,7 @@ static inline CUresult nvgpu_v2_free(CUdeviceptr *buffers, int count,
 }
 
 /* `layout` has the dims, strides, box and element strides, `rank` of each. */
-static inline CUresult nvgpu_v2_encode(CUtensorMap *map, int64_t address,
+static inline CUresult nvgpu_v3_encode(CUtensorMap *map, int64_t address,
                                        int rank, const int64_t *layout,
                                        int type, int interleave, int swizzle,
                                        int promotion, int fill) {
@@ -101,7 +62,7 @@ static inline CUresult nvgpu_v2_encode(CUtensorMap *map, int64_t address,
 }
 
 /* `shape` has the grid, the block, the cluster and the shared bytes. */
-static inline CUresult nvgpu_v2_launch(CUfunction kernel, const int64_t *shape,
+static inline CUresult nvgpu_v3_launch(CUfunction kernel, const int64_t *shape,
                                        int early, void **parameters,
                                        CUstream stream) {
   unsigned sizes[10];

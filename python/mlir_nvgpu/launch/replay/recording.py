@@ -1,237 +1,213 @@
-"""Makes a replay from a call that has just been made, by running it again on symbols."""
+"""Makes a replay from a call that has just been made, by running it again on symbols.
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+A call whose work steps cannot say raises `Untraceable`, and has no replay.
+"""
+
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, cast
 
 from mlir_nvgpu.arrays import pytorch
-from mlir_nvgpu.arrays.array import DEVICE_ALIGNMENT, Array, as_array
+from mlir_nvgpu.arrays.array import Array, as_array
 from mlir_nvgpu.arrays.dtypes import dtype_of
-from mlir_nvgpu.arrays.types import MemRef, MemRefType, ScalarType
-from mlir_nvgpu.devices.config import launch_problem
-from mlir_nvgpu.devices.device import Queue
-from mlir_nvgpu.launch.plan import Buffer, Launch, LaunchPlan
-from mlir_nvgpu.launch.replay.fingerprints import Place
-from mlir_nvgpu.launch.replay.scripts import (
-    Action,
-    Give,
-    Locate,
-    Replay,
-    Scalar,
-    Script,
-    Start,
-    Take,
-)
-from mlir_nvgpu.launch.results import Allocator, ResultArrays
-from mlir_nvgpu.launch.signature import Signature
-from mlir_nvgpu.launch.tensor_map import TensorMapSpec
-from mlir_nvgpu.program.kernels import Kernels
-from mlir_nvgpu.symbolic.symbols import ALIGNMENT_CLASS, Symbol, Tape, require_constant
+from mlir_nvgpu.arrays.types import MemRef, MemRefType, ScalarType, wrap
+from mlir_nvgpu.devices.config import LaunchConfig, launch_problem
+from mlir_nvgpu.devices.cuda.device import CudaQueue
+from mlir_nvgpu.devices.cuda.driver import check_location, driver_config
+from mlir_nvgpu.devices.tensor_map import TensorMapSpec
+from mlir_nvgpu.launch.arithmetic import F64, I64, from_word, operation
+from mlir_nvgpu.launch.plan import Buffer, Launch
+from mlir_nvgpu.launch.replay.assembly import Assembly, Inputs
+from mlir_nvgpu.launch.replay.readers import ArrayReader, Readers
+from mlir_nvgpu.launch.replay.trail import Caller, Trail
+from mlir_nvgpu.launch.results import Allocator
+from mlir_nvgpu.symbolic.symbols import Stage, Symbol, Tape, Untraceable, compute, pinned, plain
 
-_TEMPORARY = "buffer"
-_NUMBER_CODES = {"f32": "f", "f64": "d", "index": "q"} | {
-    f"{sign}i{8 * size}": code.upper() if sign == "u" else code
-    for sign in ("", "s", "u")
-    for size, code in zip((1, 2, 4, 8), "bhiq", strict=True)
-}
-_ADDRESS_LIMIT = 2**62
-# Within these, or a few times what was seen, a plan's sums cannot wrap round in 64 bits.
-_SIZE_LIMIT, _STRIDE_LIMIT, _HEADROOM = 2**24, 2**30 - 1, 16
-
-
-class Trail(NamedTuple):
-    """A call of a host function on GPU arrays that only queued work."""
-
-    signature: Signature
-    plan: LaunchPlan
-    kernels: Kernels
-    values: Sequence[Any]
-    arrays: Mapping[int, Array]
-    buffers: Sequence[int]  # the addresses that the plan was given
-    outputs: ResultArrays
-    queue: Queue
-
-    def needed_numbers(self, origins: Sequence[int]) -> set[int]:
-        """The positions of the caller's numbers whose values a replay is made for."""
-        return {
-            origin
-            for position, origin in enumerate(origins)
-            if position not in self.arrays and not self.passes(position)
-        }
-
-    def passes(self, position: int) -> bool:
-        """Whether a number can go straight from the caller into the kernels' parameters."""
-        name = str(self.signature.parameters[position])
-        return name in _NUMBER_CODES and position not in self.plan.host_operands
-
-
-class Caller(NamedTuple):
-    """How a kernel or an op came to call its host function."""
-
-    # The position among its own arguments of each of the host function's first few.
-    origins: Sequence[int]
-    # Does again, on `Recording.arrays`, whatever it did that depends on them, and may change them.
-    follow: Callable[["Recording"], object] = lambda recording: None
-    is_current: Callable[[], bool] | None = None  # a replay holds only while it says so
+_LARGEST_EXACT_DOUBLE = 2**53
 
 
 class Recording:
-    """The plan's runner. A `TypeError` anywhere in it means that the call has no replay.
+    """The plan's runner, and the caller's `Tracing`. A symbol with no value is a Python object."""
 
-    Addresses are called a0, a1, ... after the caller's arguments, r0, ... if they are of results,
-    and buffer0, ... if they are of temporaries.
-    """
-
-    def __init__(self, trail: Trail, caller: Caller, arguments: Sequence[Any]) -> None:
+    def __init__(
+        self, trail: Trail, caller: Caller, arguments: Sequence[Any], readers: Readers
+    ) -> None:
         self._trail, self._caller, self._arguments = trail, caller, arguments
-        self._script = Script()
-        self._tape = Tape(self._script)
+        self._readers, self._queue = readers, cast(CudaQueue, trail.queue)
+        self._tape = Tape()
+        self._inputs = Inputs([], [], [f"argument{at}" for at in range(len(arguments))])
+        self._objects = [
+            Symbol(self._tape, name, None, Stage.CALL) for name in self._inputs.objects
+        ]
         self._buffers = iter(trail.buffers)
-        self._actions: list[Action] = []
-        self._names: dict[object, str] = {}  # the expression for each array that may be returned
-        self._results: list[str] = []
-        self._returned: list[str] = []
-        self.arrays: dict[int, Array] = {}  # by their positions in the host function
+        self._temporaries: set[str] = set()
+        self._returnable: list[tuple[MemRef, object, Symbol]] = []  # with its dtype and its array
+        self._returned: list[Symbol] = []
+        self.arrays: dict[int, Array] = {}
 
-    def replay(self, places: Mapping[int, Place], *, resizes: bool) -> Replay | None:
-        """One that `resizes` takes the call's key first, in which `places` are the layouts."""
-        trail, script = self._trail, self._script
+    def assemble(self) -> Assembly:
+        trail, origins, signature = self._trail, self._caller.origins, self._trail.signature
         if self._caller.is_current is not None:
-            self._tape.require(f"{script.name(self._caller.is_current)}()")
-        try:
-            for position, origin in enumerate(self._caller.origins):
-                if origin in places:
-                    self._take_array(position, origin, places[origin], resizes)
-            self._caller.follow(self)
-            values = [self._argument(*each) for each in enumerate(trail.values)]
-            count = len(self._caller.origins)
-            given = {at: array for at, array in self.arrays.items() if at < count}
-            trail.signature.contract.check(given, trail.signature.name_of)
-            results = trail.plan.run(values, self)
-            returned = self._returned or [*map(self._result, trail.signature.results, results)]
-        except TypeError:
-            return None
-        # A temporary is taken only when it is needed, which is too late to give up.
-        if script.mentions(_TEMPORARY):
-            return None
-        trail.queue.write_replay(script, self._actions)
+            self._tape.add(
+                "expect_answer", stage=Stage.CALL, details=(self._caller.is_current, True)
+            )
+        values = list(trail.values)
+        # In the order of the caller's arguments, as that is how the native code reads them.
+        for position, origin in enumerate(origins):
+            reader, kind = (
+                self._readers[type(self._arguments[origin])],
+                signature.parameters[position],
+            )
+            if isinstance(reader, ArrayReader):
+                self.arrays[position] = self._array(position, self._arguments[origin], reader)
+            else:
+                values[position] = self._number(reader(self._arguments[origin]), kind)
+        self._caller.follow(self)
+        for position, array in self.arrays.items():
+            values[position] = cast(MemRefType, signature.parameters[position]).describe(array)
+        given = {at: array for at, array in self.arrays.items() if at < len(origins)}
+        self._returnable += [
+            (values[at], array.dtype, self._objects[origins[at]]) for at, array in given.items()
+        ]
+        signature.contract.check(given, signature.name_of)
+        results = trail.plan.run(values, self)
+        returned = self._returned or [*map(self._result, signature.results, results)]
         self._bump_versions()
-        script.add(f"return {', '.join(returned)}")
-        return script.compile(*["key"] * resizes, "arguments", *(f"a{at}" for at in places))
+        outcome = returned[0] if len(returned) == 1 else tuple(returned) or None
+        return Assembly(self._tape, self._inputs, plain(outcome), self._queue)
 
     def new_result(self, allocator: Allocator, model: Array) -> Array:
-        """An array like `model`, which is the host function's last and is what the call returns."""
-        address = self._trail.arrays[len(self._trail.values) - 1].address
-        symbol = self._new_array(allocator, model.shape, address)
-        self._returned.append(self._results[-1])
-        return model._replace(address=symbol)
+        seen = self._trail.arrays[len(self._trail.values) - 1].address
+        array, address = self._new_array(allocator, model.shape, seen)
+        self._returned.append(array)
+        return model._replace(address=address)
 
     def launch(self, launch: Launch) -> None:
-        kernel = self._trail.kernels.loaded[launch.kernel]
-        require_constant(launch.config._replace(grid=(1, 1, 1)))
-        launch_problem.__wrapped__(launch.config, kernel.arch)
-        self._trail.kernels.check_alignments(launch)
+        if launch.config.is_empty:
+            return
+        grid, block, cluster, shared_bytes = launch.config
+        kernels = self._trail.kernels
+        kernel = kernels.loaded[launch.kernel]
+        cluster = cluster and _pinned_sizes(cluster)
+        config = LaunchConfig((1, 1, 1), _pinned_sizes(block), cluster, pinned(shared_bytes))
+        # The traced call passed these checks, so all that they do is to leave guards.
+        launch_problem.__wrapped__(config._replace(grid=grid), kernel.arch)
+        kernels.interfaces[launch.kernel].check_alignments(launch.arguments)
         arguments = [
-            each.for_driver() if type(each) is TensorMapSpec else each for each in launch.arguments
+            self._queued("encode", *each.for_driver().flat())
+            if type(each) is TensorMapSpec
+            else each
+            for each in launch.arguments
         ]
-        self._actions.append(
-            Start(kernel.handle, kernel.layout, launch.config, arguments, kernel.starts_early)
-        )
+        settings = driver_config(config, self._queue.stream, kernel.starts_early)
+        self._queued("launch", grid, arguments, details=(kernel.handle, settings))
 
     def allocate(self, buffer: Buffer) -> Any:
-        address = next(self._buffers)
+        seen = next(self._buffers)
         if buffer.is_result:
             allocator = self._trail.outputs.allocator(buffer.dtype)
-            symbol = self._new_array(allocator, buffer.sizes, address)
-            self._names[_identity(buffer.at(symbol), buffer.dtype)] = self._results[-1]
-            return symbol
-        name = f"{_TEMPORARY}{len(self._actions)}"
-        self._actions.append(Take(name, buffer.bytes))
-        return Symbol(self._tape, name, address, 1, _ADDRESS_LIMIT, DEVICE_ALIGNMENT)
+            array, address = self._new_array(allocator, buffer.sizes, seen)
+            self._returnable.append((buffer.at(address), buffer.dtype, array))
+            return address
+        address = self._queued("take", buffer.bytes)
+        # Every allocator of a GPU aligns to the modulus.
+        address.value, address.residue = seen, 0
+        self._temporaries.add(address.name)
+        return address
 
     def free(self, address: Any) -> None:
-        if not str(address).startswith(_TEMPORARY):
-            raise TypeError("it is not a temporary as it was taken")
-        self._actions.append(Give(str(address)))
+        if plain(address) in self._temporaries:
+            self._queued("give", address)
+        elif address:
+            raise Untraceable("frees what is not a temporary as it was taken")
+
+    def _queued(self, op: str, *operands: Any, details: Any = None) -> Symbol:
+        return self._tape.add(op, *operands, stage=Stage.QUEUE, details=details)
+
+    def _call(self, function: Callable[..., Any], *operands: Any, stage: Stage) -> Symbol:
+        return self._tape.add("call_for_object", *operands, stage=stage, details=(function, None))
+
+    def _varying(self, value: int) -> Any:
+        self._inputs.varying.append(name := f"varying{len(self._inputs.varying)}")
+        return Symbol(self._tape, name, value, Stage.CALL)
+
+    def _layout(self, value: int, unit: int = 1) -> Any:
+        """Up to one `unit`, a size or a stride is a case of its own, which saves many steps."""
+        self._inputs.layout.append(name := f"layout{len(self._inputs.layout)}")
+        symbol = Symbol(self._tape, name, int(value))
+        return pinned(symbol) if value <= unit else symbol
+
+    def _array(self, position: int, argument: Any, reader: ArrayReader) -> Array:
+        array, place = as_array(argument), reader.locate(argument)
+        if place is None or array.dtype.kind == "c":
+            raise Untraceable("takes an array whose key does not say all, as of a conjugate")
+        address, sizes, strides, gpu, *_ = place
+        address, shape = self._varying(int(address)), tuple(map(self._layout, sizes))
+        unit = 1 if reader.counts_bytes else array.dtype.itemsize
+        strides = [unit * self._layout(each, array.dtype.itemsize // unit) for each in strides]
+        if 0 not in shape:
+            bool(address)  # A tensor whose storage was freed keeps its shape.
+            if gpu is None:
+                name, queue = self._trail.signature.name_of(position), self._queue
+                check = partial(check_location, queue.device.gpu, cast(int, queue.stream), name)
+                self._call(check, address, stage=Stage.QUEUE)
+        return array._replace(address=address, shape=shape, byte_strides=tuple(strides))
+
+    def _number(self, value: int | float, kind: Any) -> Any:
+        """The plan's word for one of the caller's numbers, with the guards under which it fits."""
+        if isinstance(value, float):
+            word = self._varying(struct.unpack("q", struct.pack("d", value))[0])
+        elif value >= 2**63 and not kind.is_float and kind.width == 64:
+            return self._varying(wrap(value, 64))  # The key tells it from a negative number.
+        else:
+            # A kernel and an op take less than a host function does: 255 is not one of their i8.
+            is_unsigned = kind.name.startswith("u") or kind.width == 1
+            count = 2 * _LARGEST_EXACT_DOUBLE if kind.is_float else 2**kind.width
+            low = 0 if is_unsigned else -count // 2
+            high = min(low + count, 2**63) - 1
+            if not low <= value <= high:
+                raise Untraceable("takes a number that only some callers let pass")
+            word = self._varying(value)
+            bool((low <= word) & (word <= high))
+            if not kind.is_float:
+                return word if kind.width == 64 else operation("trunci", I64, kind)(word)
+            word = compute("sitofp", word, target="f64")
+        return word if kind == F64 else operation("truncf", F64, kind)(word)
+
+    def _new_array(self, allocator: Allocator, shape: Sequence[Any], seen: int) -> tuple[Any, Any]:
+        """The array, and its address."""
+        array = self._call(allocator.new, shape, stage=Stage.CALL)
+        details = allocator.locate, None
+        return array, self._tape.add("call_for_word", array, details=details, value=seen)
+
+    def _result(self, kind: ScalarType | MemRefType, value: Any) -> Symbol:
+        if isinstance(kind, ScalarType):
+            return self._call(partial(_to_python, kind), value, stage=Stage.CALL)
+        # Of two that are the same, a call in full returns the later.
+        for memref, dtype, array in reversed(self._returnable):
+            if dtype == dtype_of(kind.element) and _place(memref) == _place(value):
+                return array
+        raise Untraceable("returns a copy")
 
     def _bump_versions(self) -> None:
-        tensors, written = (
-            pytorch.tensors_among(self._arguments),
-            self._trail.signature.contract.written,
-        )
-        origins = [origin for at, origin in enumerate(self._caller.origins) if at in written]
-        if listed := "".join(f"arguments[{origin}], " for origin in origins if origin in tensors):
-            self._script.add(f"{self._script.name(pytorch.version_bumper())}(({listed}))")
-
-    def _take_array(self, position: int, origin: int, place: Place, resizes: bool) -> None:
-        array = as_array(self._arguments[origin])
-        if array.dtype.kind == "c":
-            raise TypeError("a key does not say whether a tensor is a conjugate")
-        address = self._address(f"a{origin}", array.address)
-        if 0 not in array.shape:
-            bool(address)  # A tensor whose storage was freed keeps its shape.
-            if not place.names_gpu:
-                self._actions.append(Locate(self._trail.signature.name_of(position), address))
-        if resizes:
-            unit = 1 if place.counts_bytes else array.dtype.itemsize
-            steps = [stride // unit for stride in array.byte_strides]
-            shape = self._numbers(place.shape, array.shape, 1, _SIZE_LIMIT)
-            strides = self._numbers(
-                place.strides, steps, array.dtype.itemsize // unit, _STRIDE_LIMIT
-            )
-            array = array._replace(shape=shape, byte_strides=tuple(unit * s for s in strides))
-        self.arrays[position] = array._replace(address=address)
-
-    def _numbers(
-        self, index: int, values: Sequence[int], fixed: int, limit: int
-    ) -> tuple[Any, ...]:
-        """Symbols for an entry of the key. A value up to `fixed` is a case of its own."""
-        names = [f"n{index}_{axis}" for axis in range(len(values))]
-        self._script.add(f"if len(key[{index}]) != {len(names)}: return MISSED")
-        self._script.add(f"[{', '.join(names)}] = key[{index}]")
-        numbers: list[Any] = []
-        for name, value in zip(names, values, strict=True):
-            if value <= fixed:
-                self._tape.require(f"{name} == {value}")
-                numbers.append(value)
-            else:
-                high = limit if value <= limit else _HEADROOM * value
-                self._tape.require(f"{fixed} < {name} <= {high}")
-                numbers.append(Symbol(self._tape, name, value, fixed + 1, high))
-        return tuple(numbers)
-
-    def _argument(self, position: int, value: Any) -> Any:
-        origins, parameter = self._caller.origins, self._trail.signature.parameters[position]
-        origin = origins[position] if position < len(origins) else None
-        if isinstance(parameter, ScalarType):
-            if origin is None or not self._trail.passes(position):
-                return value
-            return Scalar(origin, _NUMBER_CODES[str(parameter)])
-        memref = parameter.describe(array := self.arrays[position])
-        if origin is not None:
-            self._names[_identity(memref, array.dtype)] = f"arguments[{origin}]"
-        return memref
-
-    def _address(self, name: str, value: int) -> Any:
-        return Symbol(self._tape, name, value, 0, _ADDRESS_LIMIT, ALIGNMENT_CLASS)
-
-    def _new_array(self, allocator: Allocator, shape: tuple[int, ...], address: int) -> Any:
-        script, name = self._script, f"r{len(self._results)}"
-        new, locate = map(script.name, allocator)
-        script.add(f"array_{name} = {new}({shape})", f"{name} = {locate}(array_{name})")
-        self._tape.require(f"{name} & {ALIGNMENT_CLASS - 1} == {address % ALIGNMENT_CLASS}")
-        self._results.append(f"array_{name}")
-        return self._address(name, address)
-
-    def _result(self, kind: ScalarType | MemRefType, value: Any) -> str:
-        if isinstance(kind, ScalarType):
-            if type(value) is Symbol:
-                raise TypeError("the result follows from the arrays")
-            return self._script.name(kind.to_python(value))
-        identity = _identity(value, dtype_of(kind.element))
-        if identity not in self._names:
-            raise TypeError("the result is a copy")
-        return self._names[identity]
+        tensors = pytorch.tensors_among(self._arguments)
+        written = [
+            self._objects[origin]
+            for position, origin in enumerate(self._caller.origins)
+            if position in self._trail.signature.contract.written and origin in tensors
+        ]
+        if written:
+            self._call(pytorch.version_bumper(), written, stage=Stage.QUEUE)
 
 
-def _identity(memref: MemRef, dtype: object) -> object:
-    return str((memref.address, memref.sizes, memref.strides)), dtype
+def _pinned_sizes(sizes: Sequence[Any]) -> Any:
+    return tuple(map(pinned, sizes))
+
+
+def _place(memref: MemRef) -> object:
+    return memref.address, memref.sizes, memref.strides
+
+
+def _to_python(kind: ScalarType, word: int) -> int | float:
+    return kind.to_python(from_word(kind, word))

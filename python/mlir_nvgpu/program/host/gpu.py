@@ -9,9 +9,9 @@ from functools import partial
 
 from mlir_nvgpu.devices.config import LaunchConfig, parameter_from_bytes
 from mlir_nvgpu.devices.device import Argument
+from mlir_nvgpu.devices.tensor_map import ELEMENT_BYTES, TENSOR_MAP_BYTES, TensorMapSpec, Tiling
 from mlir_nvgpu.errors import DeviceError, KernelError
 from mlir_nvgpu.launch.plan import Launch, failed_assertion
-from mlir_nvgpu.launch.tensor_map import ELEMENT_BYTES, TENSOR_MAP_BYTES, TensorMapSpec, Tiling
 from mlir_nvgpu.program.host.runtime import (
     HostCall,
     RuntimeFunction,

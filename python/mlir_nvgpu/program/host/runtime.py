@@ -18,8 +18,8 @@ from mlir_nvgpu._mlir_libs import _nvgpu
 from mlir_nvgpu.arrays.types import MemRef
 from mlir_nvgpu.devices import console
 from mlir_nvgpu.devices.device import Queue
-from mlir_nvgpu.launch.tensor_map import TensorMapSpec
-from mlir_nvgpu.program.kernels import Kernels
+from mlir_nvgpu.devices.tensor_map import TensorMapSpec
+from mlir_nvgpu.launch.kernels import Kernels
 
 _C_TYPES: dict[str, Any] = {
     "void": None,

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from mlir_nvgpu.arrays.arguments import integers
-from mlir_nvgpu.arrays.array import as_array, unfit_array
+from mlir_nvgpu.arrays.array import as_array
 from mlir_nvgpu.arrays.dtypes import ELEMENTS
 from mlir_nvgpu.errors import KernelError
+from mlir_nvgpu.symbolic.symbols import select
 
 TENSOR_MAP_BYTES = 128
 ELEMENT_BYTES = (1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4)  # by CUtensorMapDataType
@@ -50,11 +51,14 @@ class TensorMapSpec(NamedTuple):
         """Raises `KernelError` for a map that the driver would refuse."""
         if problem := next(self._problems(), None):
             raise invalid_tensor_map(problem, self.where, self.address)
+        return self.unchecked()
+
+    def unchecked(self) -> "DriverArguments":
         tiling = self.tiling
         # The stride of a dimension of size one is never used, so any legal value serves.
         unit = self._alignment()
         strides = [
-            stride * self.itemsize if size > 1 else _round_up(abs(stride) * self.itemsize, unit)
+            select(size > 1, stride * self.itemsize, _round_up(abs(stride) * self.itemsize, unit))
             for size, stride in zip(self.sizes[:-1], self.strides, strict=False)
         ]
         return DriverArguments(
@@ -133,9 +137,14 @@ class DriverArguments(NamedTuple):
     l2_promotion: int
     oob_fill: int
 
+    def flat(self) -> tuple[int, ...]:
+        """As the native module takes them."""
+        data_type, address, dims, strides, box, element_strides, *options = self
+        return address, data_type, *options, *dims, *strides, *box, *element_strides
 
-def invalid_tensor_map(problem: str, where: str, address: int = 0) -> KernelError:
-    return unfit_array(address, "invalid-tensor-map", f"{where}invalid tensor map: {problem}")
+
+def invalid_tensor_map(problem: str, where: str, address: int | None = None) -> KernelError:
+    return KernelError("invalid-tensor-map", f"{where}invalid tensor map: {problem}", address)
 
 
 class TensorMap:

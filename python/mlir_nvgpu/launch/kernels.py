@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.ptxas import assemble
 from mlir_nvgpu.devices.device import Device, Kernel, Queue
 from mlir_nvgpu.emulator import Profile
-from mlir_nvgpu.launch.plan import Launch, check_alignment
+from mlir_nvgpu.launch.plan import Launch
 from mlir_nvgpu.launch.signature import KernelInterface
 
 
@@ -44,11 +43,5 @@ class Kernels:
     def launch(self, queue: Queue, launch: Launch) -> None:
         name, config, arguments, where = launch
         if not config.is_empty:
-            self.check_alignments(launch)
+            self.interfaces[name].check_alignments(arguments)
             queue.launch(self.loaded[name], config, arguments, where)
-
-    def check_alignments(self, launch: Launch) -> None:
-        for position, element_bits, alignment, where in self.interfaces[launch.kernel].alignments:
-            fields: Any = launch.arguments[position : position + 3]
-            _, base, offset = fields
-            check_alignment(base + offset * element_bits // 8, alignment, where)
