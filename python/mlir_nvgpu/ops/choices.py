@@ -19,7 +19,7 @@ def make_chooser(job: Job, config_type: type) -> Chooser:
 
     @lru_cache(maxsize=4096)
     def best(sizes: tuple[int, ...]) -> Config:
-        return rank(variant, sizes, target, multiprocessors)[0]
+        return next(iter(rank(variant, sizes, target, multiprocessors)))
 
     # Each replay that is tried for a call asks again.
     return lru_cache(maxsize=16)(lambda sizes: tuned.get(sizes) or best(class_of(sizes)))

@@ -165,7 +165,7 @@ class Op(ABC):
                 raise ValueError(f"argument {name} of {self.name}: {each} does not fit in int32")
         given = [each for each in operands if isinstance(each, Array)]
         allocator = allocator_for(given, program.device, task.dtype)
-        trail = task.launch(program, operands, result := allocator.new(task.shape))
+        trail = task.launch(program, operands, as_array(result := allocator.new(task.shape)))
         result = deliver(result, given)
         if trail is None:
             return result

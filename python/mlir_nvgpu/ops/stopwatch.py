@@ -1,34 +1,89 @@
-"""A GPU that runs each launch many times between events. An op's kernels can all be repeated."""
+"""Times a call on a GPU as a model runs it: back to back, on operands that L2 has lost.
+
+So the gaps between launches count, and so does the head start of a kernel that starts early.
+"""
 
 import statistics
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 from cuda.bindings import driver
 
-from mlir_nvgpu.arrays.array import Array
+from mlir_nvgpu.arrays.array import DEVICE_ALIGNMENT, Array
 from mlir_nvgpu.devices.config import LaunchConfig
 from mlir_nvgpu.devices.cuda.device import CudaDevice, CudaQueue
 from mlir_nvgpu.devices.cuda.driver import call
 from mlir_nvgpu.devices.device import Kernel, Queue
+from mlir_nvgpu.ops.tasks import Operand
 
-REPEATS = 15
-# Writing this much empties L2, and keeps the GPU busy while the host queues the launch.
+ROUNDS = 7
+MOST_CALLS = 16  # of a round
+# Several times any L2. Writing this much empties it, and a round's operands need be no larger.
 BALLAST_BYTES = 256 << 20
+# The GPU takes longer to write the ballast than the host does to queue so many launches.
+_LAUNCHES_PER_BALLAST = 4
 
 
 class TimedDevice(CudaDevice):
-    seconds = 0.0  # the sum of each launch's median
+    _timer: "_Timer | None" = None
 
     def open_queue(self, gpu_arrays: Mapping[str, Array]) -> Queue:
-        return _TimedQueue(self, gpu_arrays)
+        if self._timer is None:
+            return super().open_queue(gpu_arrays)
+        return _Deferred(self, gpu_arrays, self._timer)
+
+    def seconds(
+        self, run: Callable[[list[Operand], Array], object], operands: Sequence[Operand], out: Array
+    ) -> float:
+        """The time of one `run`, which calls this device's program on operands and a result."""
+        arrays = [each for each in operands if isinstance(each, Array)]
+        size = sum(end - start for start, end in map(Array.span, [*arrays, out]))
+        calls = min(-(-BALLAST_BYTES // max(size, 1)), MOST_CALLS)
+        on_gpu = {f"array {at}": each for at, each in enumerate(arrays) if each.on_gpu}
+        with closing(timer := _Timer(self, on_gpu)):
+            self._timer = timer
+            try:
+                for turn in range(calls):
+                    operands = [
+                        timer.place(each, is_new=turn > 0) if isinstance(each, Array) else each
+                        for each in operands
+                    ]
+                    run(operands, timer.like(out))
+            finally:
+                self._timer = None
+            return timer.median_round() / calls
 
 
-class _TimedQueue(CudaQueue):
-    device: TimedDevice
+class _Timer(CudaQueue):
+    """Holds the memory and the launches of a round."""
 
-    def _launch(self, kernel: Kernel, config: LaunchConfig, parameters: bytes) -> None:
+    def __init__(self, device: CudaDevice, gpu_arrays: Mapping[str, Array]) -> None:
+        super().__init__(device, gpu_arrays)
+        self.launches: list[tuple[Kernel, LaunchConfig, bytes]] = []
+
+    def like(self, array: Array) -> Array:
+        """A new array that lies as `array` does, and so runs the same code."""
+        start, end = array.span()
+        phase = start % DEVICE_ALIGNMENT
+        address = self.allocate(phase + end - start) + phase + array.address - start
+        return array._replace(address=address, owner=None, on_gpu=True, stream=self._stream)
+
+    def place(self, array: Array, *, is_new: bool) -> Array:
+        """`array` on this queue's stream. It is a copy if it `is_new`, or comes from the host."""
+        if array.on_gpu and not is_new:
+            return array._replace(stream=self._stream)
+        copy, (start, end) = self.like(array), array.span()
+        self.copy(copy.span()[0], start, end - start)
+        return copy
+
+    def take(self, size: int) -> int:
+        return self.allocate(size)
+
+    def give(self, address: int) -> None:
+        """A call's temporaries stay until its launches have been timed."""
+
+    def median_round(self) -> float:
         ballast = self.allocate(BALLAST_BYTES)
         with ExitStack() as stack:
 
@@ -39,12 +94,24 @@ class _TimedQueue(CudaQueue):
                 return event
 
             spans = []
-            for _ in range(REPEATS):
-                call(driver.cuMemsetD8Async, ballast, 0, BALLAST_BYTES, self._stream)
+            for _ in range(ROUNDS):
+                for _ in range(1 + len(self.launches) // _LAUNCHES_PER_BALLAST):
+                    call(driver.cuMemsetD8Async, ballast, 0, BALLAST_BYTES, self._stream)
                 start = record()
-                super()._launch(kernel, config, parameters)
+                for launch in self.launches:
+                    self._launch(*launch)
                 spans.append((start, record()))
             self.synchronize()
-            milliseconds = [call(driver.cuEventElapsedTime, *span) for span in spans]
-        self.free(ballast)
-        self.device.seconds += statistics.median(milliseconds) / 1e3
+            milliseconds: list[float] = [call(driver.cuEventElapsedTime, *span) for span in spans]
+        return statistics.median(milliseconds) / 1e3
+
+
+class _Deferred(CudaQueue):
+    """Leaves a call's launches with the timer, as a call in full is slower than a short kernel."""
+
+    def __init__(self, device: CudaDevice, gpu_arrays: Mapping[str, Array], timer: _Timer) -> None:
+        super().__init__(device, gpu_arrays)
+        self.temporaries = self._timer = timer
+
+    def _launch(self, kernel: Kernel, config: LaunchConfig, parameters: bytes) -> None:
+        self._timer.launches.append((kernel, config, parameters))

@@ -2,13 +2,13 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mlir_nvgpu.arrays.array import Array, as_array, row_major_strides
+from mlir_nvgpu.arrays.array import Array, row_major_strides
 from mlir_nvgpu.arrays.dtypes import FLOATS, dtype_named
 from mlir_nvgpu.compiler import cache
 from mlir_nvgpu.compiler.pipeline import Compilation, tools_identity
@@ -54,8 +54,8 @@ class Task(ABC):
     @abstractmethod
     def rank(
         variant: Any, sizes: tuple[int, ...], target: Target, multiprocessors: int
-    ) -> list[Config]:
-        """The most promising first."""
+    ) -> Iterable[Config]:
+        """The most promising first. A call takes only that one, so the rest may be lazy."""
 
     @staticmethod
     @abstractmethod
@@ -73,9 +73,8 @@ class Task(ABC):
         arrays[len(given) + len(self.numbers)] = viewed(result, self.views[-1])
         return arrays
 
-    def launch(self, program: Program, operands: Sequence[Operand], result: object) -> Trail | None:
-        """Fills `result`."""
-        out = as_array(result)
+    def launch(self, program: Program, operands: Sequence[Operand], out: Array) -> Trail | None:
+        """Fills `out`."""
         arguments = [*(each for each in operands if each is not None), *self.numbers, out]
         [name] = program
         return program[name].call(arguments, self.arrays(operands, out))[1]
@@ -91,7 +90,7 @@ class Job(NamedTuple):
 
     def candidates(self, multiprocessors: int | None = None) -> list[Config]:
         count = multiprocessors or self.device.multiprocessors
-        return self.task.rank(self.task.variant, self.task.sizes, Target(self.arch), count)
+        return [*self.task.rank(self.task.variant, self.task.sizes, Target(self.arch), count)]
 
 
 class Compiled(NamedTuple):

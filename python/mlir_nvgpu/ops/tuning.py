@@ -4,11 +4,13 @@ import math
 import time
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mlir_nvgpu.arrays.array import as_array
 from mlir_nvgpu.errors import CompileError, KernelError
 from mlir_nvgpu.ops.tasks import Build, Compiled, Config, Job
 
@@ -61,16 +63,18 @@ def _measure(job: Job, build: Build, compiled: Compiled) -> tuple[NDArray[Any], 
     # All ones, as new memory could still hold the right result of another candidate.
     task = job.task
     result = np.full(task.shape, -1, f"i{task.dtype.itemsize}").view(task.dtype)
+    out = as_array(result)
     if job.device.name != "cuda":
         program, start = build.program(job.device, compiled), time.perf_counter()
-        task.launch(program, job.operands, result)
+        task.launch(program, job.operands, out)
         return result, time.perf_counter() - start
 
     from mlir_nvgpu.ops.stopwatch import TimedDevice
 
     device = TimedDevice(job.device.gpu)  # type: ignore[attr-defined]
-    task.launch(build.program(device, compiled), job.operands, result)
-    return result, device.seconds
+    run = partial(task.launch, build.program(device, compiled))
+    run(job.operands, out)
+    return result, device.seconds(run, job.operands, out)
 
 
 def _disagreement(result: NDArray[Any], expected: NDArray[Any], tolerance: float) -> str | None:

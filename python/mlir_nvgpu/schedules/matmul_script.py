@@ -36,7 +36,7 @@ def matmul(
     def script(payload: Payload) -> None:
         starts_early = False
         for product in payload.bufferize().match_contractions():
-            chosen = recipe or rank_recipes(payload.target, product.problem, wishes)[0]
+            chosen = recipe or next(rank_recipes(payload.target, product.problem, wishes))
             _follow(chosen, product, wishes, is_default=recipe is None)
             starts_early |= chosen.early
         payload.offload()

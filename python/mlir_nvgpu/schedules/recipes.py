@@ -39,14 +39,14 @@ _TILE_CYCLES = 300  # to find a tile, and to drain its last product
 _LAUNCH_CYCLES = 4000
 
 
-def rank_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recipe]:
+def rank_recipes(target: Target, problem: Problem, wishes: Wishes) -> Iterator[Recipe]:
     """The most promising first."""
     chooser = _Chooser(target, problem, wishes)
     elements = problem.a.element, problem.b.element, problem.c.element
     is_free = wishes.multiprocessors and wishes[:3] == (None, None, None)
     if is_free and _units(target, *elements, chooser.is_tf32x3)[0] == "wgmma":
         return rank_wgmma_recipes(target, problem, wishes)
-    return sorted(dict.fromkeys(chooser.recipes()), key=chooser.cycles)
+    return iter(sorted(dict.fromkeys(chooser.recipes()), key=chooser.cycles))
 
 
 class _Chooser:

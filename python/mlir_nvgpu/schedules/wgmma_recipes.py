@@ -27,20 +27,27 @@ _CLUSTER_SPLITS = 2, 3, 4, 8
 _LEAST_K_FOR_BF16 = 2048
 
 
-def rank_wgmma_recipes(target: Target, problem: Problem, wishes: Wishes) -> list[Recipe]:
-    """The first is of a kind that a GPU has timed, and the rest follow in the model's order."""
-    times: dict[Recipe, float] = {}
-    timed: dict[Recipe, float] = {}
-    for swap in (False, True):
-        finder = Finder(target, problem, wishes, swap)
-        own = {recipe: cycles(finder.work, recipe) for recipe in finder.recipes()}
-        times |= own
-        timed |= {recipe: time for recipe, time in own.items() if finder.is_of_a_timed_kind(recipe)}
-    ranked = sorted(times, key=times.__getitem__)
-    first = min(timed or times, key=times.__getitem__)
+def rank_wgmma_recipes(target: Target, problem: Problem, wishes: Wishes) -> Iterator[Recipe]:
+    """The first is of a kind that a GPU has timed, and the rest follow in the model's order.
+
+    A call waits for the first, so the rest are weighed only if they are asked for.
+    """
+    finders = [Finder(target, problem, wishes, swap) for swap in (False, True)]
+
+    def ranked(*, only_timed: bool) -> list[Recipe]:
+        times = {
+            recipe: cycles(finder.work, recipe)
+            for finder in finders
+            for recipe in finder.recipes(only_timed=only_timed)
+        }
+        return sorted(times, key=times.__getitem__)
+
+    first, *_ = ranked(only_timed=True) or ranked(only_timed=False)
+    yield first
+    every = ranked(only_timed=False)
     # The model knows nothing of what overlaps the launch before.
     prefetching = first._replace(prefetch=first.stages)
-    return [*dict.fromkeys([first, *ranked[:_BEFORE_PREFETCH], prefetching, *ranked])]
+    yield from [*dict.fromkeys([first, *every[:_BEFORE_PREFETCH], prefetching, *every])][1:]
 
 
 class Finder:
@@ -61,13 +68,23 @@ class Finder:
             wishes.multiprocessors or 1,
         )
 
-    def recipes(self) -> Iterator[Recipe]:
+    def recipes(self, *, only_timed: bool) -> Iterator[Recipe]:
+        if only_timed and self.swap and not self._has_few_rows():
+            return
         recipes = [*dict.fromkeys(self._tiles())]
         for choices in (self._grids, self._stores, self._depths):
+            # No later choice makes a timed kind of one that is not.
+            recipes = [each for each in recipes if not only_timed or self.is_of_a_timed_kind(each)]
             recipes = [choice for each in recipes for choice in choices(each)]
         for recipe in recipes:
             if (stages := self.count_stages(recipe)) >= 3 - bool(recipe.split_operands):
-                yield recipe._replace(stages=stages)
+                recipe = recipe._replace(stages=stages)
+                if not only_timed or self.is_of_a_timed_kind(recipe):
+                    yield recipe
+
+    def _has_few_rows(self) -> bool:
+        work = self.work
+        return work.bytes == 2 and min(work.m, work.n) <= _FEW_ROWS < max(work.m, work.n)
 
     def is_of_a_timed_kind(self, recipe: Recipe) -> bool:
         work = self.work
@@ -76,7 +93,7 @@ class Finder:
         if (recipe.stages < 4 and not work.is_tf32x3) or recipe.m * recipe.n > 128 * 256:
             return False
         # With few rows, the operand that has many takes wgmma's 64.
-        if work.bytes == 2 and min(work.m, work.n) <= _FEW_ROWS < max(work.m, work.n):
+        if self._has_few_rows():
             is_short = work.k < _LEAST_LONG_K
             is_plain = not recipe.persistent_blocks and not recipe.tma_store and recipe.cluster == 1
             return work.n <= recipe.n <= _FEW_ROWS and recipe.m <= 128 and (is_plain or is_short)
@@ -95,7 +112,7 @@ class Finder:
             if work.adds_in_f32 or work.is_tf32x3:
                 sums = 64 if warps == 12 else 96
             widest = min(sums * 32 * warps // m, _MOST_COLUMNS) // unit * unit
-            tile = Recipe("wgmma", m, min(whole, widest), 128 // work.bytes, warps, 1)
+            tile = Recipe("wgmma", m, min(whole, widest), 128 // work.bytes, warps, _MOST_STAGES)
             tile = tile._replace(band=self.wishes.band, swap=self.swap, early=True)
             yield from (tile, tile._replace(n=min(tile.n, 128)))
             down = work.batch * pieces(work.m, m)

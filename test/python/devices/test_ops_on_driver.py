@@ -3,6 +3,7 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
+from mlir_nvgpu.arrays.array import host_bytes
 from mlir_nvgpu.ops import op, stopwatch, winners
 
 A = np.random.default_rng(0).integers(-3, 4, (2, 24, 64)).astype(np.float16)
@@ -44,11 +45,36 @@ def test_a_call_on_new_arrays_only_queues_work(gpu, matmul, torch, first):
 
 
 @pytest.mark.parametrize("on_gpu", [False, True])
-def test_tuning_times_launches_between_events(gpu, matmul, monkeypatch, on_gpu):
-    monkeypatch.setattr(stopwatch, "BALLAST_BYTES", 256)
-    monkeypatch.setattr(stopwatch, "REPEATS", 2)
-    arrays = [gpu.array(each, stream=7) if on_gpu else each for each in (A, B)]
+@pytest.mark.parametrize(("first", "launches"), [(0, 1), (1, 2)], ids=["in place", "repacked"])
+def test_tuning_times_calls_back_to_back_on_copies(
+    gpu, matmul, monkeypatch, on_gpu, first, launches
+):
+    monkeypatch.setattr(stopwatch, "BALLAST_BYTES", 1 << 20)
+    monkeypatch.setattr(stopwatch, "MOST_CALLS", 3)
+    monkeypatch.setattr(stopwatch, "ROUNDS", 2)
+    median_round, results = stopwatch._Timer.median_round, []
+
+    def check_round(timer):
+        assert len({parameters for *_, parameters in timer.launches}) == 3 * launches
+        seconds = median_round(timer)
+        sizes = timer._allocated.items()
+        outs = [at for at, size in sizes if size - 2 * A[..., :24].size in range(256)]
+        ends = [host_bytes(at, timer._allocated[at])[-2 * A[..., :24].size :] for at in outs]
+        results.extend(each.view(np.float16).copy() for each in ends)
+        return seconds
+
+    monkeypatch.setattr(stopwatch._Timer, "median_round", check_round)
+    a, b = (gpu.upload(each) if on_gpu else each for each in (np.roll(A, first, 2), B))
+    a, b = a[..., first:], b[first:]
+    expected, live = (a @ b).ravel(), len(gpu.memory)
+    arrays = [gpu.view(each, stream=7) if on_gpu else each for each in (a, b)]
     other = matmul.candidates(*arrays)[0]._replace(band=2)
     trials = matmul.tune(*arrays, candidates=[other], progress=False)
-    assert [(trial.seconds, trial.problem) for trial in trials] == [(1e-3, None)] * 2
-    assert not gpu.events
+    # On the stand-in each launch takes a millisecond.
+    assert [(trial.seconds, trial.problem) for trial in trials] == [(launches * 1e-3, None)] * 2
+    np.testing.assert_array_equal(results, [expected] * 6)
+    work = [name for name in gpu.calls if name in ("cuEventRecord", "cuLaunchKernelEx")]
+    round_ = ["cuEventRecord", *["cuLaunchKernelEx"] * 3 * launches, "cuEventRecord"]
+    assert work[-2 * len(round_) :] == round_ * 2
+    gpu.cuCtxSynchronize()
+    assert not gpu.events and len(gpu.memory) == live

@@ -128,7 +128,7 @@ def test_sizes_of_one_class_rank_alike():
         ]:
             task = op._bind(arrays, {})[0].task
             exact, rounded = (
-                task.rank(task.variant, each, nv.schedules.Target(arch), 132)
+                [*task.rank(task.variant, each, nv.schedules.Target(arch), 132)]
                 for each in (sizes, task.class_of(sizes))
             )
             assert exact == rounded, sizes

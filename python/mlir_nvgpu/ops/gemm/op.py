@@ -1,6 +1,7 @@
 """`ops.matmul`: checks a call, and finds the payload and the recipes for it."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -148,7 +149,7 @@ class _MatmulTask(Task):
         sizes: tuple[int, ...],
         target: schedules.Target,
         multiprocessors: int,
-    ) -> list[Recipe]:
+    ) -> Iterator[Recipe]:
         return rank_recipes(target, *variant.describe(sizes, multiprocessors))
 
 
