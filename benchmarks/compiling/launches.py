@@ -163,7 +163,7 @@ def measure() -> list[tuple[str, float, float]]:
         "new arrays, beside Triton with TMA": ("gemm", "descriptors", _matrices),
         "a `lang` kernel on new arrays and a new number": ("axpy", "triton_axpy", _with_number),
         "`ops.matmul` on new arrays": ("op", "allocating", lambda: _matrices()[:2]),
-        "`ops.matmul` of 16 rows, in two launches": ("op", "allocating", lambda: _matrices(16)[:2]),
+        "`ops.matmul` of 16 rows": ("op", "allocating", lambda: _matrices(16)[:2]),
         "a new M": ("gemm", "pointers", _at_new_sizes(_matrices)),
         "`ops.matmul` at a new M": ("op", "allocating", _at_new_sizes(lambda m: _matrices(m)[:2])),
         "the same, at the first M of a class": (

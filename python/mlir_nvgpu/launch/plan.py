@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -74,8 +75,7 @@ class Runner(Protocol):
     def allocate(self, buffer: Buffer) -> Any:
         """The buffer's address."""
 
-    def free(self, address: Any) -> None:
-        """It is 0 for a buffer of no bytes."""
+    def free(self, address: Any) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -239,6 +239,10 @@ def _allocate(where: str, element: str, is_result: bool) -> Callable[..., Buffer
     return allocate
 
 
+def _free(memref: MemRef) -> Free | None:
+    return Free(memref.base) if type(memref.base) is Symbol or memref.base else None
+
+
 def _tensor_map(where: str, tiling: Tiling) -> Callable[..., TensorMapSpec]:
     def check(box: tuple[int, ...]) -> None:
         problem = f"the box is {box}, but the kernel was compiled for its type's, {tiling.box}"
@@ -257,8 +261,8 @@ def _tensor_map(where: str, tiling: Tiling) -> Callable[..., TensorMapSpec]:
 
 def _start(where: str, kernel: str) -> Callable[..., Launch | None]:
     def launch(*operands: Any) -> Launch | None:
-        config = LaunchConfig.from_numbers(operands[:10])
-        if Symbol not in map(type, config.grid) and config.is_empty:
+        # As `LaunchConfig.is_empty`. On symbols it is for the runner to decide.
+        if Symbol not in map(type, grid := operands[:3]) and min(grid) == 0:
             return None
         arguments: list[Argument] = []
         for operand in operands[10:]:
@@ -266,7 +270,7 @@ def _start(where: str, kernel: str) -> Callable[..., Launch | None]:
                 arguments += operand.fields()
             else:
                 arguments.append(operand)
-        return Launch(kernel, config, arguments, where)
+        return Launch(kernel, LaunchConfig.from_numbers(operands[:10]), arguments, where)
 
     return launch
 
@@ -281,11 +285,11 @@ _OPERATIONS: Mapping[str, Callable[..., Callable[..., Any]]] = {
     "rank": lambda where: lambda memref: len(memref.sizes),
     "size": _size,
     "stride": lambda where: lambda memref, axis: memref.strides[axis],
-    "offset": lambda where: lambda memref: memref.offset,
+    "offset": lambda where: attrgetter("offset"),
     "base": lambda where: lambda memref: MemRef(memref.base, 0, (), (), memref.itemsize),
-    "pointer": lambda where: lambda memref: memref.base,
+    "pointer": lambda where: attrgetter("base"),
     "allocate": _allocate,  # sizes
-    "free": lambda where: lambda memref: Free(memref.base),
+    "free": lambda where: _free,
     "cast": lambda where, target: partial(fit, target=target, where=f"{where}memref.cast "),
     "reinterpret": _reinterpret,  # memref, offset, sizes, strides
     "view": _view,  # memref, byte shift, sizes
