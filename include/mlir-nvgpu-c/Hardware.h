@@ -19,6 +19,17 @@ MLIR_CAPI_EXPORTED void nvgpuForEachTarget(void (*callback)(MlirStringRef,
                                                             int64_t, void *),
                                            void *userData);
 
+/// Passes on the name of each of a chip's features, such as "tma".
+MLIR_CAPI_EXPORTED void
+nvgpuForEachFeature(MlirStringRef chip, void (*callback)(MlirStringRef, void *),
+                    void *userData);
+
+/// Passes on each unit that multiplies A by B into C, the fastest first, with
+/// the multiples of M, N and K that it needs. The types have their PTX names.
+MLIR_CAPI_EXPORTED void nvgpuForEachMmaChoice(
+    MlirStringRef chip, const MlirStringRef types[3], const int64_t sizes[3],
+    void (*callback)(MlirStringRef, const int64_t[3], void *), void *userData);
+
 /// The chip that ptxas assembles the PTX of `chip` for; it may be that string.
 MLIR_CAPI_EXPORTED MlirStringRef nvgpuGetCubinChip(MlirStringRef chip);
 

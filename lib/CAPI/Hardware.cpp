@@ -1,6 +1,6 @@
 #include "mlir-nvgpu-c/Hardware.h"
 
-#include "mlir-nvgpu/Hardware/Instructions.h"
+#include "mlir-nvgpu/Hardware/MmaChoice.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
 #include "llvm/Support/JSON.h"
@@ -41,7 +41,7 @@ static Object describe(const MmaInstruction &instruction) {
   row["m"] = instruction.m;
   row["n"] = instruction.n;
   row["k"] = instruction.k;
-  row["target"] = getTarget(instruction.requirement.sm).name;
+  row["target"] = getFirstTargetWith(instruction.requirement.feature).name;
   row["selectors"] = instruction.selectors;
   row["products"] = instruction.getNumProducts();
   return row;
@@ -94,6 +94,32 @@ void nvgpuForEachTarget(void (*callback)(MlirStringRef, int64_t, void *),
   for (const Target &target : getTargets())
     callback({target.name.data(), target.name.size()}, target.sharedBytes,
              userData);
+}
+
+void nvgpuForEachFeature(MlirStringRef chip,
+                         void (*callback)(MlirStringRef, void *),
+                         void *userData) {
+  if (const Target *target = findTarget(unwrap(chip)))
+    for (auto [number, name] : llvm::enumerate(getFeatureNames()))
+      if (target->has(Feature(number)))
+        callback(wrap(llvm::StringRef(name)), userData);
+}
+
+void nvgpuForEachMmaChoice(
+    MlirStringRef chip, const MlirStringRef types[3], const int64_t sizes[3],
+    void (*callback)(MlirStringRef, const int64_t[3], void *), void *userData) {
+  MmaProblem problem{findScalar(unwrap(types[0])),
+                     findScalar(unwrap(types[1])),
+                     findScalar(unwrap(types[2])),
+                     sizes[0],
+                     sizes[1],
+                     sizes[2]};
+  if (const Target *target = findTarget(unwrap(chip)))
+    for (const MmaChoice &choice : rankMmaChoices(problem, *target)) {
+      int64_t multiples[] = {choice.m, choice.n, choice.k};
+      callback(wrap(llvm::StringRef(choice.mmaSync ? "mma_sync" : "wgmma")),
+               multiples, userData);
+    }
 }
 
 MlirStringRef nvgpuGetCubinChip(MlirStringRef chip) {

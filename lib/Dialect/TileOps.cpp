@@ -160,24 +160,30 @@ Type TileDotOp::getInputType(MmaOperand operand) {
                           IntegerType::Unsigned);
 }
 
-static bool takes(const MmaTypes &types, TileDotOp dot) {
-  return takesInputs(types, dot.getInputType(MmaOperand::A),
-                     dot.getInputType(MmaOperand::B)) &&
-         llvm::is_contained(types.accumulators,
-                            getScalar(dot.getType().getElementType()));
+static MmaProblem getProblem(TileDotOp dot) {
+  RankedTensorType type = dot.getType();
+  return getMmaProblem(dot.getInputType(MmaOperand::A),
+                       dot.getInputType(MmaOperand::B), type.getElementType(),
+                       type.getDimSize(0), type.getDimSize(1), dot.getK());
+}
+
+static std::optional<MmaChoice> getChoice(TileDotOp dot) {
+  if (dot.getUnit() == DotUnit::WGMMA)
+    return chooseWgmma(getProblem(dot));
+  if (std::optional<ArrayRef<int64_t>> shape = dot.getMmaShape();
+      shape && !shape->empty())
+    return chooseMmaSync(getProblem(dot), nullptr, *shape);
+  return std::nullopt;
 }
 
 const MmaInstruction *TileDotOp::getMmaInstruction() {
-  for (const MmaInstruction &row : getMmaInstructions())
-    if (!row.isSparse() && takes(row.types, *this) &&
-        getMmaShape() == ArrayRef<int64_t>{row.m, row.n, row.k})
-      return &row;
-  return nullptr;
+  std::optional<MmaChoice> choice = getChoice(*this);
+  return choice ? choice->mmaSync : nullptr;
 }
 
 const WgmmaInstruction *TileDotOp::getWgmmaInstruction() {
   for (const WgmmaInstruction &row : getWgmmaInstructions())
-    if (takes(row.types, *this))
+    if (getProblem(*this).hasTypesOf(row.types))
       return &row;
   return nullptr;
 }
@@ -197,29 +203,18 @@ std::optional<std::string> TileDotOp::findMisfit() {
       return "fma cannot multiply " + types + "; the sum's type must hold both";
     return std::nullopt;
   }
-  Position shape = getTileShape(getType()), unit;
-  int64_t k;
-  if (getUnit() == DotUnit::WGMMA) {
-    const WgmmaInstruction *row = getWgmmaInstruction();
-    if (!row)
-      return "no wgmma multiplies " + types;
-    unit = {kWgmmaM, row->allowsN((shape.column - 1) % kWgmmaMaxN + 1) ||
-                             shape.column % 8
-                         ? 8
-                         : 16};
-    k = row->getK();
-  } else {
-    const MmaInstruction *row = getMmaInstruction();
-    if (!row)
-      return "no mma.sync with this mmaShape multiplies " + types;
-    unit = row->getWarpShape();
-    k = row->k;
-  }
-  if (shape.row % unit.row || shape.column % unit.column || getK() % k)
+  std::optional<MmaChoice> unit = getChoice(*this);
+  if (!unit)
+    return (getUnit() == DotUnit::WGMMA
+                ? "no wgmma multiplies "
+                : "no mma.sync with this mmaShape multiplies ") +
+           types;
+  MmaProblem tile = getProblem(*this);
+  if (tile.m % unit->m || tile.n % unit->n || tile.k % unit->k)
     return llvm::formatv("the tile is {0}x{1}x{2} (MxNxK), but {3} takes "
                          "multiples of {4}x{5}x{6} of {7}",
-                         shape.row, shape.column, getK(),
-                         stringifyEnum(getUnit()), unit.row, unit.column, k, a);
+                         tile.m, tile.n, tile.k, stringifyEnum(getUnit()),
+                         unit->m, unit->n, unit->k, a);
   return std::nullopt;
 }
 

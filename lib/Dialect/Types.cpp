@@ -64,6 +64,11 @@ std::optional<Scalar> nv::getInputScalar(Type element) {
   return element.isF32() ? Scalar::TF32 : getScalar(element);
 }
 
+MmaProblem nv::getMmaProblem(Type a, Type b, Type c, int64_t m, int64_t n,
+                             int64_t k) {
+  return {getInputScalar(a), getInputScalar(b), getScalar(c), m, n, k};
+}
+
 bool nv::takesInputs(const MmaTypes &types, Type a, Type b) {
   return llvm::is_contained(types.inputs, getInputScalar(a)) &&
          llvm::is_contained(types.inputs, getInputScalar(b));

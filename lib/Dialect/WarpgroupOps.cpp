@@ -69,7 +69,7 @@ LogicalResult WarpgroupGenerateDescriptorOp::verify() {
                          << " rows apart, but the descriptor's box says "
                          << descriptor.getBox().front();
   return verifyRange(*this, "the distance between panels", panels.stride, 1,
-                     getTarget(Sm::Sm90a).sharedBytes);
+                     getFirstTargetWith(Feature::Wgmma).sharedBytes);
 }
 
 Type WarpgroupMmaOp::getElementTypeA() {
@@ -112,7 +112,7 @@ Requirement WarpgroupMmaOp::getRequirement() {
   bool mixesSigns =
       getElementTypeA().isInteger() &&
       getInputScalar(getElementTypeA()) != getInputScalar(getElementTypeB());
-  return {Sm::Sm90a, mixesSigns ? 84 : kBasePtxVersion};
+  return {Feature::Wgmma, mixesSigns ? 84 : kBasePtxVersion};
 }
 
 static LogicalResult verifyShapes(WarpgroupMmaOp op) {

@@ -2,6 +2,7 @@
 
 using namespace mlir::nv;
 using S = Scalar;
+using F = Feature;
 
 namespace {
 struct ScalarFacts {
@@ -24,6 +25,12 @@ const MmaTypes kSparseFP8{{S::E4M3, S::E5M2}, {S::F32}};
 } // namespace
 
 llvm::StringRef mlir::nv::getPtxName(Scalar s) { return kScalars[int(s)].name; }
+std::optional<Scalar> mlir::nv::findScalar(llvm::StringRef ptxName) {
+  for (auto [number, facts] : llvm::enumerate(kScalars))
+    if (facts.name == ptxName)
+      return Scalar(number);
+  return std::nullopt;
+}
 int mlir::nv::getBitWidth(Scalar s) { return kScalars[int(s)].bits; }
 bool mlir::nv::isInteger(Scalar s) { return s >= S::S4; }
 int mlir::nv::getPacking(Scalar s) { return std::max(1, 32 / getBitWidth(s)); }
@@ -32,36 +39,36 @@ llvm::ArrayRef<MmaInstruction> mlir::nv::getMmaInstructions() {
   // clang-format off
   static const MmaInstruction table[] = {
       // types       m  n    k  needs           selectors
-      {kF16,         8, 8,   4, {Sm::Sm70}},
-      {kF16,        16, 8,   8, {Sm::Sm75}},
-      {kF16,        16, 8,  16, {Sm::Sm80}},
-      {kBF16,       16, 8,   8, {Sm::Sm80}},
-      {kBF16,       16, 8,  16, {Sm::Sm80}},
-      {kTF32,       16, 8,   4, {Sm::Sm80}},
-      {kTF32,       16, 8,   8, {Sm::Sm80}},
-      {kF64,         8, 8,   4, {Sm::Sm80}},
-      {kF64,        16, 8,   4, {Sm::Sm90}},
-      {kF64,        16, 8,   8, {Sm::Sm90}},
-      {kF64,        16, 8,  16, {Sm::Sm90}},
-      {kInt8,        8, 8,  16, {Sm::Sm75}},
-      {kInt8,       16, 8,  16, {Sm::Sm80}},
-      {kInt8,       16, 8,  32, {Sm::Sm80}},
-      {kInt4,        8, 8,  32, {Sm::Sm75}},
-      {kInt4,       16, 8,  32, {Sm::Sm80}},
-      {kInt4,       16, 8,  64, {Sm::Sm80}},
-      {kFP8,        16, 8,  16, {Sm::Sm89, 87}},
-      {kFP8,        16, 8,  32, {Sm::Sm89, 84}},
-      {kF16,        16, 8,  16, {Sm::Sm80},     4},
-      {kF16,        16, 8,  32, {Sm::Sm80},     2},
-      {kBF16,       16, 8,  16, {Sm::Sm80},     4},
-      {kBF16,       16, 8,  32, {Sm::Sm80},     2},
-      {kTF32,       16, 8,   8, {Sm::Sm80},     4},
-      {kTF32,       16, 8,  16, {Sm::Sm80},     2},
-      {kInt8,       16, 8,  32, {Sm::Sm80},     2},
-      {kInt8,       16, 8,  64, {Sm::Sm80},     1},
-      {kInt4,       16, 8,  64, {Sm::Sm80},     2},
-      {kInt4,       16, 8, 128, {Sm::Sm80},     1},
-      {kSparseFP8,  16, 8,  64, {Sm::Sm89, 84}, 1},
+      {kF16,         8, 8,   4, {F::Base}},
+      {kF16,        16, 8,   8, {F::TuringMma}},
+      {kF16,        16, 8,  16, {F::AmpereMma}},
+      {kBF16,       16, 8,   8, {F::AmpereMma}},
+      {kBF16,       16, 8,  16, {F::AmpereMma}},
+      {kTF32,       16, 8,   4, {F::AmpereMma}},
+      {kTF32,       16, 8,   8, {F::AmpereMma}},
+      {kF64,         8, 8,   4, {F::AmpereMma}},
+      {kF64,        16, 8,   4, {F::WideF64Mma}},
+      {kF64,        16, 8,   8, {F::WideF64Mma}},
+      {kF64,        16, 8,  16, {F::WideF64Mma}},
+      {kInt8,        8, 8,  16, {F::TuringMma}},
+      {kInt8,       16, 8,  16, {F::AmpereMma}},
+      {kInt8,       16, 8,  32, {F::AmpereMma}},
+      {kInt4,        8, 8,  32, {F::TuringMma}},
+      {kInt4,       16, 8,  32, {F::AmpereMma}},
+      {kInt4,       16, 8,  64, {F::AmpereMma}},
+      {kFP8,        16, 8,  16, {F::Fp8, 87}},
+      {kFP8,        16, 8,  32, {F::Fp8, 84}},
+      {kF16,        16, 8,  16, {F::AmpereMma}, 4},
+      {kF16,        16, 8,  32, {F::AmpereMma}, 2},
+      {kBF16,       16, 8,  16, {F::AmpereMma}, 4},
+      {kBF16,       16, 8,  32, {F::AmpereMma}, 2},
+      {kTF32,       16, 8,   8, {F::AmpereMma}, 4},
+      {kTF32,       16, 8,  16, {F::AmpereMma}, 2},
+      {kInt8,       16, 8,  32, {F::AmpereMma}, 2},
+      {kInt8,       16, 8,  64, {F::AmpereMma}, 1},
+      {kInt4,       16, 8,  64, {F::AmpereMma}, 2},
+      {kInt4,       16, 8, 128, {F::AmpereMma}, 1},
+      {kSparseFP8,  16, 8,  64, {F::Fp8, 84},   1},
   };
   // clang-format on
   return table;
@@ -97,7 +104,7 @@ Layout MmaInstruction::getFragment(MmaOperand operand,
 
 Requirement MmaInstruction::getRequirement(Scalar accumulator) const {
   if (types.getInputBits() == 8 && accumulator == S::F16)
-    return {requirement.sm, 87};
+    return {requirement.feature, 87};
   return requirement;
 }
 

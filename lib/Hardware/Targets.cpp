@@ -2,20 +2,61 @@
 
 using namespace mlir::nv;
 
+using F = Feature;
+
+static constexpr llvm::StringLiteral kFeatureNames[] = {"base",
+                                                        "ldmatrix",
+                                                        "turing_mma",
+                                                        "ampere_mma",
+                                                        "cp_async",
+                                                        "mbarrier",
+                                                        "fp8",
+                                                        "wide_f64_mma",
+                                                        "clusters",
+                                                        "tma",
+                                                        "stmatrix",
+                                                        "elect",
+                                                        "dependent_launch",
+                                                        "wgmma",
+                                                        "register_budgets"};
+static_assert(std::size(kFeatureNames) == int(F::RegisterBudgets) + 1);
+
+template <typename... Features>
+static constexpr uint64_t setOf(Features... features) {
+  return ((uint64_t(1) << int(features)) | ...);
+}
+
+static constexpr uint64_t kVolta = setOf(F::Base);
+static constexpr uint64_t kTuring = kVolta | setOf(F::LdMatrix, F::TuringMma);
+static constexpr uint64_t kAmpere =
+    kTuring | setOf(F::AmpereMma, F::CpAsync, F::MBarrier);
+static constexpr uint64_t kAda = kAmpere | setOf(F::Fp8);
+static constexpr uint64_t kHopper =
+    kAda | setOf(F::WideF64Mma, F::Clusters, F::Tma, F::StMatrix, F::Elect,
+                 F::DependentLaunch);
+
 static constexpr int64_t KiB = 1024;
 static constexpr Target kTargets[] = {
-    {Sm::Sm70, "sm_70", 96 * KiB, 48 * KiB},
-    {Sm::Sm75, "sm_75", 64 * KiB, 48 * KiB},
-    {Sm::Sm80, "sm_80", 163 * KiB, 48 * KiB},
-    {Sm::Sm86, "sm_86", 99 * KiB, 48 * KiB},
-    {Sm::Sm89, "sm_89", 99 * KiB, 48 * KiB},
-    {Sm::Sm90, "sm_90", 227 * KiB, 48 * KiB},
-    {Sm::Sm90a, "sm_90a", 227 * KiB, 227 * KiB},
+    {"sm_70", kVolta, 96 * KiB, 48 * KiB},
+    {"sm_75", kTuring, 64 * KiB, 48 * KiB},
+    {"sm_80", kAmpere, 163 * KiB, 48 * KiB},
+    {"sm_86", kAmpere, 99 * KiB, 48 * KiB},
+    {"sm_89", kAda, 99 * KiB, 48 * KiB},
+    {"sm_90", kHopper, 227 * KiB, 48 * KiB},
+    {"sm_90a", kHopper | setOf(F::Wgmma, F::RegisterBudgets), 227 * KiB,
+     227 * KiB},
 };
+
+llvm::ArrayRef<llvm::StringLiteral> mlir::nv::getFeatureNames() {
+  return kFeatureNames;
+}
 
 llvm::ArrayRef<Target> mlir::nv::getTargets() { return kTargets; }
 
-const Target &mlir::nv::getTarget(Sm sm) { return kTargets[int(sm)]; }
+const Target &mlir::nv::getFirstTargetWith(Feature feature) {
+  return *llvm::find_if(
+      kTargets, [&](const Target &target) { return target.has(feature); });
+}
 
 const Target *mlir::nv::findTarget(llvm::StringRef name) {
   for (const Target &target : kTargets)
@@ -27,7 +68,5 @@ const Target *mlir::nv::findTarget(llvm::StringRef name) {
 
 llvm::StringRef mlir::nv::getCubinChip(llvm::StringRef chip) {
   // ptxas 13 has no back end for Volta, but takes its PTX for Turing.
-  if (chip == getTarget(Sm::Sm70).name)
-    return getTarget(Sm::Sm75).name;
-  return chip;
+  return chip == "sm_70" ? "sm_75" : chip;
 }

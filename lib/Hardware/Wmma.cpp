@@ -4,6 +4,7 @@
 
 using namespace mlir::nv;
 using S = Scalar;
+using F = Feature;
 
 llvm::ArrayRef<llvm::StringLiteral> mlir::nv::getRdna3Chips() {
   static constexpr llvm::StringLiteral chips[] = {
@@ -22,17 +23,17 @@ mlir::nv::getWmmaInstructions(llvm::StringRef chip) {
       bf16{{S::BF16}, {S::F32}}, int8{{S::S8, S::U8}, {S::S32}};
   // clang-format off
   static const WmmaInstruction nvidia[] = {
-      {f16,                   16, 16, 16, Sm::Sm70},
-      {f16,                   32,  8, 16, Sm::Sm70},
-      {f16,                    8, 32, 16, Sm::Sm70},
-      {bf16,                  16, 16, 16, Sm::Sm80},
-      {bf16,                  32,  8, 16, Sm::Sm80},
-      {bf16,                   8, 32, 16, Sm::Sm80},
-      {int8,                  16, 16, 16, Sm::Sm75},
-      {int8,                  32,  8, 16, Sm::Sm75},
-      {int8,                   8, 32, 16, Sm::Sm75},
-      {{{S::TF32}, {S::F32}}, 16, 16,  8, Sm::Sm80},
-      {{{S::F64}, {S::F64}},   8,  8,  4, Sm::Sm80},
+      {f16,                   16, 16, 16, F::Base},
+      {f16,                   32,  8, 16, F::Base},
+      {f16,                    8, 32, 16, F::Base},
+      {bf16,                  16, 16, 16, F::AmpereMma},
+      {bf16,                  32,  8, 16, F::AmpereMma},
+      {bf16,                   8, 32, 16, F::AmpereMma},
+      {int8,                  16, 16, 16, F::TuringMma},
+      {int8,                  32,  8, 16, F::TuringMma},
+      {int8,                   8, 32, 16, F::TuringMma},
+      {{{S::TF32}, {S::F32}}, 16, 16,  8, F::AmpereMma},
+      {{{S::F64}, {S::F64}},   8,  8,  4, F::AmpereMma},
   };
   static const WmmaInstruction rdna3[] = {
       {f16,                            16, 16, 16},
@@ -45,7 +46,7 @@ mlir::nv::getWmmaInstructions(llvm::StringRef chip) {
     llvm::append_range(rows, llvm::make_pointer_range(rdna3));
   if (const Target *target = findTarget(chip))
     for (const WmmaInstruction &row : nvidia)
-      if (row.sm <= target->sm)
+      if (target->has(row.feature))
         rows.push_back(&row);
   return rows;
 }
@@ -77,5 +78,5 @@ std::string mlir::nv::describeWmmaInstructions(llvm::StringRef chip) {
 
 bool mlir::nv::hasOneAccumulatorLayout(llvm::StringRef chip) {
   const Target *target = findTarget(chip);
-  return !target || target->sm >= Sm::Sm75;
+  return !target || target->has(F::TuringMma);
 }

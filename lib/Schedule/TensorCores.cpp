@@ -3,7 +3,7 @@
 #include "Structured.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/LaneIndexing.h"
-#include "mlir-nvgpu/Tiles/Tiles.h"
+#include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -11,61 +11,38 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-namespace {
-/// The instruction that a product is to run on.
-struct Choice {
-  Verdict make(Operation *op, const TensorCoreOptions &options, Type a, Type b,
-               Type c, Position shape, int64_t depth);
-  void applyTo(TileDotOp dot, const TensorCoreOptions &options) const;
-
-  const MmaInstruction *mma = nullptr;
-  Position unit;
-  int64_t k;
-};
-} // namespace
-
-Verdict Choice::make(Operation *op, const TensorCoreOptions &options, Type a,
-                     Type b, Type c, Position shape, int64_t depth) {
-  auto takes = [&](const MmaTypes &types) {
-    return takesInputs(types, a, b) &&
-           llvm::is_contained(types.accumulators, getScalar(c));
-  };
-  std::string types = llvm::formatv("{0} by {1} into {2}", a, b, c);
-  if (options.unit == DotUnit::WGMMA) {
-    for (const WgmmaInstruction &row : getWgmmaInstructions())
-      if (takes(row.types)) {
-        unit = {kWgmmaM, 16};
-        k = row.getK();
-        return std::nullopt;
-      }
-    return refuse(op, "no wgmma multiplies " + types);
-  }
+/// Sets `choice` to the instruction that `options` ask for.
+static Verdict choose(Operation *op, const TensorCoreOptions &options, Type a,
+                      Type b, Type c, Position shape, int64_t depth,
+                      MmaChoice &choice) {
   const Target *target = options.arch ? findTarget(*options.arch) : nullptr;
   if (options.arch && !target)
     return refuse(op, "'" + *options.arch + "' is not a target");
-  std::optional<Sm> newest = target ? std::optional(target->sm) : std::nullopt;
-  if (!options.shape)
-    mma = chooseMmaInstruction(a, b, c, newest, shape, depth);
-  for (const MmaInstruction &row : getMmaInstructions())
-    if (!row.isSparse() && takes(row.types) &&
-        row.requirement.sm <= newest.value_or(Sm::Sm90a) &&
-        options.shape == ArrayRef<int64_t>{row.m, row.n, row.k})
-      mma = &row;
-  if (!mma)
-    return refuse(op, "no mma.sync" +
-                          Twine(options.shape ? " of that shape" : "") +
-                          (target ? " on " : "") + options.arch.value_or("") +
-                          " multiplies " + types);
-  unit = mma->getWarpShape();
-  k = mma->k;
-  return std::nullopt;
+  MmaProblem problem = getMmaProblem(a, b, c, shape.row, shape.column, depth);
+  bool isWgmma = options.unit == DotUnit::WGMMA;
+  std::optional<MmaChoice> found =
+      isWgmma ? chooseWgmma(problem)
+              : chooseMmaSync(problem, target,
+                              options.shape.value_or(ArrayRef<int64_t>()));
+  if (found) {
+    choice = *found;
+    return std::nullopt;
+  }
+  std::string types = llvm::formatv("{0} by {1} into {2}", a, b, c);
+  if (isWgmma)
+    return refuse(op, "no wgmma multiplies " + types);
+  return refuse(op, "no mma.sync" +
+                        Twine(options.shape ? " of that shape" : "") +
+                        (target ? " on " : "") + options.arch.value_or("") +
+                        " multiplies " + types);
 }
 
-void Choice::applyTo(TileDotOp dot, const TensorCoreOptions &options) const {
+static void apply(const MmaChoice &choice, TileDotOp dot,
+                  const TensorCoreOptions &options) {
   dot.setUnit(options.unit);
   dot.setTf32Enabled(options.tf32 && dot.getInputType(MmaOperand::A).isF32());
   dot.removeMmaShapeAttr();
-  if (mma)
+  if (const MmaInstruction *mma = choice.mmaSync)
     dot.setMmaShape(ArrayRef<int64_t>{mma->m, mma->n, mma->k});
 }
 
@@ -92,16 +69,16 @@ Verdict nv::useTensorCores(RewriterBase &rewriter, Operation *&op,
       llvm::any_of(wait.getRing().getUsers(), llvm::IsaPred<RingSkipOp>))
     return refuse(op, "a second team has a copy of it; choose the tensor cores "
                       "before take_turns");
-  Choice choice;
+  MmaChoice choice;
   if (Verdict verdict = checkWarpgroups(op, options))
     return verdict;
-  if (Verdict verdict = choice.make(
-          op, options, dot.getInputType(MmaOperand::A),
-          dot.getInputType(MmaOperand::B), dot.getType().getElementType(),
-          getTileShape(dot.getType()), dot.getK()))
+  if (Verdict verdict = choose(op, options, dot.getInputType(MmaOperand::A),
+                               dot.getInputType(MmaOperand::B),
+                               dot.getType().getElementType(),
+                               getTileShape(dot.getType()), dot.getK(), choice))
     return verdict;
   TileDotOp::Properties before = dot.getProperties();
-  choice.applyTo(dot, options);
+  apply(choice, dot, options);
   std::optional<std::string> misfit = dot.findMisfit();
   if (misfit) {
     dot.getProperties() = before;
@@ -227,12 +204,12 @@ Verdict nv::rewriteAsDots(RewriterBase &rewriter, Operation *op,
                               {&k, contraction.k}})
     if (ranges[loop] > 0)
       *extent = std::min<int64_t>(*extent, ranges[loop]);
-  Choice choice;
+  MmaChoice choice;
   Type sumType = contraction.getResultType();
-  if (choice.make(op, options, a, b, sumType, shape, k))
+  if (choose(op, options, a, b, sumType, shape, k, choice))
     if (Verdict verdict =
-            choice.make(op, options, a, b,
-                        sumType = contraction.getWideSumType(), shape, k))
+            choose(op, options, a, b, sumType = contraction.getWideSumType(),
+                   shape, k, choice))
       return verdict;
   if (llvm::is_contained(ranges, 0)) {
     rewriter.eraseOp(op);
@@ -255,12 +232,14 @@ Verdict nv::rewriteAsDots(RewriterBase &rewriter, Operation *op,
     builder.createBlock(&team->getRegion(0));
     builder.setInsertionPoint(YieldOp::create(builder));
   }
-  choice.applyTo(
-      createLoops(builder, contraction, sumType,
-                  {int64_t(llvm::alignTo(shape.row, choice.unit.row)),
-                   int64_t(llvm::alignTo(shape.column, choice.unit.column))},
-                  llvm::alignTo(k, choice.k)),
-      options);
+  // Warpgroups share the columns out in multiples of 16.
+  apply(choice,
+        createLoops(builder, contraction, sumType,
+                    {int64_t(llvm::alignTo(shape.row, choice.m)),
+                     int64_t(llvm::alignTo(shape.column,
+                                           choice.mmaSync ? choice.n : 16))},
+                    llvm::alignTo(k, choice.k)),
+        options);
   rewriter.eraseOp(op);
   return std::nullopt;
 }

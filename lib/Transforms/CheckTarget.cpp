@@ -32,15 +32,15 @@ static Requirement getRequirement(Operation *op) {
       launch ? launch.hasClusterSize()
              : isa<gpu::ClusterIdOp, gpu::ClusterDimOp, gpu::ClusterBlockIdOp,
                    gpu::ClusterDimBlocksOp>(op))
-    return {Sm::Sm90};
+    return {Feature::Clusters};
   if (convertsFp8(op))
-    return {Sm::Sm70, kFp8Conversions.ptxVersion};
+    return {Feature::Base, kFp8Conversions.ptxVersion};
   if (isa<NVVM::SetMaxRegisterOp>(op))
-    return {Sm::Sm90a};
+    return {Feature::RegisterBudgets};
   // Nothing says which version an instruction written by hand needs.
   if (isa_and_nonnull<NVVM::NVVMDialect>(op->getDialect()) ||
       isa<LLVM::InlineAsmOp, LLVM::CallIntrinsicOp>(op))
-    return {Sm::Sm70, kNewestPtxVersion};
+    return {Feature::Base, kNewestPtxVersion};
   return {};
 }
 
@@ -92,8 +92,8 @@ static LogicalResult checkEarlyStart(GridWaitOp wait) {
 }
 
 static LogicalResult checkOp(Operation *op, const Target &target) {
-  if (Sm needed = getRequirement(op).sm; needed > target.sm)
-    return op->emitOpError() << "needs " << getTarget(needed).name
+  if (Feature needed = getRequirement(op).feature; !target.has(needed))
+    return op->emitOpError() << "needs " << getFirstTargetWith(needed).name
                              << ", but the target is " << target.name;
   if (isa<TmaCreateDescriptorOp>(op) && op->getParentOfType<gpu::GPUModuleOp>())
     return op->emitOpError("runs on the host; move it before the launch");

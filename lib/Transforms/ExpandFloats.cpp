@@ -59,7 +59,7 @@ bool nv::convertsFp8(Operation *op) {
 static bool hasFp8Instructions(Operation *op) {
   NVVM::NVVMTargetAttr target = nv::findRecordedTarget(op);
   return target &&
-         nv::findTarget(target.getChip())->sm >= nv::kFp8Conversions.sm;
+         nv::findTarget(target.getChip())->has(nv::kFp8Conversions.feature);
 }
 
 static LogicalResult extendFp8(ExtFOp op, PatternRewriter &rewriter) {

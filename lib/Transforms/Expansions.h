@@ -16,7 +16,7 @@ void addTileOrderExpansion(RewritePatternSet &patterns);
 void addVectorExpansions(RewritePatternSet &patterns);
 
 /// What the instructions that convert to and from fp8 need.
-constexpr Requirement kFp8Conversions{Sm::Sm89, 81};
+constexpr Requirement kFp8Conversions{Feature::Fp8, 81};
 bool convertsFp8(Operation *op);
 
 /// Moves the mask of each `vector.mask` into the access that it holds. This

@@ -47,7 +47,7 @@ static void placeVariables(gpu::GPUModuleOp module, const Target &target) {
       uint64_t period = hasTma ? llvm::bit_ceil(uint64_t(size) * kSwizzleRows)
                                : llvm::bit_floor(uint64_t(size));
       period = std::min<uint64_t>(
-          period, target.sm >= Sm::Sm90 ? kMaxSwizzlePeriod : kChunkBytes);
+          period, target.has(Feature::Tma) ? kMaxSwizzlePeriod : kChunkBytes);
       variable.setAlignment(std::max({variable.getAlignment().value_or(0),
                                       uint64_t(kChunkBytes), period}));
       variable.setLinkage(LLVM::Linkage::Internal);

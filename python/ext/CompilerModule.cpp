@@ -50,6 +50,32 @@ NB_MODULE(_nvgpu, module) {
         &targets);
     return targets;
   });
+  module.def("features", [](const char *chip) {
+    nb::list names;
+    nvgpuForEachFeature(
+        mlirStringRefCreateFromCString(chip),
+        [](MlirStringRef name, void *list) {
+          static_cast<nb::list *>(list)->append(
+              nb::str(name.data, name.length));
+        },
+        &names);
+    return names;
+  });
+  module.def("mma_choices", [](const char *chip, const char *a, const char *b,
+                               const char *c, int64_t m, int64_t n, int64_t k) {
+    auto ref = mlirStringRefCreateFromCString;
+    MlirStringRef types[] = {ref(a), ref(b), ref(c)};
+    int64_t sizes[] = {m, n, k};
+    nb::dict choices;
+    nvgpuForEachMmaChoice(
+        ref(chip), types, sizes,
+        [](MlirStringRef unit, const int64_t shape[3], void *dict) {
+          (*static_cast<nb::dict *>(dict))[nb::str(unit.data, unit.length)] =
+              nb::make_tuple(shape[0], shape[1], shape[2]);
+        },
+        &choices);
+    return choices;
+  });
   module.def("cubin_chip", [](const std::string &chip) {
     MlirStringRef name = nvgpuGetCubinChip({chip.data(), chip.size()});
     return nb::str(name.data, name.length);

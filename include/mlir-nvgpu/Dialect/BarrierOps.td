@@ -6,12 +6,12 @@ include "mlir-nvgpu/Dialect/Types.td"
 // Ops that order memory declare no effects, so that passes move nothing across them.
 
 // An op on the mbarrier `$barriers[$mbarId]`.
-class NVGPU_MBarrierOp<string mnemonic, string sm, list<Trait> traits = []>
-    : NVGPU_DeviceOp<"mbarrier." # mnemonic, sm, traits> {
+class NVGPU_MBarrierOp<string mnemonic, string feature, list<Trait> traits = []>
+    : NVGPU_DeviceOp<"mbarrier." # mnemonic, feature, traits> {
   let hasVerifier = 1;
 }
 
-def NVGPU_MBarrierCreateOp : NVGPU_DeviceOp<"mbarrier.create", "80"> {
+def NVGPU_MBarrierCreateOp : NVGPU_DeviceOp<"mbarrier.create", "MBarrier"> {
   let summary = "Reserves a group of mbarriers";
   let details = [{
     Every thread of the block gets the same barriers, in static shared memory. Each needs an
@@ -28,7 +28,7 @@ def NVGPU_MBarrierCreateOp : NVGPU_DeviceOp<"mbarrier.create", "80"> {
   let assemblyFormat = "attr-dict `->` type($barriers)";
 }
 
-def NVGPU_MBarrierGetOp : NVGPU_MBarrierOp<"get", "80", [Pure]> {
+def NVGPU_MBarrierGetOp : NVGPU_MBarrierOp<"get", "MBarrier", [Pure]> {
   let summary = "Gives an mbarrier's shared-memory address as an integer";
   let details = [{
     For use with inline PTX.
@@ -47,7 +47,7 @@ def NVGPU_MBarrierGetOp : NVGPU_MBarrierOp<"get", "80", [Pure]> {
   }];
 }
 
-def NVGPU_MBarrierInitOp : NVGPU_MBarrierOp<"init", "80"> {
+def NVGPU_MBarrierInitOp : NVGPU_MBarrierOp<"init", "MBarrier"> {
   let summary = "Sets how many arrivals complete each phase of an mbarrier";
   let details = [{
     `count` is 1 to 2^20 - 1. One thread initialises; a block barrier then lets the others use it.
@@ -68,7 +68,7 @@ def NVGPU_MBarrierInitOp : NVGPU_MBarrierOp<"init", "80"> {
   }];
 }
 
-def NVGPU_MBarrierArriveOp : NVGPU_MBarrierOp<"arrive", "80"> {
+def NVGPU_MBarrierArriveOp : NVGPU_MBarrierOp<"arrive", "MBarrier"> {
   let summary = "Arrives on an mbarrier";
   let details = [{
     A thread that waits for this phase then sees this thread's earlier writes.
@@ -87,7 +87,7 @@ def NVGPU_MBarrierArriveOp : NVGPU_MBarrierOp<"arrive", "80"> {
   }];
 }
 
-def NVGPU_MBarrierArriveNoCompleteOp : NVGPU_MBarrierOp<"arrive.nocomplete", "80"> {
+def NVGPU_MBarrierArriveNoCompleteOp : NVGPU_MBarrierOp<"arrive.nocomplete", "MBarrier"> {
   let summary = "Arrives several times on an mbarrier without completing its phase";
   let details = [{
     `count` must be less than the arrivals that the phase still waits for.
@@ -107,7 +107,7 @@ def NVGPU_MBarrierArriveNoCompleteOp : NVGPU_MBarrierOp<"arrive.nocomplete", "80
   }];
 }
 
-def NVGPU_MBarrierArriveExpectTxOp : NVGPU_MBarrierOp<"arrive.expect_tx", "90"> {
+def NVGPU_MBarrierArriveExpectTxOp : NVGPU_MBarrierOp<"arrive.expect_tx", "Tma"> {
   let summary = "Announces bytes that TMA will deliver, and arrives";
   let details = [{
     The phase completes only when `txcount` more bytes (0 to 2^20 - 1) have landed.
@@ -127,7 +127,7 @@ def NVGPU_MBarrierArriveExpectTxOp : NVGPU_MBarrierOp<"arrive.expect_tx", "90"> 
   }];
 }
 
-def NVGPU_MBarrierArriveRemoteOp : NVGPU_MBarrierOp<"arrive.remote", "90"> {
+def NVGPU_MBarrierArriveRemoteOp : NVGPU_MBarrierOp<"arrive.remote", "Clusters"> {
   let summary = "Arrives on an mbarrier of any block of the cluster";
   let details = [{
     Arrives on the copy of this barrier that belongs to the block of rank `blockRank`. That
@@ -149,7 +149,7 @@ def NVGPU_MBarrierArriveRemoteOp : NVGPU_MBarrierOp<"arrive.remote", "90"> {
   }];
 }
 
-def NVGPU_MBarrierTestWaitOp : NVGPU_MBarrierOp<"test.wait", "80"> {
+def NVGPU_MBarrierTestWaitOp : NVGPU_MBarrierOp<"test.wait", "MBarrier"> {
   let summary = "Tells whether the phase of an arrival has completed";
   let details = [{
     It does not block.
@@ -169,7 +169,7 @@ def NVGPU_MBarrierTestWaitOp : NVGPU_MBarrierOp<"test.wait", "80"> {
   }];
 }
 
-def NVGPU_MBarrierTryWaitParityOp : NVGPU_MBarrierOp<"try_wait.parity", "90"> {
+def NVGPU_MBarrierTryWaitParityOp : NVGPU_MBarrierOp<"try_wait.parity", "Tma"> {
   let summary = "Blocks until the phase of the given parity has completed";
   let details = [{
     Phases count from 0, and a fresh barrier passes a wait on parity 1 at once. So use `n` of a
@@ -190,7 +190,7 @@ def NVGPU_MBarrierTryWaitParityOp : NVGPU_MBarrierOp<"try_wait.parity", "90"> {
   }];
 }
 
-def NVGPU_MBarrierTryWaitOp : NVGPU_MBarrierOp<"try_wait", "90"> {
+def NVGPU_MBarrierTryWaitOp : NVGPU_MBarrierOp<"try_wait", "Tma"> {
   let summary = "Waits a short while for a phase, and tells whether it completed";
   let details = [{
     One attempt of `mbarrier.try_wait.parity`.
@@ -207,7 +207,7 @@ def NVGPU_MBarrierTryWaitOp : NVGPU_MBarrierOp<"try_wait", "90"> {
   let assemblyFormat = "$barriers `[` $mbarId `]` `,` $phaseParity attr-dict `:` type($barriers)";
 }
 
-class NVGPU_NamedBarrierOp<string mnemonic> : NVGPU_DeviceOp<"named_barrier." # mnemonic, "70"> {
+class NVGPU_NamedBarrierOp<string mnemonic> : NVGPU_DeviceOp<"named_barrier." # mnemonic, "Base"> {
   let arguments = (ins Index:$barrierId, Index:$numThreads);
   let assemblyFormat = "$barrierId `,` $numThreads attr-dict";
   let hasVerifier = 1;
@@ -242,7 +242,7 @@ def NVGPU_NamedBarrierArriveOp : NVGPU_NamedBarrierOp<"arrive"> {
   }];
 }
 
-def NVGPU_WarpBarrierOp : NVGPU_DeviceOp<"warp_barrier", "70"> {
+def NVGPU_WarpBarrierOp : NVGPU_DeviceOp<"warp_barrier", "Base"> {
   let summary = "Waits until all lanes of the warp have arrived";
   let details = [{
     Each lane then sees the earlier writes of the others.
@@ -257,7 +257,7 @@ def NVGPU_WarpBarrierOp : NVGPU_DeviceOp<"warp_barrier", "70"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_ClusterArriveOp : NVGPU_DeviceOp<"cluster.arrive", "90"> {
+def NVGPU_ClusterArriveOp : NVGPU_DeviceOp<"cluster.arrive", "Clusters"> {
   let summary = "Arrives on the cluster's barrier";
   let details = [{
     Threads that pass the matching `cluster.wait` see this thread's earlier writes, unless the
@@ -274,7 +274,7 @@ def NVGPU_ClusterArriveOp : NVGPU_DeviceOp<"cluster.arrive", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_ClusterWaitOp : NVGPU_DeviceOp<"cluster.wait", "90"> {
+def NVGPU_ClusterWaitOp : NVGPU_DeviceOp<"cluster.wait", "Clusters"> {
   let summary = "Waits until every running thread of the cluster has arrived";
   let details = [{
     Each thread arrives once before it waits.
@@ -290,7 +290,7 @@ def NVGPU_ClusterWaitOp : NVGPU_DeviceOp<"cluster.wait", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_FenceOp : NVGPU_DeviceOp<"fence", "70"> {
+def NVGPU_FenceOp : NVGPU_DeviceOp<"fence", "Base"> {
   let summary = "Orders the thread's accesses, as all threads of the GPU see them";
   let details = [{
     A fence before an `atomic` publishes earlier writes, to a thread that has one after its own.
@@ -305,7 +305,7 @@ def NVGPU_FenceOp : NVGPU_DeviceOp<"fence", "70"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_FenceProxyAsyncOp : NVGPU_DeviceOp<"fence.proxy.async", "90"> {
+def NVGPU_FenceProxyAsyncOp : NVGPU_DeviceOp<"fence.proxy.async", "Tma"> {
   let summary = "Orders ordinary accesses before those of TMA and wgmma";
   let details = [{
     TMA and wgmma reach memory by a path of their own, which a barrier alone does not order.
@@ -325,7 +325,7 @@ def NVGPU_FenceProxyAsyncOp : NVGPU_DeviceOp<"fence.proxy.async", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_FenceMBarrierInitOp : NVGPU_DeviceOp<"fence.mbarrier.init", "90"> {
+def NVGPU_FenceMBarrierInitOp : NVGPU_DeviceOp<"fence.mbarrier.init", "Clusters"> {
   let summary = "Publishes this thread's `mbarrier.init` ops to the cluster";
   let details = [{
     After it, a relaxed cluster barrier is enough for other blocks to use the mbarriers.

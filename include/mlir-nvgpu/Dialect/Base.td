@@ -31,14 +31,15 @@ class NVGPU_Op<string mnemonic, list<Trait> traits = []> : Op<NVGPU_Dialect, mne
 class NVGPU_TypedDeviceOp<string mnemonic, list<Trait> traits = []>
     : NVGPU_Op<mnemonic, traits # [DeclareOpInterfaceMethods<DeviceOpInterface>]>;
 
-// A device op that every chip from sm_<sm> on has. It sets `details` in place of `description`.
-class NVGPU_DeviceOp<string mnemonic, string sm, list<Trait> traits = [],
+// A device op that needs one `Feature` of Targets.h. It sets `details` in place of `description`.
+class NVGPU_DeviceOp<string mnemonic, string feature, list<Trait> traits = [],
                      string ptxVersion = "kBasePtxVersion">
     : NVGPU_Op<mnemonic, traits # [DeviceOpInterface]> {
   string details = ?;
-  let description = details # "\n    Needs sm_" # sm # ".\n";
+  let description = details # !if(!eq(feature, "Base"), "",
+                                  "\n    Needs the feature " # feature # ".\n");
   let extraClassDeclaration =
-      "Requirement getRequirement() { return {Sm::Sm" # sm # ", " # ptxVersion # "}; }";
+      "Requirement getRequirement() { return {Feature::" # feature # ", " # ptxVersion # "}; }";
 }
 
 class NVGPU_Enum<string name, string summary, list<I32EnumAttrCase> cases>

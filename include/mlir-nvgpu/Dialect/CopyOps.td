@@ -3,7 +3,7 @@
 
 include "mlir-nvgpu/Dialect/Types.td"
 
-def NVGPU_LdMatrixOp : NVGPU_DeviceOp<"ldmatrix", "70"> {
+def NVGPU_LdMatrixOp : NVGPU_DeviceOp<"ldmatrix", "Base"> {
   let summary = "Loads matrix fragments from shared memory, across a warp";
   let details = [{
     The whole warp loads `numTiles` (1, 2 or 4) tiles of 8 rows by 16 bytes. The indices of lane
@@ -27,7 +27,7 @@ def NVGPU_LdMatrixOp : NVGPU_DeviceOp<"ldmatrix", "70"> {
   let hasVerifier = 1;
 }
 
-def NVGPU_StMatrixOp : NVGPU_DeviceOp<"stmatrix", "90"> {
+def NVGPU_StMatrixOp : NVGPU_DeviceOp<"stmatrix", "StMatrix"> {
   let summary = "Stores matrix fragments to shared memory, across a warp";
   let details = [{
     The reverse of `ldmatrix`, with the same indices and fragments. It stores as many tiles as
@@ -49,7 +49,7 @@ def NVGPU_StMatrixOp : NVGPU_DeviceOp<"stmatrix", "90"> {
   let hasVerifier = 1;
 }
 
-def NVGPU_LoadOp : NVGPU_DeviceOp<"load", "70", [AttrSizedOperandSegments]> {
+def NVGPU_LoadOp : NVGPU_DeviceOp<"load", "Base", [AttrSizedOperandSegments]> {
   let summary = "Loads 1 to 16 bytes with one instruction";
   let details = [{
     The bytes lie side by side from `indices` on, whatever the memref's strides and element type,
@@ -72,7 +72,7 @@ def NVGPU_LoadOp : NVGPU_DeviceOp<"load", "70", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
-def NVGPU_StoreOp : NVGPU_DeviceOp<"store", "70", [AttrSizedOperandSegments]> {
+def NVGPU_StoreOp : NVGPU_DeviceOp<"store", "Base", [AttrSizedOperandSegments]> {
   let summary = "Stores 1 to 16 bytes with one instruction";
   let details = [{
     The reverse of `load`.
@@ -108,7 +108,7 @@ def AtomicKindAttr : EnumAttr<NVGPU_Dialect, AtomicKind, "atomic_kind">;
 
 defvar ElementOfMemRef = "::llvm::cast<::mlir::MemRefType>($_self).getElementType()";
 
-def NVGPU_AtomicOp : NVGPU_DeviceOp<"atomic", "70", [
+def NVGPU_AtomicOp : NVGPU_DeviceOp<"atomic", "Base", [
     AttrSizedOperandSegments,
     TypesMatchWith<"the value is an element", "memref", "value", ElementOfMemRef>,
     OptionalTypesMatchWith<"the replacement is an element", "memref", "replacement",
@@ -137,7 +137,7 @@ def NVGPU_AtomicOp : NVGPU_DeviceOp<"atomic", "70", [
   let hasVerifier = 1;
 }
 
-def NVGPU_DeviceAsyncCopyOp : NVGPU_DeviceOp<"device_async_copy", "80", [AttrSizedOperandSegments]> {
+def NVGPU_DeviceAsyncCopyOp : NVGPU_DeviceOp<"device_async_copy", "CpAsync", [AttrSizedOperandSegments]> {
   let summary = "Starts a small copy from global to shared memory";
   let details = [{
     Copies `dstElements` neighbouring elements, which make 4, 8 or 16 bytes and are aligned to
@@ -166,7 +166,7 @@ def NVGPU_DeviceAsyncCopyOp : NVGPU_DeviceOp<"device_async_copy", "80", [AttrSiz
   let hasVerifier = 1;
 }
 
-def NVGPU_DeviceAsyncCreateGroupOp : NVGPU_DeviceOp<"device_async_create_group", "80"> {
+def NVGPU_DeviceAsyncCreateGroupOp : NVGPU_DeviceOp<"device_async_create_group", "CpAsync"> {
   let summary = "Closes a group of asynchronous copies";
   let details = [{
     The group holds every copy that this thread has started since its last group, whether or
@@ -184,7 +184,7 @@ def NVGPU_DeviceAsyncCreateGroupOp : NVGPU_DeviceOp<"device_async_create_group",
   let assemblyFormat = "`` custom<BareOperands>($inputTokens) attr-dict";
 }
 
-def NVGPU_DeviceAsyncWaitOp : NVGPU_DeviceOp<"device_async_wait", "80"> {
+def NVGPU_DeviceAsyncWaitOp : NVGPU_DeviceOp<"device_async_wait", "CpAsync"> {
   let summary = "Waits for groups of asynchronous copies";
   let details = [{
     Waits for all of this thread's groups but the newest `numGroups`, which is 0 by default.

@@ -5,7 +5,7 @@ include "mlir-nvgpu/Dialect/TileOps.td"
 
 // Ops that reach beyond their block: to the others of its cluster, or to the launch before.
 
-def NVGPU_GridWaitOp : NVGPU_DeviceOp<"grid.wait", "90"> {
+def NVGPU_GridWaitOp : NVGPU_DeviceOp<"grid.wait", "DependentLaunch"> {
   let summary = "Waits until the launches before this one have ended";
   let details = [{
     A kernel that holds this op is launched early (programmatic dependent launch): its blocks may
@@ -22,7 +22,7 @@ def NVGPU_GridWaitOp : NVGPU_DeviceOp<"grid.wait", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_GridLaunchNextOp : NVGPU_DeviceOp<"grid.launch_next", "90"> {
+def NVGPU_GridLaunchNextOp : NVGPU_DeviceOp<"grid.launch_next", "DependentLaunch"> {
   let summary = "Lets the next launch start early";
   let details = [{
     Once every block has run this or ended, the next launch may start, if it holds a `grid.wait`.
@@ -38,7 +38,7 @@ def NVGPU_GridLaunchNextOp : NVGPU_DeviceOp<"grid.launch_next", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_StoreRemoteOp : NVGPU_DeviceOp<"store.remote", "90", [], "81"> {
+def NVGPU_StoreRemoteOp : NVGPU_DeviceOp<"store.remote", "Clusters", [], "81"> {
   let summary = "Starts a store to the shared memory of another block of the cluster";
   let details = [{
     Like `store`, for 4, 8 or 16 bytes, to the copy of the memref that belongs to the block of rank

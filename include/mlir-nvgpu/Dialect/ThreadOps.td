@@ -11,7 +11,7 @@ def RcpRoundingMode : NVGPU_Enum<"RcpRoundingMode", "rounding of a reciprocal", 
   I32EnumAttrCase<"RP", 4, "rp">]>;
 def RcpRoundingModeAttr : EnumAttr<NVGPU_Dialect, RcpRoundingMode, "rcp_rounding_mode">;
 
-def NVGPU_RcpOp : NVGPU_DeviceOp<"rcp", "70", [Pure, SameOperandsAndResultType]> {
+def NVGPU_RcpOp : NVGPU_DeviceOp<"rcp", "Base", [Pure, SameOperandsAndResultType]> {
   let summary = "Takes the reciprocal of each element";
   let details = [{
     `approx` is the fast form, within one ulp. `rn`, `rz`, `rm` and `rp` round exactly: to
@@ -33,7 +33,7 @@ def NVGPU_RcpOp : NVGPU_DeviceOp<"rcp", "70", [Pure, SameOperandsAndResultType]>
   }];
 }
 
-def NVGPU_ElectOp : NVGPU_DeviceOp<"elect", "90"> {
+def NVGPU_ElectOp : NVGPU_DeviceOp<"elect", "Elect"> {
   let summary = "Picks one thread of the warp";
   let details = [{
     The whole warp runs it, and it is true in one lane, the same one each time. ptxas issues TMA
@@ -50,7 +50,7 @@ def NVGPU_ElectOp : NVGPU_DeviceOp<"elect", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_VoteOp : NVGPU_DeviceOp<"vote", "70"> {
+def NVGPU_VoteOp : NVGPU_DeviceOp<"vote", "Base"> {
   let summary = "Tells whether a condition holds in any lane of the warp";
   let details = [{
     The whole warp runs it.
@@ -72,7 +72,7 @@ def RegisterAction : NVGPU_Enum<"RegisterAction", "change of a register budget",
   I32EnumAttrCase<"INCREASE", 1, "increase">]>;
 def RegisterActionAttr : EnumAttr<NVGPU_Dialect, RegisterAction, "register_action">;
 
-def NVGPU_SetMaxRegistersOp : NVGPU_DeviceOp<"setmaxnreg", "90a"> {
+def NVGPU_SetMaxRegistersOp : NVGPU_DeviceOp<"setmaxnreg", "RegisterBudgets"> {
   let summary = "Changes the register budget of each thread of a warpgroup";
   let details = [{
     The whole warpgroup moves to `count` registers a thread, a multiple of 8 from 24 to 256. A

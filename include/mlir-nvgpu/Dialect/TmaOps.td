@@ -40,7 +40,7 @@ def NVGPU_TmaCreateDescriptorOp : NVGPU_Op<"tma.create.descriptor"> {
   let hasVerifier = 1;
 }
 
-def NVGPU_TmaPrefetchOp : NVGPU_DeviceOp<"tma.prefetch.descriptor", "90"> {
+def NVGPU_TmaPrefetchOp : NVGPU_DeviceOp<"tma.prefetch.descriptor", "Tma"> {
   let summary = "Brings a tensor map into the cache";
   let details = [{
     This shortens the first copy that uses the map.
@@ -60,7 +60,7 @@ def NVGPU_TmaPrefetchOp : NVGPU_DeviceOp<"tma.prefetch.descriptor", "90"> {
   }];
 }
 
-def NVGPU_TmaPrefetchBoxOp : NVGPU_DeviceOp<"tma.prefetch.box", "90"> {
+def NVGPU_TmaPrefetchBoxOp : NVGPU_DeviceOp<"tma.prefetch.box", "Tma"> {
   let summary = "Starts to bring a box of a tensor into L2";
   let details = [{
     The coordinates are those of `tma.async.load`. No later access sees a difference but in time.
@@ -82,7 +82,7 @@ def NVGPU_TmaPrefetchBoxOp : NVGPU_DeviceOp<"tma.prefetch.box", "90"> {
   let hasVerifier = 1;
 }
 
-def NVGPU_TmaFenceOp : NVGPU_DeviceOp<"tma.fence.descriptor", "90", [], "83"> {
+def NVGPU_TmaFenceOp : NVGPU_DeviceOp<"tma.fence.descriptor", "Tma", [], "83"> {
   let summary = "Makes TMA see a tensor map that was written in memory";
   let details = [{
     A map that comes as a kernel argument needs no fence.
@@ -104,7 +104,7 @@ def NVGPU_TmaFenceOp : NVGPU_DeviceOp<"tma.fence.descriptor", "90", [], "83"> {
 defvar TouchesOtherMemory = MemoryEffects<[MemRead, MemWrite]>;
 
 def NVGPU_TmaAsyncLoadOp
-    : NVGPU_DeviceOp<"tma.async.load", "90", [AttrSizedOperandSegments, TouchesOtherMemory]> {
+    : NVGPU_DeviceOp<"tma.async.load", "Tma", [AttrSizedOperandSegments, TouchesOtherMemory]> {
   let summary = "Starts a copy of one box from a global tensor to shared memory";
   let details = [{
     `coordinates` is the box's corner, **innermost dimension first**. Elements outside the
@@ -143,7 +143,7 @@ def NVGPU_TmaAsyncLoadOp
 }
 
 def NVGPU_TmaAsyncStoreOp
-    : NVGPU_DeviceOp<"tma.async.store", "90", [AttrSizedOperandSegments, TouchesOtherMemory]> {
+    : NVGPU_DeviceOp<"tma.async.store", "Tma", [AttrSizedOperandSegments, TouchesOtherMemory]> {
   let summary = "Starts a copy of one box from shared memory to a global tensor";
   let details = [{
     The reverse of `tma.async.load`; elements outside the tensor are dropped. Threads that wrote
@@ -175,7 +175,7 @@ def NVGPU_TmaAsyncStoreOp
 }
 
 def NVGPU_BulkAsyncLoadOp
-    : NVGPU_DeviceOp<"bulk.async.load", "90", [AttrSizedOperandSegments, TouchesOtherMemory]> {
+    : NVGPU_DeviceOp<"bulk.async.load", "Tma", [AttrSizedOperandSegments, TouchesOtherMemory]> {
   let summary = "Starts a copy of a run of elements from global to shared memory";
   let details = [{
     Like `tma.async.load`, with no tensor map. Both addresses and the size of `numElements` are
@@ -204,7 +204,7 @@ def NVGPU_BulkAsyncLoadOp
   let hasVerifier = 1;
 }
 
-def NVGPU_BulkAsyncStoreOp : NVGPU_DeviceOp<"bulk.async.store", "90", [AttrSizedOperandSegments]> {
+def NVGPU_BulkAsyncStoreOp : NVGPU_DeviceOp<"bulk.async.store", "Tma", [AttrSizedOperandSegments]> {
   let summary = "Starts a copy of a run of elements from shared to global memory";
   let details = [{
     Like `tma.async.store`, with no tensor map. Both addresses and the size of `numElements` are
@@ -230,7 +230,7 @@ def NVGPU_BulkAsyncStoreOp : NVGPU_DeviceOp<"bulk.async.store", "90", [AttrSized
   let hasVerifier = 1;
 }
 
-def NVGPU_TmaStoreCommitOp : NVGPU_DeviceOp<"tma.store.commit", "90"> {
+def NVGPU_TmaStoreCommitOp : NVGPU_DeviceOp<"tma.store.commit", "Tma"> {
   let summary = "Closes a group of TMA and bulk stores";
   let details = [{
     The group holds the stores that this thread has started since its last group.
@@ -245,7 +245,7 @@ def NVGPU_TmaStoreCommitOp : NVGPU_DeviceOp<"tma.store.commit", "90"> {
   let assemblyFormat = "attr-dict";
 }
 
-def NVGPU_TmaStoreWaitOp : NVGPU_DeviceOp<"tma.store.wait", "90"> {
+def NVGPU_TmaStoreWaitOp : NVGPU_DeviceOp<"tma.store.wait", "Tma"> {
   let summary = "Waits for groups of TMA and bulk stores";
   let details = [{
     Waits for all of this thread's groups but the newest `pending`. With `read` it waits only

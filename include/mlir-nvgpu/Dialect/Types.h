@@ -4,7 +4,7 @@
 #ifndef MLIR_NVGPU_DIALECT_TYPES_H
 #define MLIR_NVGPU_DIALECT_TYPES_H
 
-#include "mlir-nvgpu/Hardware/Instructions.h"
+#include "mlir-nvgpu/Hardware/MmaChoice.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/TensorEncoding.h"
@@ -31,6 +31,9 @@ int64_t getStorageBits(Type element);
 /// A type as a tensor-core input, where f32 means tf32.
 std::optional<Scalar> getInputScalar(Type element);
 std::optional<Scalar> getScalar(Type element);
+
+MmaProblem getMmaProblem(Type a, Type b, Type c, int64_t m = 1, int64_t n = 1,
+                         int64_t k = 1);
 
 /// Whether A and B both belong to this family of instructions.
 bool takesInputs(const MmaTypes &types, Type a, Type b);

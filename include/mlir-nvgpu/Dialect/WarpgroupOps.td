@@ -4,7 +4,7 @@
 include "mlir-nvgpu/Dialect/Types.td"
 
 def NVGPU_WarpgroupGenerateDescriptorOp
-    : NVGPU_DeviceOp<"warpgroup.generate.descriptor", "90a", [Pure]> {
+    : NVGPU_DeviceOp<"warpgroup.generate.descriptor", "Wgmma", [Pure]> {
   let summary = "Describes a shared-memory tile to wgmma";
   let details = [{
     The swizzle comes from the tensor map that loaded the tile, or else from the result type.
@@ -36,13 +36,13 @@ def NVGPU_WarpgroupGenerateDescriptorOp
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
-    Requirement getRequirement() { return {Sm::Sm90a}; }
+    Requirement getRequirement() { return {Feature::Wgmma}; }
     Panels getPanels();
   }];
 }
 
 def NVGPU_WarpgroupMmaInitAccumulatorOp
-    : NVGPU_DeviceOp<"warpgroup.mma.init.accumulator", "90a", [Pure]> {
+    : NVGPU_DeviceOp<"warpgroup.mma.init.accumulator", "Wgmma", [Pure]> {
   let summary = "Makes an accumulator of zeros";
   let details = [{
     ```mlir
@@ -109,7 +109,7 @@ def NVGPU_WarpgroupMmaOp : NVGPU_TypedDeviceOp<"warpgroup.mma"> {
   }];
 }
 
-def NVGPU_WarpgroupMmaWaitOp : NVGPU_DeviceOp<"warpgroup.mma.wait", "90a"> {
+def NVGPU_WarpgroupMmaWaitOp : NVGPU_DeviceOp<"warpgroup.mma.wait", "Wgmma"> {
   let summary = "Waits for groups of wgmma";
   let details = [{
     The whole warpgroup waits for all its groups but the newest `pending`. The accumulators
@@ -135,7 +135,7 @@ def NVGPU_WarpgroupMmaWaitOp : NVGPU_DeviceOp<"warpgroup.mma.wait", "90a"> {
   let hasVerifier = 1;
 }
 
-def NVGPU_WarpgroupMmaStoreOp : NVGPU_DeviceOp<"warpgroup.mma.store", "90a"> {
+def NVGPU_WarpgroupMmaStoreOp : NVGPU_DeviceOp<"warpgroup.mma.store", "Wgmma"> {
   let summary = "Stores an accumulator, across a warpgroup";
   let details = [{
     The whole warpgroup waits for the accumulator if it may be in flight, and stores it as the
@@ -167,7 +167,7 @@ def NVGPU_WarpgroupMmaStoreOp : NVGPU_DeviceOp<"warpgroup.mma.store", "90a"> {
 }
 
 def NVGPU_WarpgroupAccumulatorToVectorOp
-    : NVGPU_DeviceOp<"warpgroup.accumulator.to_vector", "90a"> {
+    : NVGPU_DeviceOp<"warpgroup.accumulator.to_vector", "Wgmma"> {
   let summary = "Gives each thread its share of an accumulator as a vector";
   let details = [{
     The whole warpgroup waits for the accumulator if it may be in flight. Of an MxN accumulator
@@ -191,7 +191,7 @@ def NVGPU_WarpgroupAccumulatorToVectorOp
 }
 
 def NVGPU_WarpgroupAccumulatorFromVectorOp
-    : NVGPU_DeviceOp<"warpgroup.accumulator.from_vector", "90a", [Pure]> {
+    : NVGPU_DeviceOp<"warpgroup.accumulator.from_vector", "Wgmma", [Pure]> {
   let summary = "Makes an accumulator from each thread's share";
   let details = [{
     The reverse of `warpgroup.accumulator.to_vector`.

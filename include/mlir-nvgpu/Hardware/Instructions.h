@@ -24,6 +24,7 @@ enum class Scalar {
 };
 
 llvm::StringRef getPtxName(Scalar scalar);
+std::optional<Scalar> findScalar(llvm::StringRef ptxName);
 int getBitWidth(Scalar scalar);
 bool isInteger(Scalar scalar);
 /// How many elements share one register.

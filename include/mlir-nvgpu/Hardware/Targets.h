@@ -8,8 +8,28 @@
 
 namespace mlir::nv {
 
-/// Chips in order: each has the instructions of those before it.
-enum class Sm { Sm70, Sm75, Sm80, Sm86, Sm89, Sm90, Sm90a };
+/// Groups of instructions. Chips are not a line, since a later one may drop
+/// what an earlier one had, so code asks for a feature and never for a chip.
+enum class Feature {
+  Base,
+  LdMatrix,
+  TuringMma, // m16n8k8 of f16, and integers
+  AmpereMma, // bf16, tf32, f64, the longer K, and sparsity
+  CpAsync,
+  MBarrier,
+  Fp8,
+  WideF64Mma,
+  Clusters,
+  Tma, // with bulk copies, the proxy fence and mbarriers that count bytes
+  StMatrix,
+  Elect,
+  DependentLaunch,
+  Wgmma,
+  RegisterBudgets, // setmaxnreg
+};
+
+/// Their names in Python and in the manual, in the same order.
+llvm::ArrayRef<llvm::StringLiteral> getFeatureNames();
 
 /// PTX ISA versions, as 10 * major + minor.
 constexpr int kBasePtxVersion = 80;
@@ -17,20 +37,24 @@ constexpr int kNewestPtxVersion = 88;
 
 /// What an instruction needs of its target.
 struct Requirement {
-  Sm sm = Sm::Sm70;
+  Feature feature = Feature::Base;
   int ptxVersion = kBasePtxVersion;
 };
 
 struct Target {
-  Sm sm;
   llvm::StringLiteral name;
+  /// A bit for each.
+  uint64_t features;
   int64_t sharedBytes;
   /// How much of `sharedBytes` may be declared statically.
   int64_t staticSharedBytes;
+
+  bool has(Feature feature) const { return features >> int(feature) & 1; }
 };
 
 llvm::ArrayRef<Target> getTargets();
-const Target &getTarget(Sm sm);
+/// The chip that brought `feature`.
+const Target &getFirstTargetWith(Feature feature);
 const Target *findTarget(llvm::StringRef name);
 /// The chip that ptxas assembles the PTX of `chip` for.
 llvm::StringRef getCubinChip(llvm::StringRef chip);

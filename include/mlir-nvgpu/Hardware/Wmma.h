@@ -12,8 +12,8 @@ namespace mlir::nv {
 struct WmmaInstruction {
   MmaTypes types;
   int m, n, k;
-  /// The first of NVIDIA's chips that has it.
-  Sm sm = Sm::Sm70;
+  /// What it needs on NVIDIA's chips.
+  Feature feature = Feature::Base;
 
   Position getShape(MmaOperand operand) const {
     return {operand == MmaOperand::B ? k : m, operand == MmaOperand::A ? k : n};

@@ -15,12 +15,6 @@ LogicalResult lowerTiles(Operation *kernel);
 /// reach.
 LogicalResult lowerTilesPerWarp(Operation *kernel);
 
-/// The dense `mma.sync` that wastes least on a product of `shape` over `k`, or
-/// null. Without `newest`, it is one of sm_80 if there is any.
-const MmaInstruction *chooseMmaInstruction(Type a, Type b, Type c,
-                                           std::optional<Sm> newest,
-                                           Position shape, int64_t k);
-
 } // namespace mlir::nv
 
 #endif

@@ -71,7 +71,7 @@ static SmallVector<Value> loadMatricesByLane(Emitter &emitter, Value address,
 static LogicalResult lowerLdMatrix(LdMatrixOp op, LdMatrixOp::Adaptor adaptor,
                                    Emitter &emitter) {
   NVVM::NVVMTargetAttr target = findRecordedTarget(op);
-  auto load = target && findTarget(target.getChip())->sm < Sm::Sm75
+  auto load = target && !findTarget(target.getChip())->has(Feature::LdMatrix)
                   ? loadMatricesByLane
                   : loadMatrices;
   Value address = emitter.address(op.getSrcMemref().getType(),

@@ -13,8 +13,9 @@ using namespace mlir::nv;
 FragmentConverter::FragmentConverter(Operation *kernel,
                                      ConverterOptions options)
     : Converter(kernel, options),
-      chip(options.arch.empty() ? StringRef(getTarget(Sm::Sm80).name)
-                                : options.arch),
+      chip(options.arch.empty()
+               ? StringRef(getFirstTargetWith(Feature::AmpereMma).name)
+               : options.arch),
       instructions(getWmmaInstructions(chip)) {
   hasCollectiveStores = true;
 }

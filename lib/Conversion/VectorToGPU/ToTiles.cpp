@@ -20,7 +20,7 @@ public:
 
 private:
   bool canMultiply(Type x, Type y, Type sum) override {
-    return chooseMmaInstruction(x, y, sum, newest, {1, 1}, 1);
+    return chooseMmaSync(getMmaProblem(x, y, sum), target).has_value();
   }
   std::string describeInstructions() override {
     return "mma.sync multiplies f16 (from sm_70), i8 and i4 (sm_75), bf16, f32 "
@@ -59,15 +59,13 @@ private:
   template <typename Op>
   Value reshape(Value tile, Position shape);
 
-  std::optional<Sm> newest;
+  const Target *target;
   Operation *ownTileOp = nullptr;
 };
 } // namespace
 
 TileConverter::TileConverter(Operation *kernel, ConverterOptions options)
-    : Converter(kernel, options) {
-  if (const Target *target = findTarget(options.arch))
-    newest = target->sm;
+    : Converter(kernel, options), target(findTarget(options.arch)) {
   kernel->walk([&](Operation *op) {
     if (op->hasTrait<TileLevel>())
       ownTileOp = op;
@@ -77,8 +75,11 @@ TileConverter::TileConverter(Operation *kernel, ConverterOptions options)
 const MmaInstruction &TileConverter::choose(const Product &product,
                                             Position shape) {
   const Arithmetic &types = *getArithmetic(product.op);
-  return *chooseMmaInstruction(types.inputs[0], types.inputs[1], types.sum,
-                               newest, shape, product.sizes[product.k]);
+  return *chooseMmaSync(getMmaProblem(types.inputs[0], types.inputs[1],
+                                      types.sum, shape.row, shape.column,
+                                      product.sizes[product.k]),
+                        target)
+              ->mmaSync;
 }
 
 Position TileConverter::pad(const Product &product, Position shape) {
@@ -129,9 +130,13 @@ Value TileConverter::build(Value vector, const Piece &piece) {
 
 Value TileConverter::multiply(std::array<Value, 2> inputs,
                               std::array<Type, 2> types, Value sum) {
-  const MmaInstruction *row = chooseMmaInstruction(
-      types[0], types[1], getElementTypeOrSelf(sum), newest,
-      getTileShape(sum.getType()), getTileShape(inputs[0].getType()).column);
+  Position shape = getTileShape(sum.getType());
+  const MmaInstruction *row =
+      chooseMmaSync(getMmaProblem(types[0], types[1], getElementTypeOrSelf(sum),
+                                  shape.row, shape.column,
+                                  getTileShape(inputs[0].getType()).column),
+                    target)
+          ->mmaSync;
   auto dot = TileDotOp::create(
       b, sum.getType(), inputs[0], inputs[1], sum, DotUnit::MMA_SYNC,
       b.getDenseI64ArrayAttr({row->m, row->n, row->k}));

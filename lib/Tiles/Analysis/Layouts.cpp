@@ -222,24 +222,3 @@ Position nv::getWarpgroupPart(TileDotOp dot, MmaOperand operand) {
   part[operand == MmaOperand::A] = dot.getK();
   return part;
 }
-
-const MmaInstruction *nv::chooseMmaInstruction(Type a, Type b, Type c,
-                                               std::optional<Sm> newest,
-                                               Position shape, int64_t k) {
-  auto getCost = [&](const MmaInstruction &row) {
-    Position unit = row.getWarpShape();
-    return std::tuple(
-        row.requirement.sm > newest.value_or(Sm::Sm80), row.getNumProducts(),
-        llvm::alignTo(shape.row, unit.row) *
-            llvm::alignTo(shape.column, unit.column) * llvm::alignTo(k, row.k),
-        -row.m * row.k);
-  };
-  const MmaInstruction *best = nullptr;
-  for (const MmaInstruction &row : getMmaInstructions())
-    if (!row.isSparse() && takesInputs(row.types, a, b) &&
-        llvm::is_contained(row.types.accumulators, getScalar(c)) &&
-        row.requirement.sm <= newest.value_or(Sm::Sm90a) &&
-        (!best || getCost(row) < getCost(*best)))
-      best = &row;
-  return best;
-}

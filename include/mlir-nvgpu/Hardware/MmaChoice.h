@@ -1,0 +1,43 @@
+// The one place that decides which tensor-core instruction runs a product.
+// Schedules, the conversion of vector ops and the kernel language all ask here.
+
+#ifndef MLIR_NVGPU_HARDWARE_MMACHOICE_H
+#define MLIR_NVGPU_HARDWARE_MMACHOICE_H
+
+#include "mlir-nvgpu/Hardware/Instructions.h"
+
+namespace mlir::nv {
+
+/// C += A B, for an MxK A and a KxN B. A type is empty if no instruction has
+/// it.
+struct MmaProblem {
+  std::optional<Scalar> a, b, c;
+  int64_t m = 1, n = 1, k = 1;
+
+  bool hasTypesOf(const MmaTypes &types) const;
+};
+
+/// An instruction, and the multiples of M, N and K that a tile needs for it.
+struct MmaChoice {
+  /// Null for wgmma.
+  const MmaInstruction *mmaSync;
+  int64_t m, n, k;
+};
+
+std::optional<MmaChoice> chooseWgmma(const MmaProblem &problem);
+
+/// The dense `mma.sync` that wastes least on padding, of those that have
+/// `shape` if it is given. Without a target, it is one of sm_80 if there is
+/// any.
+std::optional<MmaChoice> chooseMmaSync(const MmaProblem &problem,
+                                       const Target *target,
+                                       llvm::ArrayRef<int64_t> shape = {});
+
+/// The best instruction of each unit that is a default on `target`, the fastest
+/// first.
+llvm::SmallVector<MmaChoice> rankMmaChoices(const MmaProblem &problem,
+                                            const Target &target);
+
+} // namespace mlir::nv
+
+#endif
