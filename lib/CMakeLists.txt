@@ -39,22 +39,10 @@ endif()
 
 target_link_options(NVGPUCompiler PRIVATE
   LINKER:--build-id,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-  # See Analysis/UpstreamAffineRanges.cpp.
-  LINKER:--wrap=_ZN4mlir8intrange15inferAffineExprENS_10AffineExprEN4llvm8ArrayRefINS_17ConstantIntRangesEEES5_
   # See Conversion/WMMA/UpstreamElementwise.cpp.
   LINKER:--wrap=_ZN4mlir39populateGpuWMMAToNVVMConversionPatternsERKNS_17LLVMTypeConverterERNS_17RewritePatternSetENS_14PatternBenefitE
   # See Dialect/Bytecode.cpp.
-  LINKER:--wrap=_ZN4mlir19writeBytecodeToFileEPNS_9OperationERN4llvm11raw_ostreamERKNS_20BytecodeWriterConfigE
-  # See Pipelines/UpstreamUnrolling.cpp.
-  LINKER:--wrap=_ZN4mlir18loopUnrollByFactorENS_3scf5ForOpEmN4llvm12function_refIFvjPNS_9OperationENS_9OpBuilderEEEE
-  LINKER:--wrap=_ZN4mlir21loopUnrollJamByFactorENS_3scf5ForOpEm
-  LINKER:--wrap=_ZN4mlir6affine18loopUnrollByFactorENS0_11AffineForOpEmN4llvm12function_refIFvjPNS_9OperationENS_9OpBuilderEEEEb
-  LINKER:--wrap=_ZN4mlir6affine21loopUnrollJamByFactorENS0_11AffineForOpEm
-  LINKER:--wrap=_ZN4mlir6affine20loopUnrollUpToFactorENS0_11AffineForOpEm
-  LINKER:--wrap=_ZN4mlir6affine14loopUnrollFullENS0_11AffineForOpE
-  # See Transforms/FoldMemRefAliasOps.cpp.
-  LINKER:--wrap=_ZN4mlir6memref33populateFoldMemRefAliasOpPatternsERNS_17RewritePatternSetE
-  LINKER:--wrap=_ZN4mlir6memref42populateExtractAddressComputationsPatternsERNS_17RewritePatternSetE)
+  LINKER:--wrap=_ZN4mlir19writeBytecodeToFileEPNS_9OperationERN4llvm11raw_ostreamERKNS_20BytecodeWriterConfigE)
 set_target_properties(NVGPUCompiler PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${NVGPU_PACKAGE_DIR}/_mlir_libs)
 install(TARGETS NVGPUCompiler LIBRARY DESTINATION ${NVGPU_LIBS_INSTALL_DIR} COMPONENT wheel)

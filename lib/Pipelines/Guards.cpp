@@ -1,6 +1,8 @@
 #include "Guards.h"
 
+#include "Unrolling.h"
 #include "mlir/Conversion/Passes.h"
+#include "mlir/Dialect/Affine/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -82,10 +84,13 @@ static std::string describe(Pass &pass) {
   return text;
 }
 
-/// Registers a pass, under its own name, to run after `checks`.
+using OptionsCheck = LogicalResult (*)(Operation *, StringRef options);
+
+/// Registers a pass, under its own name, to run after the checks.
 static void registerAfter(SmallVector<Check> checks,
-                          std::unique_ptr<Pass> (*create)()) {
-  if (checks.empty())
+                          std::unique_ptr<Pass> (*create)(),
+                          OptionsCheck checkOptions = nullptr) {
+  if (checks.empty() && !checkOptions)
     return registerPass(create);
   std::unique_ptr<Pass> sample = create();
   registerPassPipeline(
@@ -101,8 +106,13 @@ static void registerAfter(SmallVector<Check> checks,
             given && wanted != given)
           return refuse(pass->getArgument() + " runs on " + *wanted +
                         ", not on " + *given + "; nest it in the pipeline");
-        for (Check check : checks)
+        for (const Check &check : checks)
           passes.addPass(createGuard(check));
+        if (checkOptions)
+          passes.addPass(createGuard(
+              [checkOptions, text = options.str()](Operation *root) {
+                return checkOptions(root, text);
+              }));
         passes.addPass(std::move(pass));
         return success();
       },
@@ -121,6 +131,13 @@ void nv::registerGuardedPasses() {
   registerAfter(memrefs, createConvertGpuOpsToROCDLOps);
   registerAfter(memrefs, createFinalizeMemRefToLLVMConversionPass);
   registerAfter(memrefs, createGpuToLLVMConversionPass);
+  using AnyPass = std::unique_ptr<Pass>;
+  registerAfter(
+      {}, []() -> AnyPass { return affine::createLoopUnrollPass(); },
+      checkAffineUnrolling);
+  registerAfter(
+      {}, []() -> AnyPass { return affine::createLoopUnrollAndJamPass(); },
+      checkAffineJamming);
   memrefs.push_back(checkNotOnFunction);
   registerAfter(memrefs, createConvertToLLVMPass);
 }

@@ -7,7 +7,7 @@
 
 namespace mlir::nv {
 
-using Check = LogicalResult (*)(Operation *);
+using Check = std::function<LogicalResult(Operation *)>;
 
 /// A pass that changes nothing, and fails if `check` does.
 std::unique_ptr<Pass> createGuard(Check check);

@@ -3,6 +3,7 @@
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 
 #include "Binaries.h"
+#include "Folding.h"
 #include "Guards.h"
 #include "Limits.h"
 #include "mlir-nvgpu/Conversion/HostBounds.h"
@@ -66,21 +67,6 @@ struct SettleArithmetic : PassWrapper<SettleArithmetic, OperationPass<>> {
   }
 };
 } // namespace
-
-static std::unique_ptr<Pass> createFolding() {
-  // This pattern takes quadratic time in the values that a loop carries, for
-  // what LLVM does anyway. Its name is as Clang and GCC spell it.
-  std::string slow[] = {
-      "(anonymous namespace)::RemoveDuplicateSuccessorInputUses",
-      "{anonymous}::RemoveDuplicateSuccessorInputUses"};
-  // A second sweep would only confirm the first.
-  return createCanonicalizerPass(
-      GreedyRewriteConfig()
-          .setUseTopDownTraversal()
-          .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal)
-          .setMaxIterations(1),
-      slow);
-}
 
 static void addOutlining(OpPassManager &passes) {
   passes.addPass(createGuard(checkKernelSizes));

@@ -1,3 +1,4 @@
+#include "Overrides.h"
 #include "mlir-nvgpu/Dialect/Types.h"
 #include "mlir-nvgpu/Pipelines/Pipelines.h"
 #include "mlir-nvgpu/TransformOps/TransformOps.h"
@@ -180,4 +181,5 @@ void nv::registerDialects(DialectRegistry &registry) {
   registerWaysToLLVM(registry);
   registerUpstreamTransformOps(registry);
   registerTransformOps(registry);
+  registerOverrides(registry);
 }

@@ -45,8 +45,6 @@ static void registerDialectPasses() {
   affine::registerAffineLoopInvariantCodeMotion();
   affine::registerAffineLoopNormalize();
   affine::registerAffineLoopTiling();
-  affine::registerAffineLoopUnroll();
-  affine::registerAffineLoopUnrollAndJam();
   affine::registerAffineParallelize();
   affine::registerAffinePipelineDataTransfer();
   affine::registerAffineScalarReplacement();

@@ -1,15 +1,13 @@
 // Folds subviews into the ops that index them, with upstream's patterns for the
 // other dialects.
-//
-// Two of upstream's pattern sets match nvgpu ops by name, and would treat ours
-// as their own classes. The linker sends every call of those sets here (see
-// lib/CMakeLists.txt), so that upstream's transform ops are safe too.
 
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Transforms/MemRefAliases.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/ViewLikeInterfaceUtils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -69,21 +67,8 @@ static void addWithoutNVGPU(RewritePatternSet &patterns,
       patterns.add(std::move(pattern));
 }
 
-#define FOLD_ALIASES                                                           \
-  "_ZN4mlir6memref33populateFoldMemRefAliasOpPatternsERNS_"                    \
-  "17RewritePatternSetE"
-#define EXTRACT_ADDRESSES                                                      \
-  "_ZN4mlir6memref42populateExtractAddressComputationsPatternsERNS_"           \
-  "17RewritePatternSetE"
-
-void upstreamFoldAliases(RewritePatternSet &) asm("__real_" FOLD_ALIASES);
-void foldAliases(RewritePatternSet &) asm("__wrap_" FOLD_ALIASES);
-void upstreamExtractAddresses(RewritePatternSet &) asm(
-    "__real_" EXTRACT_ADDRESSES);
-void extractAddresses(RewritePatternSet &) asm("__wrap_" EXTRACT_ADDRESSES);
-
-void foldAliases(RewritePatternSet &patterns) {
-  addWithoutNVGPU(patterns, upstreamFoldAliases);
+void nv::addAliasFolding(RewritePatternSet &patterns) {
+  addWithoutNVGPU(patterns, memref::populateFoldMemRefAliasOpPatterns);
   patterns.add(foldLoad)
       .add(foldStore)
       .add(foldCopy<DeviceAsyncCopyOp>)
@@ -91,8 +76,8 @@ void foldAliases(RewritePatternSet &patterns) {
       .add(foldCopy<BulkAsyncStoreOp>);
 }
 
-void extractAddresses(RewritePatternSet &patterns) {
-  addWithoutNVGPU(patterns, upstreamExtractAddresses);
+void nv::addAddressExtraction(RewritePatternSet &patterns) {
+  addWithoutNVGPU(patterns, memref::populateExtractAddressComputationsPatterns);
 }
 
 namespace {
@@ -100,7 +85,7 @@ struct FoldMemRefAliasOps
     : nv::impl::FoldMemRefAliasOpsBase<FoldMemRefAliasOps> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    foldAliases(patterns);
+    addAliasFolding(patterns);
     (void)applyPatternsGreedily(getOperation(), std::move(patterns));
   }
 };
