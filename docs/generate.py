@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from draw import draw_pictures
+from mlir_nvgpu.compiler.targets import ARCHITECTURES, Target, features, first_with
 from mlir_nvgpu.dialects.nvgpu_hardware import MmaInstruction, mma_instructions, wgmma_instructions
 
 Operand = Literal["a", "b", "c"]
@@ -42,9 +43,16 @@ def _names(tables: str, heading: str) -> list[str]:
     return re.findall(r"(?:^\| `|<tr><td><code>)(\w+)", found[1], re.M) if found else []
 
 
+def _needs(enumerator: str) -> str:
+    known = (each for arch in ARCHITECTURES for each in features(arch))
+    name = next(each for each in known if each.replace("_", "") == enumerator.lower())
+    return f"Needs `{name}`, which came with {first_with(name)}."
+
+
 def _op(name: str, python_class: str, summary: str, prose: str, tables: str) -> str:
     prose = re.sub(r"Syntax:\n\n```.*?```\n\n", "", prose, count=1, flags=re.S)
     prose = re.sub(r"^(Traits|Interfaces|Effects): .*\n", "", prose, flags=re.M)
+    prose = re.sub(r"Needs the feature (\w+)\.", lambda found: _needs(found[1]), prose)
     parts = [
         f"{heading}: {', '.join(f'`{part}`' for part in names)}."
         for heading in ("Operands", "Attributes", "Results")
@@ -178,6 +186,14 @@ def _sizes(sizes: Sequence[int]) -> str:
     return ", ".join([*(str(n) for n in sizes if n % step), f"multiples of {step}"])
 
 
+def _target_rows() -> list[list[str]]:
+    rows = []
+    for arch in ARCHITECTURES:
+        brought = (f"`{each}`" for each in features(arch)[1:] if first_with(each) == arch)
+        rows.append([arch, f"{Target(arch).shared_bytes >> 10} KiB", ", ".join(brought)])
+    return rows
+
+
 def instructions_page() -> str:
     header = ["A, B", "C", "`mmaShape`", "From", "A vector", "B vector", "C vector"]
     rows = mma_instructions()
@@ -192,6 +208,7 @@ def instructions_page() -> str:
         for r in wgmma_instructions()
     ]
     return NOTICE + (DOCS / "instructions.md.in").read_text().format(
+        targets=table(["Target", "Shared memory of a block", "Brings"], _target_rows()),
         dense=table(header, [_mma_row(row) for row in rows if not row.selectors]),
         sparse=table([*header, "Selectors"], [_mma_row(row) for row in rows if row.selectors]),
         fragments=table(["Operand", "Of", "Lane bits", "Element bits"], _fragment_rows()),

@@ -10,10 +10,11 @@ from typing import Any, Self
 
 from mlir_nvgpu import ir
 from mlir_nvgpu.compiler.operations import descendants
+from mlir_nvgpu.compiler.targets import Target, first_with
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.isolation import isolated
 from mlir_nvgpu.schedules.locations import locate_in_script
-from mlir_nvgpu.schedules.problem import Problem, Target, read_problem
+from mlir_nvgpu.schedules.problem import Problem, read_problem
 
 # Runs the sequence so far on a copy of the payload, and reads each op of a handle with a function.
 Preview = Callable[[ir.Value, Callable[[ir.Operation], Any]], list[Any]]
@@ -60,7 +61,7 @@ class Handle:
         return self._step("pipeline_shared_memory_copies", depth=depth, **options)
 
     def rewrite_copy_as_tma(self) -> None:
-        self._require("sm_90", "rewrite_copy_as_tma", "use create_async_groups")
+        self._require("tma", "rewrite_copy_as_tma", "use create_async_groups")
         self._add("nvgpu.rewrite_copy_as_tma", 0)
 
     def rewrite_matmul_as_mma_sync(
@@ -70,12 +71,13 @@ class Handle:
         self._add("nvgpu.rewrite_matmul_as_mma_sync", 0, arch=arch, shape=shape, tf32=tf32)
 
     def rewrite_matmul_as_wgmma(self, *, tf32: bool = False) -> None:
-        self._require("sm_90a", "rewrite_matmul_as_wgmma", "use rewrite_matmul_as_mma_sync")
+        self._require("wgmma", "rewrite_matmul_as_wgmma", "use rewrite_matmul_as_mma_sync")
         self._add("nvgpu.rewrite_matmul_as_wgmma", 0, tf32=tf32)
 
-    def _require(self, arch: str, step: str, way_out: str) -> None:
+    def _require(self, feature: str, step: str, way_out: str) -> None:
         """Lowering would refuse the result too, but without the script's line."""
-        if not self.target.supports(arch):
+        if not self.target.has(feature):
+            arch = first_with(feature)
             message = f"{step} needs {arch}, but the target is {self.target.arch}; {way_out}"
             locate_in_script(self._add("print", 0), step).emit_error(message)
             raise CompileError(message)
@@ -152,7 +154,7 @@ class Contraction(Handle):
 
     def split_in_cluster(self, blocks: int) -> Self:
         """Split-K in one launch: a cluster of `blocks` shares K, and adds up in shared memory."""
-        self._require("sm_90", "split_in_cluster", "use split_reduction")
+        self._require("clusters", "split_in_cluster", "use split_reduction")
         return self._step("split_in_cluster", blocks=blocks)
 
     def stream_k(self, blocks: int) -> Self:
@@ -164,11 +166,11 @@ class Contraction(Handle):
         return self._size_ring("promote_to_shared")
 
     def copy_with_tma(self) -> Self:
-        self._require("sm_90", "copy_with_tma", "use copy_with_cp_async")
+        self._require("tma", "copy_with_tma", "use copy_with_cp_async")
         return self._step("copy_with_tma")
 
     def copy_with_cp_async(self) -> Self:
-        self._require("sm_80", "copy_with_cp_async", "leave it out, and registers fill the ring")
+        self._require("cp_async", "copy_with_cp_async", "leave it out, and registers fill the ring")
         return self._step("copy_with_cp_async")
 
     def pipeline_ring(self, stages: int) -> Self:
@@ -177,9 +179,9 @@ class Contraction(Handle):
 
     def specialize_warps(self, *, budget_registers: bool = False) -> Self:
         """Adds a warpgroup that fills the ring, and may give its registers to the others."""
-        self._require("sm_90", "specialize_warps", "leave it out")
+        self._require("tma", "specialize_warps", "leave it out")
         if budget_registers:
-            self._require("sm_90a", "specialize_warps", "leave budget_registers out")
+            self._require("register_budgets", "specialize_warps", "leave budget_registers out")
         return self._step("specialize_warps", budget_registers=budget_registers)
 
     def share_in_cluster(self, blocks: int = 2) -> Self:
@@ -204,7 +206,7 @@ class Contraction(Handle):
 
     def store_with_tma(self) -> Self:
         """Stores the results through shared memory, in the background."""
-        self._require("sm_90", "store_with_tma", "leave it out")
+        self._require("tma", "store_with_tma", "leave it out")
         return self._step("store_with_tma")
 
     def use_mma_sync(self, *, shape: Sequence[int] | None = None, tf32: bool = False) -> Self:
@@ -213,7 +215,7 @@ class Contraction(Handle):
 
     def use_wgmma(self, *, tf32: bool = False, add_in_f32: bool = False) -> Self:
         """f32 runs as tf32x3, unless `tf32`. `add_in_f32` keeps long sums of fp8 accurate."""
-        self._require("sm_90a", "use_wgmma", "take use_mma_sync")
+        self._require("wgmma", "use_wgmma", "take use_mma_sync")
         return self._step("use_wgmma", tf32=tf32, add_in_f32=add_in_f32)
 
     def split_operands(self, *, bf16: bool = False) -> Self:
@@ -260,7 +262,7 @@ class Payload(Handle):
 
     def launch_early(self) -> Self:
         """Lets each kernel set itself up while the one before it still runs."""
-        self._require("sm_90", "launch_early", "leave it out")
+        self._require("dependent_launch", "launch_early", "leave it out")
         self._add("nvgpu.launch_early", 0)
         return self
 

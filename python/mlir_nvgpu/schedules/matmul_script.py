@@ -61,7 +61,7 @@ def _follow(recipe: Recipe, product: Contraction, wishes: Wishes, *, is_default:
     if recipe.unit == "wgmma":
         product.copy_with_tma()
         product.specialize_warps(budget_registers=_needs_budget(recipe, product, wishes))
-    elif product.target.supports("sm_80"):
+    elif product.target.has("cp_async"):
         product.copy_with_cp_async()
     product.pipeline_ring(recipe.stages)
     if recipe.unit == "wgmma":

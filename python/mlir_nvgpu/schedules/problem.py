@@ -1,45 +1,14 @@
-"""What a script can learn before it picks its steps: the target, and what is multiplied."""
+"""What a script can learn of a contraction before it picks its steps."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from mlir_nvgpu import ir
-from mlir_nvgpu._mlir_libs import _mlirDialectsLinalg, _nvgpu
-from mlir_nvgpu.compiler.targets import usual_spelling
-from mlir_nvgpu.devices.config import capability
+from mlir_nvgpu._mlir_libs import _mlirDialectsLinalg
 from mlir_nvgpu.program.interface import static
 
 Axis = Literal["m", "n", "k"]
-
-
-@dataclass(frozen=True)
-class Target:
-    arch: str
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "arch", usual_spelling(self.arch))
-
-    @property
-    def capability(self) -> int:
-        """90 for "sm_90" and "sm_90a"."""
-        return capability(self.arch)
-
-    def supports(self, arch: str) -> bool:
-        """Whether it has the instructions that came with `arch`."""
-        return _supports(self.arch, arch)
-
-    @functools.cached_property
-    def shared_bytes(self) -> int:
-        """The most that a block can have."""
-        return int(_nvgpu.targets()[self.arch])
-
-
-@functools.lru_cache(maxsize=256)
-def _supports(own: str, arch: str) -> bool:
-    arch = usual_spelling(arch)
-    return own == arch if arch.endswith("a") else capability(own) >= capability(arch)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
-from mlir_nvgpu.schedules.problem import Problem, Target
+from mlir_nvgpu.compiler.targets import Target
+from mlir_nvgpu.schedules.problem import Problem
 from mlir_nvgpu.schedules.recipe import (
     BARRIER_BYTES,
     CONVERSION_BYTES,
@@ -92,7 +92,7 @@ class _Chooser:
         if unit == "wgmma":
             return 8 if m * n > 64 * self._sums_per_thread() else 4
         # Without cp.async the next tiles wait in registers, which leaves fewer for the sums.
-        warps = 4 if m * n <= 128 * (128 if self.target.supports("sm_80") else 64) else 8
+        warps = 4 if m * n <= 128 * (128 if self.target.has("cp_async") else 64) else 8
         while warps > 1 and m * n < warps * 32 * 32:
             warps //= 2
         return warps
@@ -135,7 +135,7 @@ class _Chooser:
         is_alone = recipe.persistent_blocks or self._count_tiles(recipe) <= (
             self.wishes.multiprocessors or 0
         )
-        wanted = 2 if not target.supports("sm_80") else 8 if is_alone and unit == "wgmma" else 4
+        wanted = 2 if not target.has("cp_async") else 8 if is_alone and unit == "wgmma" else 4
         is_short = self.problem.k and not recipe.persistent_blocks
         return max(1, min(wanted, room, pieces(self.problem.k, k) if is_short else room))
 
@@ -173,20 +173,9 @@ class _Chooser:
 
 @functools.lru_cache(maxsize=256)
 def _units(target: Target, a: str, b: str, c: str, is_tf32x3: bool) -> list[Unit]:
-    inputs = {"tf32" if each == "f32" else PTX_NAMES.get(each) for each in (a, b)}
-    sums = "f32" if c in ("f16", "bf16") else PTX_NAMES.get(c)
-    if target.supports("sm_90a") and any(
-        inputs <= {*row.inputs} and sums in row.accumulators for row in wgmma_instructions()
-    ):
-        # For tf32x3, wgmma needs B's two parts back in shared memory, and `mma.sync` does not.
-        return ["wgmma", "mma_sync"] if is_tf32x3 else ["wgmma"]
-    rows = (row for row in mma_instructions() if not row.selectors and row.products == 1)
-    if any(
-        target.supports(row.target) and inputs <= {*row.inputs} and sums in row.accumulators
-        for row in rows
-    ):
-        return ["mma_sync"]
-    return ["fma"]
+    units: list[Unit] = [*target.tensor_units(a, b, "f32" if c in ("f16", "bf16") else c)]
+    # For tf32x3, wgmma needs B's two parts back in shared memory, and `mma.sync` does not.
+    return units[: 1 + is_tf32x3] or ["fma"]
 
 
 def _shrink(tile: int, least: int, size: int | None) -> int:

@@ -9,11 +9,10 @@ from mlir_nvgpu.compiler.diagnostics import Diagnostics
 from mlir_nvgpu.compiler.operations import descendants
 from mlir_nvgpu.compiler.sequences import apply_own_sequence, apply_sequence
 from mlir_nvgpu.compiler.source import AnySource, read_source
-from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, canonical_arch
+from mlir_nvgpu.compiler.targets import DEFAULT_ARCH, Target, canonical_arch
 from mlir_nvgpu.isolation import isolated
 from mlir_nvgpu.schedules.handles import Payload
 from mlir_nvgpu.schedules.locations import locate_in_script, recording_frames
-from mlir_nvgpu.schedules.problem import Target
 
 Script = Callable[[Payload], object]
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from mlir_nvgpu.schedules.problem import Problem, Target
+from mlir_nvgpu.compiler.targets import Target
+from mlir_nvgpu.schedules.problem import Problem
 from mlir_nvgpu.schedules.recipe import (
     BARRIER_BYTES,
     CONVERSION_BYTES,

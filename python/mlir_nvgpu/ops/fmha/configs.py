@@ -60,7 +60,7 @@ class Shape(NamedTuple):
     multiprocessors: int
 
     def rank(self) -> list[AttentionConfig]:
-        is_hopper = self.target.supports("sm_90a")
+        is_hopper = self.target.has("wgmma")
         tiles = self._wgmma_tiles() if is_hopper else self._mma_sync_tiles()
         ranked = sorted((each for tile in tiles for each in self._grids(tile)), key=self._cost)
         # No GPU has timed three warpgroups, or the variations, so they are left to the tuner.
@@ -91,7 +91,7 @@ class Shape(NamedTuple):
     def _grids(self, tile: AttentionConfig) -> Iterator[AttentionConfig]:
         blocks, count = self.multiprocessors, self._count_tiles(tile)
         grids = [tile]
-        if self.target.supports("sm_90a"):
+        if self.target.has("wgmma"):
             if count > blocks:
                 persistent = tile._replace(persistent_blocks=blocks)
                 if self._spare_bytes(ahead := persistent._replace(query_stages=2)) >= 0:

@@ -4,11 +4,9 @@ import math
 import numbers
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mlir_nvgpu.arrays.array import Array
 from mlir_nvgpu.arrays.dtypes import dtype_name
-from mlir_nvgpu.arrays.storage import Storage
+from mlir_nvgpu.arrays.storage import Storage, stored_element
 from mlir_nvgpu.ops.broadcasting import tidy_view
 from mlir_nvgpu.ops.fmha.configs import WIDTHS, AttentionConfig, Shape, size_classes
 from mlir_nvgpu.ops.op import Op
@@ -64,7 +62,7 @@ class AttentionVariant(NamedTuple):
 
         if config.cluster > 1 and (self.causal or config.persistent_blocks % config.cluster):
             raise ValueError(f"{config} has clusters whose blocks would need different keys")
-        kernel: Any = with_wgmma if arch == "sm_90a" else with_mma_sync
+        kernel: Any = with_wgmma if Target(arch).has("wgmma") else with_mma_sync
         variables: dict[str, Any] = {
             "q": self.q,
             "k": self.k,
@@ -113,7 +111,7 @@ class _AttentionTask(Task):
     def rank(
         variant: AttentionVariant, sizes: tuple[int, ...], target: Target, multiprocessors: int
     ) -> list[AttentionConfig]:
-        if not target.supports("sm_75" if variant.q.dtype == np.float16 else "sm_80"):
+        if not target.tensor_units(*[stored_element(variant.q.dtype)] * 2, "f32"):
             raise ValueError(
                 f"{target.arch} has no tensor cores for attention on {variant.q.dtype}"
             )
