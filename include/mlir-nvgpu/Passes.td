@@ -1,6 +1,7 @@
 #ifndef MLIR_NVGPU_PASSES_TD
 #define MLIR_NVGPU_PASSES_TD
 
+include "mlir-nvgpu/Tiles/Passes.td"
 include "mlir/Pass/PassBase.td"
 
 defvar LoweredDialects = [
@@ -75,28 +76,6 @@ def EraseSchedule : Pass<"nvgpu-erase-schedule", "ModuleOp"> {
 
 def DescribeLaneIndexing : Pass<"nvgpu-describe-lane-indexing"> {
   let summary = "Remark on the contiguity, divisibility and constancy of each integer result";
-}
-
-defvar TileDialects = [
-  "affine::AffineDialect", "arith::ArithDialect", "gpu::GPUDialect", "math::MathDialect",
-  "memref::MemRefDialect", "NVGPUDialect", "scf::SCFDialect", "tensor::TensorDialect",
-  "ub::UBDialect", "vector::VectorDialect"];
-
-def ChooseLayouts : Pass<"nvgpu-choose-layouts", "ModuleOp"> {
-  let summary = "Give every register tile a layout, and every shared tile a swizzle";
-  let description = [{
-    Products and layouts that the IR names come first, then coalesced loads and stores. A cheap
-    value is computed again in each layout that it is needed in, and any other is converted.
-  }];
-  let options = [Option<"report", "report", "bool", "false",
-                        "Remark on each conversion that remains, with its cost">];
-  let dependentDialects = TileDialects;
-}
-
-def LowerTiles : Pass<"nvgpu-lower-tiles", "ModuleOp"> {
-  let summary = "Choose the layouts that are missing, and lower tile ops to those of each thread";
-  let description = "The host gets the tensor maps, and repacks what a ring cannot read as it lies.";
-  let dependentDialects = TileDialects;
 }
 
 def LowerCollectiveOps : Pass<"nvgpu-lower-collective-ops", "gpu::GPUModuleOp"> {

@@ -20,8 +20,8 @@ static Array describe(const Layout &layout) {
   Array positions;
   for (int lane = 0; lane < layout.getNumThreads(); ++lane)
     for (int64_t i = 0; i < layout.getElementsPerThread(); ++i) {
-      positions.push_back(layout.locate(i, lane).row);
-      positions.push_back(layout.locate(i, lane).column);
+      positions.push_back(layout.locate(i, lane).row());
+      positions.push_back(layout.locate(i, lane).column());
     }
   return positions;
 }
@@ -65,7 +65,7 @@ static Object describeSwizzles() {
   for (int width : {16, 32, 64, 128}) {
     Array chunks;
     for (int byte = 0; byte < 8 * width; byte += 16)
-      chunks.push_back(Layout::swizzle(width).locate(byte).column / 16);
+      chunks.push_back(Layout::swizzle(width).locate(byte).column() / 16);
     swizzles[std::to_string(width)] = std::move(chunks);
   }
   return swizzles;

@@ -83,11 +83,53 @@ static LogicalResult readTmaStore(DialectBytecodeReader &reader,
   return success();
 }
 
+/// Reads the list of an op that only we have, as release 0.1 wrote it.
+static LogicalResult readList(DialectBytecodeReader &reader,
+                              OperationState &state, ArrayRef<StringRef> names,
+                              ArrayRef<StringRef> required = {}) {
+  for (StringRef name : names) {
+    Attribute attribute;
+    if (failed(llvm::is_contained(required, name)
+                   ? reader.readAttribute(attribute)
+                   : reader.readOptionalAttribute(attribute)))
+      return failure();
+    addNamed(state, name, attribute);
+  }
+  return success();
+}
+
+static LogicalResult readRole(DialectBytecodeReader &reader,
+                              OperationState &state) {
+  return readList(reader, state, {"first", "registers", "warps"},
+                  {"first", "warps"});
+}
+
+static LogicalResult readTileDot(DialectBytecodeReader &reader,
+                                 OperationState &state) {
+  return readList(reader, state,
+                  {"mmaShape", "tf32Enabled", "unit", "unsignedA", "unsignedB"},
+                  {"unit"});
+}
+
+static LogicalResult readTileStore(DialectBytecodeReader &reader,
+                                   OperationState &state) {
+  return readList(reader, state, {"dims", "tma"});
+}
+
+static LogicalResult readTileSlice(DialectBytecodeReader &reader,
+                                   OperationState &state) {
+  return readList(reader, state, {"column", "row"}, {"column", "row"});
+}
+
 void nv::setBytecodeReaders(MLIRContext *context) {
   for (auto [name, read] :
        {std::pair(MmaSyncOp::getOperationName(), &readMmaSync),
         std::pair(WarpgroupMmaOp::getOperationName(), &readWarpgroupMma),
-        std::pair(TmaAsyncStoreOp::getOperationName(), &readTmaStore)})
+        std::pair(TmaAsyncStoreOp::getOperationName(), &readTmaStore),
+        std::pair(RoleOp::getOperationName(), &readRole),
+        std::pair(TileDotOp::getOperationName(), &readTileDot),
+        std::pair(TileStoreOp::getOperationName(), &readTileStore),
+        std::pair(TileSliceOp::getOperationName(), &readTileSlice)})
     OperationName(name, context)
         .getInterface<BytecodeOpInterface>()
         ->readProperties = read;

@@ -5,7 +5,8 @@
 
 namespace mlir::nv {
 
-/// Lets the ops that have more attributes than upstream's read its bytecode.
+/// Lets the ops that have more attributes than they have upstream, or had in
+/// release 0.1, read the bytecode from there.
 void setBytecodeReaders(MLIRContext *context);
 
 } // namespace mlir::nv

@@ -61,19 +61,58 @@ LogicalResult LoadOp::verify() { return verifyPlainAccess(*this); }
 
 LogicalResult StoreOp::verify() { return verifyPlainAccess(*this); }
 
-LogicalResult AtomicOp::verify() {
-  Type type = getType();
+static LogicalResult verifyAtomicType(Operation *op, AtomicKind kind,
+                                      Type type) {
   bool isWide = type.isF32() || type.isF64();
-  bool takesType =
-      type.isSignlessInteger(32) || type.isSignlessInteger(64) ||
-      (getKind() == AtomicKind::ADD &&
-       (isWide || type.isF16() || type.isBF16())) ||
-      (isWide && llvm::is_contained(
-                     {AtomicKind::MAX, AtomicKind::MIN, AtomicKind::EXCHANGE},
-                     getKind()));
-  if (!takesType)
-    return emitOpError() << stringifyEnum(getKind()) << " does not take "
-                         << type << "; every kind takes i32 and i64";
+  bool isArithmetic = llvm::is_contained(
+      {AtomicKind::ADD, AtomicKind::MAX, AtomicKind::MIN}, kind);
+  if (type.isSignlessInteger(32) || type.isSignlessInteger(64) ||
+      (isArithmetic && (isWide || type.isF16() || type.isBF16())) ||
+      (isWide && kind == AtomicKind::EXCHANGE))
+    return success();
+  return op->emitOpError() << stringifyEnum(kind) << " does not take " << type
+                           << "; every kind takes i32 and i64";
+}
+
+LogicalResult nv::verifyReduction(Operation *op, AtomicKind kind,
+                                  Type element) {
+  if (kind == AtomicKind::EXCHANGE || kind == AtomicKind::CAS)
+    return op->emitOpError() << "cannot reduce by " << stringifyEnum(kind)
+                             << "; use nvgpu.atomic";
+  return verifyAtomicType(op, kind, element);
+}
+
+LogicalResult StoreReduceOp::verify() {
+  VectorType run = getValue().getType();
+  Type element = getMemref().getType().getElementType();
+  if (run.getElementType() != element)
+    return emitOpError() << "the memref holds " << element
+                         << ", but the run is " << run;
+  if (failed(verifyReduction(*this, getKind(), element)))
+    return failure();
+  return verifyPlainAccess(*this);
+}
+
+Requirement StoreReduceOp::getRequirement() {
+  return {Feature::Base, countAtOnce(true) > 1 ? 81 : kBasePtxVersion};
+}
+
+int64_t StoreReduceOp::countAtOnce(bool hasVectorAtomics) {
+  Type element = getValue().getType().getElementType();
+  int64_t count = getValue().getType().getNumElements();
+  bool isSum = getKind() == AtomicKind::ADD,
+       isHalf = element.isF16() || element.isBF16();
+  if (hasVectorAtomics && count > 1 && (isHalf || (isSum && element.isF32())) &&
+      !isSharedSpace(getMemref().getType().getMemorySpace()))
+    return count;
+  if (element.isFloat() && (!isSum || (element.isBF16() && !hasVectorAtomics)))
+    return 0;
+  return std::min<int64_t>(count, isHalf ? 2 : 1);
+}
+
+LogicalResult AtomicOp::verify() {
+  if (failed(verifyAtomicType(*this, getKind(), getType())))
+    return failure();
   if ((getKind() == AtomicKind::CAS) != bool(getReplacement()))
     return emitOpError("takes two values for cas, and one for any other kind");
   return verifyPlainAccess(*this);

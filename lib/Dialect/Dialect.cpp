@@ -1,6 +1,7 @@
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 
 #include "Bytecode.h"
+#include "Rules.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Transforms/InliningUtils.h"

@@ -23,9 +23,10 @@ LogicalResult StoreRemoteOp::verify() {
 }
 
 LogicalResult TileClusterSumOp::verify() {
-  Position whole = getTileShape(getSource().getType()),
-           strip = getTileShape(getType());
-  if (strip.row != whole.row || !strip.column || whole.column % strip.column)
+  Shape whole = getTileShape(getSource().getType()),
+        strip = getTileShape(getType());
+  if (strip.row() != whole.row() || !strip.column() ||
+      whole.column() % strip.column())
     return emitOpError() << getType() << " is not one of equal strips of the "
                          << "columns of " << getSource().getType();
   Type element = getType().getElementType();

@@ -28,6 +28,21 @@ LogicalResult RingFillOp::verify() {
   return success();
 }
 
+LogicalResult RingPutOp::verify() {
+  RingType ring = getRing().getType();
+  if (ring.getEngine() != CopyEngine::REGISTERS)
+    return emitOpError() << "needs a ring whose engine is registers, not "
+                         << stringifyEnum(ring.getEngine());
+  if (getTiles().size() != ring.getTiles().size())
+    return emitOpError() << "a slot holds " << ring.getTiles().size()
+                         << " tiles, not " << getTiles().size();
+  for (auto [tile, slot] : llvm::zip(getTiles().getTypes(), ring.getTiles()))
+    if (getTileShape(tile) != slot.getShape() ||
+        getTileElementType(tile) != slot.getElementType())
+      return emitOpError() << "cannot put " << tile << " in " << slot;
+  return success();
+}
+
 LogicalResult RingWaitOp::inferReturnTypes(MLIRContext *,
                                            std::optional<Location> loc,
                                            Adaptor adaptor,

@@ -44,8 +44,19 @@ struct Buffer {
 LogicalResult verifyCopiedElements(Operation *op, MemRefType source,
                                    MemRefType destination);
 
+/// A store that combines `element` with memory.
+LogicalResult verifyReduction(Operation *op, AtomicKind kind, Type element);
+/// Whether a bulk copy has that reduction, with a tensor map or without.
+bool canReduce(TmaReduceKind kind, Type element, bool hasMap);
+
 /// A place that a register tile or a shared tile can move to and from.
 LogicalResult verifyWindow(Operation *op, const Window &window, Type tile);
+
+/// The corner of a slice, as in `[0, 128]`.
+ParseResult parseCorner(OpAsmParser &parser, DenseI64ArrayAttr &outer,
+                        IntegerAttr &row, IntegerAttr &column);
+void printCorner(OpAsmPrinter &printer, TileSliceOp op, DenseI64ArrayAttr,
+                 IntegerAttr, IntegerAttr);
 
 /// "a", "a or b", "a, b or c".
 std::string listChoices(ArrayRef<std::string> choices);

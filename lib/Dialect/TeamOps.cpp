@@ -12,7 +12,7 @@ LogicalResult TileMapOp::verifyRegions() {
     return emitOpError("the region must take an element of each source, and "
                        "yield one of the result");
   for (Type source : getOperandTypes())
-    if (getTileShape(source) != getTileShape(getType()))
+    if (cast<ShapedType>(source).getShape() != getType().getShape())
       return emitOpError() << "takes tiles of one shape, not " << source
                            << " and " << getType();
   WalkResult walk = body.walk([](Operation *op) -> WalkResult {
@@ -44,14 +44,13 @@ LogicalResult TileTransposeSharedOp::verify() {
 
 LogicalResult TileSliceSharedOp::verify() {
   SharedTileType whole = getSource().getType(), part = getType();
-  Position corner =
-               Position{int64_t(getRow()), int64_t(getColumn())}.transposedIf(
-                   whole.getColumnMajor()),
-           outer = whole.getStoredShape(), inner = part.getStoredShape();
+  Coords corner = Coords{int64_t(getRow()), int64_t(getColumn())}.transposedIf(
+             whole.getColumnMajor()),
+         outer = whole.getStoredShape(), inner = part.getStoredShape();
   if (!whole.isArranged() || part != whole.withShape(part.getShape()) ||
-      corner.row || inner.row != outer.row || corner.column < 0 ||
-      corner.column > outer.column - inner.column ||
-      (corner.column | inner.column) * whole.getElementBytes() %
+      corner.row() || inner.row() != outer.row() || corner.column() < 0 ||
+      corner.column() > outer.column() - inner.column() ||
+      (corner.column() | inner.column()) * whole.getElementBytes() %
           whole.getSwizzle())
     return emitOpError() << part << " at [" << getRow() << ", " << getColumn()
                          << "] is not whole panels of " << whole;

@@ -5,12 +5,11 @@ using namespace mlir;
 using namespace mlir::nv;
 
 Window::Window(TypedValue<MemRefType> memref, ValueRange indices,
-               std::optional<ArrayRef<int64_t>> named)
-    : memref(memref), indices(indices) {
-  int64_t rank = memref.getType().getRank();
-  dims = {std::max<int64_t>(rank - 2, -1), rank - 1};
-  if (named)
-    llvm::copy(named->take_front(2), dims.begin());
+               std::optional<ArrayRef<int64_t>> named, int64_t axes)
+    : memref(memref), indices(indices),
+      dims(named.value_or(ArrayRef<int64_t>())) {
+  for (int64_t left = named ? 0 : axes; left > 0; --left)
+    dims.push_back(std::max<int64_t>(memref.getType().getRank() - left, -1));
 }
 
 int64_t Window::getStride(int axis) const {
@@ -20,9 +19,19 @@ int64_t Window::getStride(int axis) const {
 }
 
 int Window::getMinorAxis() const {
-  if ((getStride(0) == 1) != (getStride(1) == 1))
-    return getStride(1) == 1;
-  return dims[1] >= dims[0];
+  auto getRank = [&](int axis) {
+    return std::pair(getStride(axis) == 1, dims[axis]);
+  };
+  int minor = 0;
+  for (int axis : llvm::seq<int>(dims.size()))
+    minor = getRank(axis) >= getRank(minor) ? axis : minor;
+  return minor;
+}
+
+std::optional<int> Window::findAxis(int64_t dim) const {
+  auto found = llvm::find(dims, dim);
+  return found == dims.end() ? std::nullopt
+                             : std::optional<int>(found - dims.begin());
 }
 
 LogicalResult nv::verifyWindow(Operation *op, const Window &window, Type tile) {
@@ -43,14 +52,13 @@ LogicalResult nv::verifyWindow(Operation *op, const Window &window, Type tile) {
     return op->emitOpError()
            << "the memref has rank " << type.getRank() << ", but gets "
            << window.indices.size() << " indices";
-  for (int axis : {0, 1}) {
-    int64_t dim = window.dims[axis];
+  for (auto [axis, dim] : llvm::enumerate(window.dims)) {
     if (failed(verifyRange(op, "an entry of dims", dim,
                            getTileShape(tile)[axis] == 1 ? -1 : 0,
                            type.getRank() - 1)))
       return failure();
-    if (dim >= 0 && dim == window.dims[!axis])
-      return op->emitOpError() << "rows and columns cannot both run along "
+    if (dim >= 0 && llvm::count(window.dims, dim) > 1)
+      return op->emitOpError() << "two axes cannot both run along "
                                << "dimension " << dim;
   }
   return success();
@@ -58,45 +66,42 @@ LogicalResult nv::verifyWindow(Operation *op, const Window &window, Type tile) {
 
 template <typename Op>
 static LogicalResult verifyAccess(Op op) {
-  if (op.getDims() && op.getDims()->size() != 2)
-    return op.emitOpError()
-           << "dims must name two dimensions, not " << op.getDims()->size();
+  if (size_t axes = op.getTile().getType().getRank();
+      op.getDims() && op.getDims()->size() != axes)
+    return op.emitOpError() << "dims must name a dimension for each of " << axes
+                            << " axes, not " << op.getDims()->size();
   return verifyWindow(op, op.getWindow(), op.getTile().getType());
 }
 
 LogicalResult TileLoadOp::verify() { return verifyAccess(*this); }
 
-LogicalResult TileStoreOp::verify() { return verifyAccess(*this); }
+LogicalResult TileStoreOp::verify() {
+  if (getTma() && getTile().getType().getRank() != 2)
+    return emitOpError() << "with tma stores a matrix, not "
+                         << getTile().getType();
+  if (getReduce() &&
+      failed(verifyReduction(*this, *getReduce(),
+                             getTile().getType().getElementType())))
+    return failure();
+  return verifyAccess(*this);
+}
+
+std::optional<TmaReduceKind> TileStoreOp::getTmaReduction() {
+  // A tensor map takes signless integers as signed, so it has no umax or umin.
+  std::optional<TmaReduceKind> kind =
+      getReduce() ? symbolizeTmaReduceKind(stringifyEnum(*getReduce()))
+                  : std::nullopt;
+  Type element = getTile().getType().getElementType();
+  return kind && canReduce(*kind, element, /*hasMap=*/true) ? kind
+                                                            : std::nullopt;
+}
 
 LogicalResult TileIotaOp::verify() {
-  auto [rows, columns] = getTileShape(getType());
-  if ((rows != 1 && columns != 1) ||
+  if (llvm::count(getType().getShape(), 1) + 1 < getType().getRank() ||
       !getType().getElementType().isSignlessIntOrIndex())
-    return emitOpError() << "gives one row or one column of integers, not "
-                         << getType() << "; broadcast and add two of them";
+    return emitOpError() << "gives integers along one axis, not " << getType()
+                         << "; broadcast and add two of them";
   return success();
-}
-
-/// Whether `small` is `large` with some of its axes at size 1.
-static bool isCollapsed(Type small, Type large) {
-  return llvm::all_of(std::array{0, 1}, [&](int axis) {
-    return llvm::is_contained({int64_t(1), getTileShape(large)[axis]},
-                              getTileShape(small)[axis]);
-  });
-}
-
-LogicalResult TileBroadcastOp::verify() {
-  if (isCollapsed(getSource().getType(), getType()))
-    return success();
-  return emitOpError() << "repeats only axes of size 1, so "
-                       << getSource().getType() << " cannot give " << getType();
-}
-
-LogicalResult TileReduceOp::verify() {
-  if (isCollapsed(getType(), getSource().getType()))
-    return success();
-  return emitOpError() << "keeps each axis or brings it to size 1, so "
-                       << getSource().getType() << " cannot give " << getType();
 }
 
 LogicalResult TileReduceOp::verifyRegions() {
@@ -114,42 +119,21 @@ LogicalResult TileReduceOp::verifyRegions() {
   return success();
 }
 
-static LogicalResult verifyResult(Operation *op, bool transposes = false) {
+static LogicalResult verifyResult(Operation *op) {
   Type source = op->getOperand(0).getType(), result = op->getResultTypes()[0];
-  Position shape = getTileShape(source).transposedIf(transposes);
-  if (getTileShape(result) == shape &&
+  Shape shape = getTileShape(source);
+  if (ArrayRef<int64_t>(getTileShape(result)) == ArrayRef<int64_t>(shape) &&
       getTileElementType(result) == getTileElementType(source))
     return success();
-  return op->emitOpError() << "gives " << shape.row << "x" << shape.column
-                           << " of " << getTileElementType(source) << ", not "
-                           << result;
+  return op->emitOpError() << "gives " << shape.str() << " of "
+                           << getTileElementType(source) << ", not " << result;
 }
-
-LogicalResult TileTransposeOp::verify() { return verifyResult(*this, true); }
 
 LogicalResult TileConvertLayoutOp::verify() { return verifyResult(*this); }
 
 LogicalResult TileShareOp::verify() { return verifyResult(*this); }
 
 LogicalResult TileReadOp::verify() { return verifyResult(*this); }
-
-LogicalResult TileSliceOp::verify() {
-  Position whole = getTileShape(getSource().getType()),
-           part = getTileShape(getType()),
-           corner{int64_t(getRow()), int64_t(getColumn())};
-  LayoutAttr layout = getLayout(getType());
-  bool keepsThreads = layout && layout == getLayout(getSource().getType()) &&
-                      layout.fitsSlice(whole, part);
-  for (int axis : {0, 1})
-    if (!part[axis] || corner[axis] < 0 ||
-        corner[axis] > whole[axis] - part[axis] ||
-        (keepsThreads ? !layout.repeatsAlong(corner, axis)
-                      : whole[axis] % part[axis] || corner[axis] % part[axis]))
-      return emitOpError() << "[" << corner.row << ", " << corner.column
-                           << "] is not the corner of one of the equal parts "
-                           << getType() << " of " << getSource().getType();
-  return success();
-}
 
 Type TileDotOp::getInputType(MmaOperand operand) {
   bool isA = operand == MmaOperand::A;
@@ -188,11 +172,11 @@ const WgmmaInstruction *TileDotOp::getWgmmaInstruction() {
   return nullptr;
 }
 
-std::optional<std::string> TileDotOp::findMisfit() {
-  Type a = getInputType(MmaOperand::A), b = getInputType(MmaOperand::B),
-       c = getType().getElementType();
+static std::optional<std::string> findWrongTypes(TileDotOp dot) {
+  Type a = dot.getInputType(MmaOperand::A), b = dot.getInputType(MmaOperand::B),
+       c = dot.getType().getElementType();
   std::string types = llvm::formatv("{0} by {1} into {2}", a, b, c);
-  if (getUnit() == DotUnit::FMA) {
+  if (dot.getUnit() == DotUnit::FMA) {
     auto widens = [&](Type input) {
       return input.isInteger() == c.isInteger() &&
              (input == c || input.getIntOrFloatBitWidth() + input.isFloat() <=
@@ -203,34 +187,50 @@ std::optional<std::string> TileDotOp::findMisfit() {
       return "fma cannot multiply " + types + "; the sum's type must hold both";
     return std::nullopt;
   }
-  std::optional<MmaChoice> unit = getChoice(*this);
-  if (!unit)
-    return (getUnit() == DotUnit::WGMMA
-                ? "no wgmma multiplies "
-                : "no mma.sync with this mmaShape multiplies ") +
-           types;
+  if (getChoice(dot))
+    return std::nullopt;
+  return (dot.getUnit() == DotUnit::WGMMA
+              ? "no wgmma multiplies "
+              : "no mma.sync with this mmaShape multiplies ") +
+         types;
+}
+
+Shape TileDotOp::getUnitShape() {
+  if (getUnit() == DotUnit::FMA)
+    return {1, 1, 1};
+  MmaChoice unit = *getChoice(*this);
+  return {unit.m, unit.n, unit.k};
+}
+
+std::optional<std::string> TileDotOp::findMisfit() {
+  if (std::optional<std::string> problem = findWrongTypes(*this))
+    return problem;
   MmaProblem tile = getProblem(*this);
-  if (tile.m % unit->m || tile.n % unit->n || tile.k % unit->k)
+  Shape unit = getUnitShape();
+  if (tile.m % unit[0] || tile.n % unit[1] || tile.k % unit[2])
     return llvm::formatv("the tile is {0}x{1}x{2} (MxNxK), but {3} takes "
-                         "multiples of {4}x{5}x{6} of {7}",
+                         "multiples of {4} of {5}",
                          tile.m, tile.n, tile.k, stringifyEnum(getUnit()),
-                         unit->m, unit->n, unit->k, a);
+                         unit.str(), getInputType(MmaOperand::A));
   return std::nullopt;
 }
 
 LogicalResult TileDotOp::verify() {
-  Position a = getTileShape(getA().getType()),
-           b = getTileShape(getB().getType()), c = getTileShape(getType());
-  if (a.column != b.row || c != Position{a.row, b.column})
-    return emitOpError() << "A is " << a.row << "x" << a.column << " and B is "
-                         << b.row << "x" << b.column << ", which do not make "
-                         << "C's " << c.row << "x" << c.column;
+  Shape a = getTileShape(getA().getType()), b = getTileShape(getB().getType()),
+        c = getTileShape(getType());
+  if (a.column() != b.row() || c != Coords{a.row(), b.column()})
+    return emitOpError() << "A is " << a.row() << "x" << a.column()
+                         << " and B is " << b.row() << "x" << b.column()
+                         << ", which do not make "
+                         << "C's " << c.row() << "x" << c.column();
   for (Type tile : getOperandTypes())
     if (!getTileElementType(tile).isSignlessIntOrFloat())
       return emitOpError() << "multiplies floats and signless integers, not "
                            << getTileElementType(tile);
-  if (std::optional<std::string> misfit = findMisfit())
-    return emitOpError() << *misfit;
+  if (getIsAsync() && getUnit() != DotUnit::WGMMA)
+    return emitOpError("can be async only as a wgmma");
+  if (std::optional<std::string> problem = findWrongTypes(*this))
+    return emitOpError() << *problem;
   return success();
 }
 
@@ -239,4 +239,13 @@ void TileDotOp::getEffects(
   for (OpOperand &operand : (*this)->getOpOperands())
     if (isa<SharedTileType>(operand.get().getType()))
       effects.emplace_back(MemoryEffects::Read::get(), &operand);
+  // The waits count the products in flight, so none may be merged or dropped.
+  if (getIsAsync())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
+LogicalResult TileDotWaitOp::verify() {
+  if ((*this)->getOperandTypes() != (*this)->getResultTypes())
+    return emitOpError("gives its product back, in the same type");
+  return verifyPendingGroups(*this, "pending", getPending());
 }

@@ -1,5 +1,6 @@
 #include "mlir-nvgpu/Dialect/Types.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -7,11 +8,10 @@ using EmitError = function_ref<InFlightDiagnostic()>;
 
 constexpr int64_t kMaxTileExtent = 1 << 16;
 
-Position nv::getTileShape(Type tile) {
+Shape nv::getTileShape(Type tile) {
   if (auto shared = dyn_cast<SharedTileType>(tile))
     return shared.getShape();
-  ArrayRef<int64_t> shape = cast<ShapedType>(tile).getShape();
-  return {shape[0], shape[1]};
+  return Shape(cast<ShapedType>(tile).getShape());
 }
 
 Type nv::getTileElementType(Type tile) {
@@ -20,154 +20,149 @@ Type nv::getTileElementType(Type tile) {
   return cast<ShapedType>(tile).getElementType();
 }
 
-LayoutAttr nv::getLayout(Type tile) {
+LayoutAttr nv::getLayoutAttr(Type tile) {
   return dyn_cast_or_null<LayoutAttr>(
       cast<RankedTensorType>(tile).getEncoding());
 }
 
+Layout nv::getLayout(Type tile) {
+  return getLayoutAttr(tile).on(getTileShape(tile));
+}
+
+RankedTensorType nv::getTileType(const Layout &layout, Type element) {
+  return RankedTensorType::get(layout.getShape(), element,
+                               LayoutAttr::get(element.getContext(), layout));
+}
+
+static Digits readDigits(ArrayRef<int64_t> steps, ArrayRef<int64_t> counts) {
+  Digits digits;
+  for (int64_t count : counts) {
+    size_t rank = steps.size() / counts.size();
+    digits.emplace_back(Coords(steps.slice(digits.size() * rank, rank)), count);
+  }
+  return digits;
+}
+
+/// Parts may also be written as the bits that count them: on 192 rows, the last
+/// steps 64 and 128 are three parts.
+static Digits readDigits(LayoutAttr attribute, const Shape &shape) {
+  Digits digits = readDigits(attribute.getSteps(), attribute.getCounts());
+  if (Layout::fits(shape, digits))
+    return digits;
+  int axis = digits.back().step.getAxis();
+  int64_t extent = shape[axis], part = getEvenPart(extent);
+  if (extent == part)
+    return digits;
+  Digits joined = digits;
+  for (int64_t step = llvm::bit_floor<uint64_t>(extent); step >= part;
+       step /= 2)
+    if (joined.size() <= kLaneBits ||
+        !(joined.pop_back_val() == Coords::along(axis, step)))
+      return digits;
+  joined.emplace_back(Coords::along(axis, part), extent / part);
+  return joined;
+}
+
+LayoutAttr LayoutAttr::get(MLIRContext *context, const Layout &layout) {
+  SmallVector<int64_t, 32> steps, counts;
+  for (const Digit &digit : layout.getThreads()) {
+    for (int axis : layout.getShape().getAxes())
+      steps.push_back(digit.step[axis]);
+    counts.push_back(digit.count);
+  }
+  return get(context, steps, counts);
+}
+
+Layout LayoutAttr::on(const Shape &shape) const {
+  return {shape, readDigits(*this, shape)};
+}
+
 Attribute LayoutAttr::parse(AsmParser &parser, Type) {
   SMLoc start = parser.getCurrentLocation();
-  SmallVector<Position> steps;
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, [&] {
-        Position &step = steps.emplace_back();
-        return failure(parser.parseLSquare() || parser.parseInteger(step.row) ||
-                       parser.parseComma() ||
-                       parser.parseInteger(step.column) ||
-                       parser.parseRSquare());
-      }))
+  SmallVector<int64_t> steps, counts;
+  size_t rank = 0;
+  auto parseDigit = [&]() -> ParseResult {
+    if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+          return parser.parseInteger(steps.emplace_back());
+        }))
+      return failure();
+    int64_t &count = counts.emplace_back(2);
+    rank = rank ? rank : steps.size();
+    if (!rank || steps.size() != rank * counts.size())
+      return parser.emitError(start, "each step needs an entry for each axis");
+    return failure(!parser.parseOptionalStar() && parser.parseInteger(count));
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
+                                     parseDigit))
     return {};
   return parser.getChecked<LayoutAttr>(start, parser.getContext(),
-                                       ArrayRef<Position>(steps));
+                                       ArrayRef(steps), ArrayRef(counts));
+}
+
+static std::string spell(const Digit &digit) {
+  std::string text =
+      "[" + llvm::join(llvm::map_range(digit.step, llvm::itostr), ", ") + "]";
+  return digit.isBit() ? text : text + " * " + llvm::itostr(digit.count);
 }
 
 void LayoutAttr::print(AsmPrinter &printer) const {
-  printer << "<";
-  llvm::interleaveComma(getSteps(), printer, [&](Position step) {
-    printer << "[" << step.row << ", " << step.column << "]";
-  });
-  printer << ">";
+  Digits digits = readDigits(getSteps(), getCounts());
+  printer << "<" << llvm::join(llvm::map_range(digits, spell), ", ") << ">";
 }
 
-LogicalResult LayoutAttr::verify(EmitError emitError,
-                                 ArrayRef<Position> steps) {
-  if (steps.size() > llvm::Log2_32(kMaxBlockThreads))
-    return emitError() << "a layout has " << steps.size()
+LogicalResult LayoutAttr::verify(EmitError emitError, ArrayRef<int64_t> steps,
+                                 ArrayRef<int64_t> counts) {
+  if (counts.size() > llvm::Log2_32(kMaxBlockThreads))
+    return emitError() << "a layout has " << counts.size()
                        << " steps, but a thread's number has at most 10 bits";
-  for (Position step : steps) {
-    int64_t distance = step.row | step.column;
-    if (step.isZero())
-      continue;
-    if ((step.row && step.column) || !llvm::isPowerOf2_64(distance) ||
-        uint64_t(distance) >= kMaxTileExtent || llvm::count(steps, step) > 1)
-      return emitError() << "the step [" << step.row << ", " << step.column
-                         << "] must be a power of two below " << kMaxTileExtent
-                         << " along one axis, which no other bit has";
+  Digits digits = readDigits(steps, counts);
+  int64_t threads = 1;
+  for (auto [number, digit] : llvm::enumerate(digits)) {
+    int axis = digit.step.getAxis();
+    int64_t step = std::as_const(digit.step)[axis];
+    bool isPlain = step >= 0 && digit.step == Coords::along(axis, step);
+    ArrayRef<Digit> earlier = ArrayRef(digits).take_front(number);
+    if (digit.isBit() && step &&
+        (!isPlain || !llvm::isPowerOf2_64(step) || step > INT32_MAX ||
+         llvm::is_contained(earlier, digit)))
+      return emitError() << "the step " << spell(digit)
+                         << " must be a power of two along one axis, which no "
+                            "other bit has";
+    if (digit.isBit() && number && !earlier.back().isBit())
+      return emitError() << "the bit " << spell(digit)
+                         << " must come before all parts";
+    auto cutsTheSame = [&](const Digit &other) {
+      return step && !other.isBit() && other.step[axis];
+    };
+    // Whole warps hold a part, so that shuffles need to know only of bits.
+    if (!digit.isBit() && (!isPlain || step > INT32_MAX || number < kLaneBits ||
+                           digit.count < 3 || digit.count % 2 == 0 ||
+                           llvm::any_of(earlier, cutsTheSame)))
+      return emitError() << "the parts " << spell(digit)
+                         << " must be an odd number along an axis of their "
+                            "own, after the five bits of the lane";
+    if (digit.count > kMaxBlockThreads / threads)
+      return emitError() << "a layout has at most " << kMaxBlockThreads
+                         << " threads, but " << spell(digit) << " makes more";
+    threads *= digit.count;
   }
   return success();
 }
 
-LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type,
+LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> sizes, Type,
                                          EmitError emitError) const {
-  if (shape.size() != 2 || ShapedType::isDynamicShape(shape))
-    return emitError() << "only a static tensor of rank 2 can have a layout";
-  if (!fits({shape[0], shape[1]}))
-    return emitError() << "a tile of " << shape[0] << "x" << shape[1]
-                       << " is not a multiple of twice each step of " << *this;
+  if (ShapedType::isDynamicShape(sizes))
+    return emitError() << "only a static tensor can have a layout";
+  if (getSteps().size() != sizes.size() * getCounts().size())
+    return emitError() << "the tensor has rank " << sizes.size()
+                       << ", but each step of " << *this << " has "
+                       << getSteps().size() / getCounts().size() << " entries";
+  Shape shape(sizes);
+  if (!Layout::fits(shape, readDigits(*this, shape)))
+    return emitError() << "a tile of " << shape.str()
+                       << " is not a multiple of twice each step of " << *this
+                       << ", or is not the sum of its parts";
   return success();
-}
-
-LayoutAttr LayoutAttr::getShortest(MLIRContext *context,
-                                   ArrayRef<Position> steps) {
-  while (!steps.empty() && steps.back().isZero())
-    steps = steps.drop_back();
-  return get(context, steps);
-}
-
-Position LayoutAttr::getMask() const {
-  Position mask;
-  for (Position step : getSteps())
-    mask = mask + step;
-  return mask;
-}
-
-bool LayoutAttr::repeatsAlong(Position shape, int axis) const {
-  return shape[axis] % llvm::NextPowerOf2(getMask()[axis]) == 0;
-}
-
-/// Whether the last steps count an odd number of equal parts of `extent`.
-static bool countsParts(ArrayRef<Position> steps, int axis, int64_t extent) {
-  for (int64_t step = llvm::bit_floor(uint64_t(extent));
-       step >= (extent & -extent); step /= 2, steps = steps.drop_back())
-    if (steps.size() <= kLaneBits ||
-        steps.back() != Position::along(axis, step))
-      return false;
-  return llvm::none_of(steps,
-                       [&](Position step) { return step[axis] > extent; });
-}
-
-bool LayoutAttr::fits(Position shape) const {
-  return llvm::all_of(std::array{0, 1}, [&](int axis) {
-    return repeatsAlong(shape, axis) ||
-           (!llvm::isPowerOf2_64(shape[axis]) &&
-            countsParts(getSteps(), axis, shape[axis]));
-  });
-}
-
-bool LayoutAttr::fitsSlice(Position whole, Position part) const {
-  return llvm::all_of(std::array{0, 1}, [&](int axis) {
-    return part[axis] == whole[axis] ||
-           (repeatsAlong(whole, axis) && repeatsAlong(part, axis));
-  });
-}
-
-LayoutAttr LayoutAttr::transposed() const {
-  return getShortest(getContext(),
-                     llvm::map_to_vector(getSteps(), [](Position step) {
-                       return step.transposedIf(true);
-                     }));
-}
-
-LayoutAttr LayoutAttr::without(int axis) const {
-  return getShortest(getContext(),
-                     llvm::map_to_vector(getSteps(), [&](Position step) {
-                       return step[axis] ? Position() : step;
-                     }));
-}
-
-Position LayoutAttr::getHeldShape(Position shape) const {
-  Position mask = getMask();
-  for (int axis : {0, 1})
-    shape[axis] = llvm::alignTo(shape[axis], llvm::NextPowerOf2(mask[axis])) >>
-                  llvm::popcount(uint64_t(mask[axis]));
-  return shape;
-}
-
-SmallVector<Position> LayoutAttr::getHeldPositions(Position shape) const {
-  Position mask = getMask();
-  // The carry runs through the bits of the mask.
-  auto next = [](int64_t at, int64_t skipped) {
-    return ((at | skipped) + 1) & ~skipped;
-  };
-  SmallVector<Position> positions;
-  for (int64_t row = 0; row < shape.row; row = next(row, mask.row))
-    for (int64_t column = 0; column < shape.column;
-         column = next(column, mask.column))
-      positions.push_back({row, column});
-  return positions;
-}
-
-static int64_t removeBits(int64_t value, uint64_t mask) {
-  for (; mask; mask -= llvm::bit_floor(mask)) {
-    int64_t bit = llvm::bit_floor(mask);
-    value = value / (2 * bit) * bit + value % bit;
-  }
-  return value;
-}
-
-int64_t LayoutAttr::getRegister(Position shape, Position element) const {
-  Position mask = getMask();
-  return removeBits(element.row, mask.row) * getHeldShape(shape).column +
-         removeBits(element.column, mask.column);
 }
 
 Type SharedTileType::parse(AsmParser &parser) {
@@ -236,19 +231,19 @@ int64_t SharedTileType::getElementBytes() const {
 }
 
 int64_t SharedTileType::getBytes() const {
-  return llvm::divideCeil(getStoredShape().column * getElementBytes(),
+  return llvm::divideCeil(getStoredShape().column() * getElementBytes(),
                           getSwizzle()) *
          getPanelStride();
 }
 
-int64_t SharedTileType::getOffset(Position element) const {
-  auto [row, column] = element.transposedIf(getColumnMajor());
+int64_t SharedTileType::getOffset(const Coords &element) const {
+  int64_t row = element[getColumnMajor()], column = element[!getColumnMajor()];
   int64_t width = getSwizzle(), period = width * kSwizzleRows;
   int64_t plain = Panels{width, getPanelStride()}.getOffset(
       row, column * getElementBytes());
   // A swizzle is its own inverse.
-  Position moved = Layout::swizzle(width, getUnit()).locate(plain % period);
-  return plain - plain % period + moved.row * width + moved.column;
+  Coords moved = Layout::swizzle(width, getUnit()).locate(plain % period);
+  return plain - plain % period + moved.row() * width + moved.column();
 }
 
 LogicalResult RingType::verify(EmitError emitError, int64_t stages, CopyEngine,

@@ -109,7 +109,7 @@ static LogicalResult verifyMulticastMask(Operation *op, Value mask) {
   return success();
 }
 
-static bool canReduce(TmaReduceKind kind, Type element, bool hasMap) {
+bool nv::canReduce(TmaReduceKind kind, Type element, bool hasMap) {
   bool isHalf = element.isF16() || element.isBF16();
   bool isWord = element.isInteger(32), isLong = element.isInteger(64);
   // Through a map, a signed 64-bit tensor only compares.
@@ -130,7 +130,7 @@ static bool canReduce(TmaReduceKind kind, Type element, bool hasMap) {
 }
 
 template <typename Op>
-static LogicalResult verifyReduction(Op op) {
+static LogicalResult verifyBulkReduction(Op op) {
   Type element = op.getSrc().getType().getElementType();
   if (!op.getReduce() ||
       canReduce(*op.getReduce(), element, std::is_same_v<Op, TmaAsyncStoreOp>))
@@ -158,7 +158,7 @@ LogicalResult TmaAsyncStoreOp::verify() {
     if (failed(verifyRange(*this, "a coordinate of a store",
                            getConstant(coordinate), 0, INT32_MAX)))
       return failure();
-  return verifyReduction(*this);
+  return verifyBulkReduction(*this);
 }
 
 template <typename Op>
@@ -195,7 +195,7 @@ LogicalResult BulkAsyncLoadOp::verify() {
 }
 
 LogicalResult BulkAsyncStoreOp::verify() {
-  return failed(verifyBulkCopy(*this)) ? failure() : verifyReduction(*this);
+  return failed(verifyBulkCopy(*this)) ? failure() : verifyBulkReduction(*this);
 }
 
 LogicalResult TmaStoreWaitOp::verify() {

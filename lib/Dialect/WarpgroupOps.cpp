@@ -83,12 +83,12 @@ Type WarpgroupMmaOp::getElementTypeB() {
   return getDescriptorB().getType().getTensor().getElementType();
 }
 
-static Position getShape(WarpgroupMatrixDescriptorType tile, bool transpose) {
+static Shape getShape(WarpgroupMatrixDescriptorType tile, bool transpose) {
   return {tile.getTensor().getDimSize(transpose),
           tile.getTensor().getDimSize(!transpose)};
 }
 
-Position WarpgroupMmaOp::getShapeA() {
+Shape WarpgroupMmaOp::getShapeA() {
   Type a = getDescriptorA().getType();
   if (auto vector = dyn_cast<VectorType>(a))
     return {vector.getDimSize(0) * kWgmmaThreadRows,
@@ -118,8 +118,9 @@ Requirement WarpgroupMmaOp::getRequirement() {
 static LogicalResult verifyShapes(WarpgroupMmaOp op) {
   const WgmmaInstruction &instruction = op.getInstruction();
   VectorType c = op.getMatrixC().getType().getFragmented();
-  auto [m, k] = op.getShapeA();
-  auto [n, kOfB] = getShape(op.getDescriptorB().getType(), op.getTransposeB());
+  Shape a = op.getShapeA(),
+        b = getShape(op.getDescriptorB().getType(), op.getTransposeB());
+  int64_t m = a.row(), k = a.column(), n = b.row(), kOfB = b.column();
   if (m != c.getDimSize(0) || n != c.getDimSize(1) || k != kOfB) {
     InFlightDiagnostic error = op.emitOpError();
     error << "A is " << m << "x" << k << " (MxK) and B is " << kOfB << "x" << n

@@ -81,12 +81,12 @@ int MmaInstruction::getNumProducts() const {
 /// Lane bits 2 and 3 choose one of the four products.
 static Layout getVoltaFragment(MmaOperand operand, Scalar accumulator) {
   if (operand == MmaOperand::C && accumulator == S::F32)
-    return Layout({{0, 1}, {2, 0}, {0, 4}},
-                  {{1, 0}, {0, 2}, {8, 0}, {16, 0}, {4, 0}});
-  Layout rowPerLane({{0, 1}, {0, 2}},
-                    {{1, 0}, {2, 0}, {8, 0}, {16, 0}, {4, 0}});
+    return Layout::ofBits({32, 8}, {{1, 0}, {0, 2}, {8, 0}, {16, 0}, {4, 0}},
+                          {{0, 1}, {2, 0}, {0, 4}});
+  Layout rowPerLane =
+      Layout::ofBits({32, 4}, {{1, 0}, {2, 0}, {8, 0}, {16, 0}, {4, 0}});
   if (operand == MmaOperand::C)
-    return rowPerLane.repeatedTo(32, 8);
+    return rowPerLane.withShape({32, 8});
   return operand == MmaOperand::A ? rowPerLane : rowPerLane.transposed();
 }
 

@@ -17,6 +17,7 @@ static constexpr llvm::StringLiteral kFeatureNames[] = {"base",
                                                         "stmatrix",
                                                         "elect",
                                                         "dependent_launch",
+                                                        "vector_atomics",
                                                         "wgmma",
                                                         "register_budgets"};
 static_assert(std::size(kFeatureNames) == int(F::RegisterBudgets) + 1);
@@ -33,7 +34,7 @@ static constexpr uint64_t kAmpere =
 static constexpr uint64_t kAda = kAmpere | setOf(F::Fp8);
 static constexpr uint64_t kHopper =
     kAda | setOf(F::WideF64Mma, F::Clusters, F::Tma, F::StMatrix, F::Elect,
-                 F::DependentLaunch);
+                 F::DependentLaunch, F::VectorAtomics);
 
 static constexpr int64_t KiB = 1024;
 static constexpr Target kTargets[] = {

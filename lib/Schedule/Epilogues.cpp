@@ -8,14 +8,14 @@ using namespace mlir;
 using namespace mlir::nv;
 
 static bool suitsTma(const Window &window, Type tile, gpu::LaunchOp launch) {
-  Position shape = getTileShape(tile).transposedIf(!window.getMinorAxis());
-  return isOutside(window.memref, launch) &&
+  Shape shape = getTileShape(tile).transposedIf(!window.getMinorAxis());
+  return window.dims.size() == 2 && isOutside(window.memref, launch) &&
          window.indices.size() <= kMaxTmaRank &&
          !llvm::is_contained(window.dims, -1) &&
-         shape.column * getStorageBits(getTileElementType(tile)) %
+         shape.column() * getStorageBits(getTileElementType(tile)) %
                  (kChunkBytes * 8) ==
              0 &&
-         shape.row % kSwizzleRows == 0;
+         shape.row() % kSwizzleRows == 0;
 }
 
 Verdict nv::storeWithTma(RewriterBase &rewriter, Operation *&op) {

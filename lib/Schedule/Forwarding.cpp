@@ -30,8 +30,9 @@ static void hoistSums(RewriterBase &rewriter, scf::ForOp loop) {
   for (TileStoreOp store : loop.getOps<TileStoreOp>()) {
     SmallVector<Operation *> accesses = findAccesses(loop, store);
     auto load = dyn_cast<TileLoadOp>(accesses.front());
-    if (accesses.size() != 2 || !load || load->getParentOp() != loop ||
-        !load->hasOneUse() || !(load.getWindow() == store.getWindow()) ||
+    if (accesses.size() != 2 || !load || store.getReduce() ||
+        load->getParentOp() != loop || !load->hasOneUse() ||
+        !(load.getWindow() == store.getWindow()) ||
         load.getType() != store.getTile().getType() ||
         !llvm::all_of(load->getOperands(), [&](Value value) {
           return loop.isDefinedOutsideOfLoop(value);
@@ -79,19 +80,20 @@ static bool feedsProduct(Value tile) {
 /// see it.
 static void forward(RewriterBase &rewriter, TileStoreOp store) {
   Window window = store.getWindow(), flipped = window;
-  std::swap(flipped.dims[0], flipped.dims[1]);
-  Position shape = getTileShape(store.getTile().getType());
+  std::reverse(flipped.dims.begin(), flipped.dims.end());
+  Shape shape = getTileShape(store.getTile().getType());
   auto coincides = [&](auto access, bool flips) {
     return access.getWindow() == (flips ? flipped : window) &&
            getTileShape(access.getTile().getType()) ==
-               shape.transposedIf(flips);
+               (flips ? Shape(llvm::reverse(shape)) : shape);
   };
   for (Operation &op : llvm::make_early_inc_range(llvm::make_range(
            ++store->getIterator(), store->getBlock()->end()))) {
     if (findAccesses(&op, store).empty())
       continue;
     if (auto later = dyn_cast<TileStoreOp>(op);
-        later && (coincides(later, false) || coincides(later, true)))
+        later && !later.getReduce() &&
+        (coincides(later, false) || coincides(later, true)))
       return rewriter.eraseOp(store);
     auto load = dyn_cast<TileLoadOp>(op);
     if (!load || feedsProduct(load) ||
@@ -137,7 +139,8 @@ void nv::keepTilesInRegisters(RewriterBase &rewriter, Operation *kernel) {
   SmallVector<TileStoreOp> stores;
   kernel->walk([&](TileStoreOp store) {
     buffers.insert(getRoot(store.getMemref()));
-    stores.push_back(store);
+    if (!store.getReduce())
+      stores.push_back(store);
   });
   for (TileStoreOp store : stores)
     forward(rewriter, store);

@@ -88,8 +88,8 @@ Verdict nv::shareInCluster(RewriterBase &rewriter, Operation *&op,
       rewriter.getI64IntegerAttr(orders[0].getCounts().size()))
     return refuse(op, "a dimension of one tile was folded away before "
                       "map_to_blocks, so the rows are not known");
-  if (Position b = wait.getRing().getType().getTiles()[1].getShape();
-      b.row % (blocks * kSwizzleRows) && b.column % (blocks * kSwizzleRows))
+  if (Shape b = wait.getRing().getType().getTiles()[1].getShape();
+      b.row() % (blocks * kSwizzleRows) && b.column() % (blocks * kSwizzleRows))
     return refuse(op, "the tile of B is not " + Twine(blocks) +
                           " shares of a multiple of 8 rows");
   if (orders[0].getBand() % blocks)

@@ -48,13 +48,13 @@ private:
   OpFoldResult getLimit(const Slice &slice, unsigned dim, int64_t extent);
   Value getLimited(Value base, ArrayRef<OpFoldResult> limits);
   Window getWindow(OpOperand &operand, Axes axes);
-  Position getShape(linalg::LinalgOp op, Axes axes) {
+  Shape getShape(linalg::LinalgOp op, Axes axes) {
     auto get = [&](int loop) { return loop < 0 ? 1 : extents[op][loop]; };
     return {get(axes[0]), get(axes[1])};
   }
   Value load(OpOperand &operand, Axes axes);
   void store(Value tile, OpOperand &operand, Axes axes);
-  Value broadcast(Value tile, Position shape);
+  Value broadcast(Value tile, Shape shape);
 
   gpu::LaunchOp launch;
   DenseMap<Operation *, SmallVector<int64_t>> extents;
@@ -181,8 +181,8 @@ Window Converter::getWindow(OpOperand &operand, Axes axes) {
           ArrayRef<int64_t>(dims)};
 }
 
-Value Converter::broadcast(Value tile, Position shape) {
-  Type type = RankedTensorType::get({shape.row, shape.column},
+Value Converter::broadcast(Value tile, Shape shape) {
+  Type type = RankedTensorType::get({shape.row(), shape.column()},
                                     getElementTypeOrSelf(tile));
   if (!isa<TensorType>(tile.getType()))
     return createOrFold<tensor::SplatOp>(tile, type);
@@ -190,12 +190,12 @@ Value Converter::broadcast(Value tile, Position shape) {
 }
 
 Value Converter::load(OpOperand &operand, Axes axes) {
-  Position whole = getShape(cast<linalg::LinalgOp>(operand.getOwner()), axes);
+  Shape whole = getShape(cast<linalg::LinalgOp>(operand.getOwner()), axes);
   if (!isa<MemRefType>(operand.get().getType()))
     return broadcast(operand.get(), whole);
   Window window = getWindow(operand, axes);
-  auto type = RankedTensorType::get({window.dims[0] < 0 ? 1 : whole.row,
-                                     window.dims[1] < 0 ? 1 : whole.column},
+  auto type = RankedTensorType::get({window.dims[0] < 0 ? 1 : whole.row(),
+                                     window.dims[1] < 0 ? 1 : whole.column()},
                                     window.memref.getType().getElementType());
   return broadcast(create<TileLoadOp>(type, window.memref, window.indices,
                                       getDenseI64ArrayAttr(window.dims)),
@@ -234,7 +234,7 @@ void Converter::convert(linalg::LinalgOp op, Axes axes) {
   });
   setInsertionPoint(op);
   setLoc(op.getLoc());
-  Position shape = getShape(op, axes);
+  Shape shape = getShape(op, axes);
   IRMapping tiles;
   auto get = [&](Value scalar) {
     if (!tiles.contains(scalar))

@@ -57,7 +57,7 @@ bool Epilogue::find(scf::ForOp loop) {
   SmallVector<bool> flips;
   if (!trace(loop.getInitArgs()[0], Value(), false, seen, flips))
     return false;
-  Position shape = getTileShape(loop.getResultTypes()[0]);
+  Shape shape = getTileShape(loop.getResultTypes()[0]);
   WalkResult walk = loop->getParentOp()->walk([&](TileStoreOp store) {
     seen.clear(), flips.clear();
     if (store->getBlock() != loop->getBlock() ||
@@ -221,10 +221,10 @@ static Value addSecondKernel(RewriterBase &rewriter, gpu::LaunchOp launch,
                              function_ref<Parts(IndexBuilder &, Value)> find) {
   IndexBuilder builder(launch);
   auto type = cast<RankedTensorType>(loop.getResultTypes()[0]);
-  Position shape = getTileShape(type);
+  Shape shape = getTileShape(type);
   auto a = cast<TileLoadOp>(
       getOrigin((*loop.getOps<TileDotOp>().begin())->getOperand(0)));
-  Value rows = builder.index(shape.row);
+  Value rows = builder.index(shape.row());
   // A short M leaves most rows of the tile empty.
   if (isOutside(a.getMemref(), launch))
     rows =
@@ -232,20 +232,20 @@ static Value addSecondKernel(RewriterBase &rewriter, gpu::LaunchOp launch,
                                           a.getMemref(), a.getWindow().dims[0]),
                                       rows);
   Value buffer =
-      gpu::AllocOp::create(builder,
-                           MemRefType::get({ShapedType::kDynamic,
-                                            ShapedType::kDynamic, shape.column},
-                                           type.getElementType()),
-                           Type(), ValueRange(), ValueRange{count, rows},
-                           ValueRange())
+      gpu::AllocOp::create(
+          builder,
+          MemRefType::get(
+              {ShapedType::kDynamic, ShapedType::kDynamic, shape.column()},
+              type.getElementType()),
+          Type(), ValueRange(), ValueRange{count, rows}, ValueRange())
           .getMemref();
 
   // Each thread adds about eight sums, to store 16 bytes of a narrow result.
   Strip strip{shape, {Value(), builder.getIndexAttr(0)}};
-  while (strip.shape.row % 2 == 0 &&
-         strip.shape.getArea() > 8 * countThreads(launch))
-    strip.shape.row /= 2;
-  Value strips = builder.apply<arith::CeilDivUIOp>(rows, strip.shape.row);
+  while (strip.shape.row() % 2 == 0 &&
+         strip.shape.getNumElements() > 8 * countThreads(launch))
+    strip.shape.row() /= 2;
+  Value strips = builder.apply<arith::CeilDivUIOp>(rows, strip.shape.row());
   IRMapping mapping;
   builder.setInsertionPointAfter(launch);
   auto finish = cast<gpu::LaunchOp>(builder.clone(*launch, mapping));
@@ -258,7 +258,7 @@ static Value addSecondKernel(RewriterBase &rewriter, gpu::LaunchOp launch,
   auto [tile, number] = shareTiles(builder, finish, tiles, strips, false);
   auto shifted = arith::AddIOp::create(builder, tile, first);
   tile.replaceAllUsesExcept(shifted, shifted);
-  strip.corner[0] = builder.apply<arith::MulIOp>(number, strip.shape.row);
+  strip.corner[0] = builder.apply<arith::MulIOp>(number, strip.shape.row());
   builder.setInsertionPoint(finish.getBody().front().getTerminator());
   epilogue.narrow(
       builder, copy, copy.getInitArgs()[0],
@@ -407,9 +407,9 @@ Verdict nv::splitInCluster(RewriterBase &rewriter, Operation *&op,
   if (getStorageBits(getTileElementType(type)) < 32)
     return refuse(op, "a cluster adds only sums of 32 bits or more; leave out "
                       "narrow_sums");
-  Position shape = getTileShape(type);
+  Shape shape = getTileShape(type);
   int64_t strips = blocks;
-  while (strips > 1 && shape.column % (strips * kNarrowestStrip))
+  while (strips > 1 && shape.column() % (strips * kNarrowestStrip))
     --strips;
 
   IndexBuilder builder(launch);
@@ -419,10 +419,10 @@ Verdict nv::splitInCluster(RewriterBase &rewriter, Operation *&op,
   addClusters(launch, blocks);
   Value initial = takePart(builder, loop, rank, parts);
   builder.setInsertionPoint(launch.getBody().front().getTerminator());
-  shape.column /= strips;
+  shape.column() /= strips;
   Strip strip{shape,
               {builder.getIndexAttr(0),
-               builder.apply<arith::MulIOp>(rank, shape.column)}};
+               builder.apply<arith::MulIOp>(rank, shape.column())}};
   Value sums =
       TileClusterSumOp::create(builder, strip.of(type), loop.getResult(0));
   auto finish = [&] { epilogue.narrow(builder, loop, initial, sums, strip); };

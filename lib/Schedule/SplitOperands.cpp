@@ -124,10 +124,10 @@ Verdict nv::splitOperands(RewriterBase &rewriter, Operation *&op, bool inBf16) {
   Type small = inBf16 ? builder.getBF16Type() : builder.getF32Type();
   SmallVector<SharedTileType> tiles(ring.getType().getTiles());
   for (int operand : {0, 1}) {
-    Position shape = tiles[operand].getShape();
+    Shape shape = tiles[operand].getShape();
     shape[!operand] *= 32 / getStorageBits(small);
     tiles.push_back(SharedTileType::get(
-        RankedTensorType::get({shape.row, shape.column}, small)));
+        RankedTensorType::get({shape.row(), shape.column()}, small)));
   }
   ring.setType(RingType::get(op->getContext(), ring.getType().getStages(),
                              ring.getType().getEngine(), tiles));

@@ -13,12 +13,13 @@ using namespace mlir::nv;
 
 /// Sets `choice` to the instruction that `options` ask for.
 static Verdict choose(Operation *op, const TensorCoreOptions &options, Type a,
-                      Type b, Type c, Position shape, int64_t depth,
+                      Type b, Type c, Shape shape, int64_t depth,
                       MmaChoice &choice) {
   const Target *target = options.arch ? findTarget(*options.arch) : nullptr;
   if (options.arch && !target)
     return refuse(op, "'" + *options.arch + "' is not a target");
-  MmaProblem problem = getMmaProblem(a, b, c, shape.row, shape.column, depth);
+  MmaProblem problem =
+      getMmaProblem(a, b, c, shape.row(), shape.column(), depth);
   bool isWgmma = options.unit == DotUnit::WGMMA;
   std::optional<MmaChoice> found =
       isWgmma ? chooseWgmma(problem)
@@ -102,12 +103,12 @@ Verdict nv::useTensorCores(RewriterBase &rewriter, Operation *&op,
 /// Loops over tiles of `shape` and steps of `k`, with the sums in registers.
 static TileDotOp createLoops(ImplicitLocOpBuilder &builder,
                              const Contraction &contraction, Type sumType,
-                             Position shape, int64_t k) {
+                             Shape shape, int64_t k) {
   linalg::LinalgOp op = contraction.op;
   SmallVector<OpFoldResult> sizes = getLoopSizes(builder, op);
   SmallVector<int64_t> extents(sizes.size(), 1);
-  extents[contraction.m] = shape.row;
-  extents[contraction.n] = shape.column;
+  extents[contraction.m] = shape.row();
+  extents[contraction.n] = shape.column();
   extents[contraction.k] = k;
   Value zero = arith::ConstantIndexOp::create(builder, 0);
   SmallVector<Value> counters(sizes.size(), zero);
@@ -194,13 +195,13 @@ Verdict nv::rewriteAsDots(RewriterBase &rewriter, Operation *op,
   // Each warp gets about 32 by 32 sums, or each warpgroup 64 by 64.
   int warpBits =
       isCollective && threads ? llvm::Log2_64(threads / kWarpSize) : 0;
-  Position shape{32 << (warpBits + 1) / 2, 32 << warpBits / 2};
+  Shape shape{32 << (warpBits + 1) / 2, 32 << warpBits / 2};
   Type a = contraction.getInputType(MmaOperand::A),
        b = contraction.getInputType(MmaOperand::B);
   int64_t k = std::max<int64_t>(512 / a.getIntOrFloatBitWidth(), 16);
   SmallVector<int64_t> ranges = contraction.op.getStaticLoopRanges();
-  for (auto [extent, loop] : {std::pair(&shape.row, contraction.m),
-                              {&shape.column, contraction.n},
+  for (auto [extent, loop] : {std::pair(&shape.row(), contraction.m),
+                              {&shape.column(), contraction.n},
                               {&k, contraction.k}})
     if (ranges[loop] > 0)
       *extent = std::min<int64_t>(*extent, ranges[loop]);
@@ -235,8 +236,8 @@ Verdict nv::rewriteAsDots(RewriterBase &rewriter, Operation *op,
   // Warpgroups share the columns out in multiples of 16.
   apply(choice,
         createLoops(builder, contraction, sumType,
-                    {int64_t(llvm::alignTo(shape.row, choice.m)),
-                     int64_t(llvm::alignTo(shape.column,
+                    {int64_t(llvm::alignTo(shape.row(), choice.m)),
+                     int64_t(llvm::alignTo(shape.column(),
                                            choice.mmaSync ? choice.n : 16))},
                     llvm::alignTo(k, choice.k)),
         options);

@@ -48,8 +48,7 @@ Verdict nv::swapOperands(RewriterBase &rewriter, Operation *&target) {
   return std::nullopt;
 }
 
-Verdict nv::tileResult(RewriterBase &rewriter, Operation *target,
-                       Position tile) {
+Verdict nv::tileResult(RewriterBase &rewriter, Operation *target, Shape tile) {
   Contraction contraction;
   if (Verdict verdict = contraction.match(target))
     return verdict;
@@ -66,7 +65,7 @@ Verdict nv::tileResult(RewriterBase &rewriter, Operation *target,
   SmallVector<std::pair<unsigned, int64_t>> cuts;
   for (unsigned loop : contraction.batches)
     cuts.emplace_back(loop, 1);
-  cuts.append({{contraction.m, tile.row}, {contraction.n, tile.column}});
+  cuts.append({{contraction.m, tile.row()}, {contraction.n, tile.column()}});
   SmallVector<OpFoldResult> sizes = getLoopSizes(rewriter, op), counts;
   for (auto [loop, extent] : cuts)
     counts.push_back(affine::makeComposedFoldedAffineApply(

@@ -1,4 +1,7 @@
+// The passes of the tile level, which find the kernels for Pipeline.cpp.
+
 #include "mlir-nvgpu/Passes.h"
+#include "Pipeline.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/Symbols.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
@@ -17,8 +20,26 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::nv {
+#define GEN_PASS_DEF_ARRANGESHAREDTILES
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#define GEN_PASS_DEF_CHECKTEAMS
 #define GEN_PASS_DEF_CHOOSELAYOUTS
+#define GEN_PASS_DEF_CONVERTTILEOPS
+#define GEN_PASS_DEF_DEFERWAITS
+#define GEN_PASS_DEF_HOISTEPILOGUELOADS
 #define GEN_PASS_DEF_LOWERTILES
+#define GEN_PASS_DEF_NUMBERBARRIERS
+#define GEN_PASS_DEF_PADTILES
+#define GEN_PASS_DEF_PIPELINEDOTS
+#define GEN_PASS_DEF_PLACEPROXYFENCES
+#define GEN_PASS_DEF_PLACETEAMBARRIERS
+#define GEN_PASS_DEF_PREPARECOPIES
+#define GEN_PASS_DEF_PREPAREDOTS
+#define GEN_PASS_DEF_REQUIRESEPARATEBUFFERS
+#define GEN_PASS_DEF_SKIPRAREWORK
+#define GEN_PASS_DEF_SPLITEPILOGUES
+#define GEN_PASS_DEF_SPLITREGISTERFILLS
+#define GEN_PASS_DEF_STAGESTORES
 #include "mlir-nvgpu/Passes.h.inc"
 } // namespace mlir::nv
 
@@ -101,11 +122,6 @@ struct ChooseLayouts : nv::impl::ChooseLayoutsBase<ChooseLayouts> {
 };
 
 struct LowerTiles : nv::impl::LowerTilesBase<LowerTiles> {
-  void getDependentDialects(DialectRegistry &registry) const override {
-    Base::getDependentDialects(registry);
-    registry.insert<cf::ControlFlowDialect, LLVM::LLVMDialect>();
-  }
-
   void runOnOperation() override {
     if (findOwners(getOperation()).empty())
       return markAllAnalysesPreserved();
@@ -113,4 +129,35 @@ struct LowerTiles : nv::impl::LowerTilesBase<LowerTiles> {
       signalPassFailure();
   }
 };
+
+template <typename Base>
+struct StagePass : Base {
+  void runOnOperation() override {
+    if (failed(forEachKernel(this->getOperation(), [&](Operation *kernel) {
+          return runStage(kernel, this->getArgument());
+        })))
+      this->signalPassFailure();
+  }
+};
+
+#define STAGE(Name)                                                            \
+  struct Name : StagePass<nv::impl::Name##Base<Name>> {}
+STAGE(CheckTeams);
+STAGE(PadTiles);
+STAGE(PrepareDots);
+STAGE(AssignLayouts);
+STAGE(ArrangeSharedTiles);
+STAGE(RequireSeparateBuffers);
+STAGE(SkipRareWork);
+STAGE(HoistEpilogueLoads);
+STAGE(StageStores);
+STAGE(SplitEpilogues);
+STAGE(PrepareCopies);
+STAGE(SplitRegisterFills);
+STAGE(PipelineDots);
+STAGE(DeferWaits);
+STAGE(PlaceTeamBarriers);
+STAGE(PlaceProxyFences);
+STAGE(NumberBarriers);
+STAGE(ConvertTileOps);
 } // namespace

@@ -11,7 +11,7 @@ namespace mlir::nv {
 void addAffineExpansions(RewritePatternSet &patterns);
 void addFloatExpansions(RewritePatternSet &patterns);
 void addGpuExpansions(RewritePatternSet &patterns);
-
+void addReductionExpansion(RewritePatternSet &patterns);
 void addTileOrderExpansion(RewritePatternSet &patterns);
 void addVectorExpansions(RewritePatternSet &patterns);
 

@@ -115,10 +115,9 @@ void Swizzler::apply() {
   Layout layout = Layout::swizzle(width);
   // The first bit of the row that moves chunks; the next ones move them
   // further.
-  int64_t firstRow =
-      llvm::find_if(layout.getElementBases(), [](Position basis) {
-        return basis.row && basis.column;
-      })->row;
+  int64_t firstRow = llvm::find_if(layout.getRegisters(), [](const Digit &bit) {
+                       return bit.step.row() && bit.step.column();
+                     })->step.row();
   for (IndexedOperand &operand : operands) {
     Operation *op = operand.memref->getOwner();
     ImplicitLocOpBuilder builder(op->getLoc(), op);

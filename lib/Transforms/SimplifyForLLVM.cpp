@@ -59,6 +59,7 @@ struct SimplifyForLLVM : nv::impl::SimplifyForLLVMBase<SimplifyForLLVM> {
     memref::populateExpandStridedMetadataPatterns(set);
     nv::addFloatExpansions(set);
     nv::addGpuExpansions(set);
+    nv::addReductionExpansion(set);
     nv::addTileOrderExpansion(set);
     populateGpuGlobalIdPatterns(set);
     populateGpuShufflePatterns(set);

@@ -26,7 +26,7 @@
 // -----
 
 func.func @same_dims(%a: memref<?x?xf32>, %i: index) {
-  // expected-error @below {{rows and columns cannot both run along dimension 1}}
+  // expected-error @below {{two axes cannot both run along dimension 1}}
   %0 = nvgpu.tile.load %a[%i, %i] dims [1, 1] : memref<?x?xf32> -> tensor<8x8xf32>
   return
 }
@@ -50,16 +50,8 @@ func.func @broadcast(%a: tensor<2x8xf32>) {
 // -----
 
 func.func @slice(%a: tensor<8x8xf32>) {
-  // expected-error @below {{[2, 0] is not the corner of one of the equal parts}}
-  %0 = nvgpu.tile.slice %a[2, 0] : tensor<8x8xf32> -> tensor<4x8xf32>
-  return
-}
-
-// -----
-
-func.func @short_k(%a: tensor<64x8xf16>, %b: tensor<8x64xf16>, %c: tensor<64x64xf32>) {
-  // expected-error @below {{the tile is 64x64x8 (MxNxK), but wgmma takes multiples of 64x8x16}}
-  %0 = nvgpu.tile.dot wgmma %a, %b, %c : tensor<64x8xf16>, tensor<8x64xf16>, tensor<64x64xf32>
+  // expected-error @below {{takes 4 elements from 5 in steps of 1, but axis 0 has 8}}
+  %0 = nvgpu.tile.slice %a[5, 0] : tensor<8x8xf32> -> tensor<4x8xf32>
   return
 }
 
@@ -116,7 +108,7 @@ func.func @three_bytes(%a: memref<?xi8>, %i: index) {
 
 // -----
 
-// expected-error @below {{only a static tensor of rank 2 can have a layout}}
+// expected-error @below {{the tensor has rank 1, but each step of}}
 !tile = tensor<8xf32, #nvgpu.layout<[1, 0]>>
 
 // -----
@@ -131,7 +123,7 @@ func.func @short_dims(%ring: !nvgpu.ring<1, tma, [<8x8xf32>]>, %a: memref<?x?xf3
 // -----
 
 func.func @one_dim(%a: memref<?x?xf32>, %i: index) {
-  // expected-error @below {{dims must name two dimensions, not 1}}
+  // expected-error @below {{dims must name a dimension for each of 2 axes, not 1}}
   %0 = nvgpu.tile.load %a[%i, %i] dims [0] : memref<?x?xf32> -> tensor<8x8xf32>
   return
 }
@@ -163,7 +155,7 @@ func.func @private_memory(%a: memref<8x8xf32, 5>, %i: index) {
 // -----
 
 func.func @square_iota() {
-  // expected-error @below {{gives one row or one column of integers}}
+  // expected-error @below {{gives integers along one axis}}
   %0 = nvgpu.tile.iota : tensor<8x8xi32>
   return
 }
@@ -242,5 +234,148 @@ func.func @nested_roles() {
     nvgpu.role first 0 warps 1 {
     }
   }
+  return
+}
+
+// -----
+
+// expected-error @below {{each step needs an entry for each axis}}
+#layout = #nvgpu.layout<[0, 1], [1]>
+
+// -----
+
+// expected-error @below {{must be an odd number along an axis of their own}}
+#layout = #nvgpu.layout<[0, 1], [8, 0] * 3>
+
+// -----
+
+// expected-error @below {{must come before all parts}}
+#layout = #nvgpu.layout<[0], [0], [0], [0], [0], [8] * 3, [1]>
+
+// -----
+
+// expected-error @below {{at most 1024 threads}}
+#layout = #nvgpu.layout<[0], [0], [0], [0], [0], [8] * 33>
+
+// -----
+
+func.func @reshape(%a: tensor<8x8xf32>) {
+  // expected-error @below {{keeps the number of elements, so 8x8 cannot give 2x4x4}}
+  %0 = nvgpu.tile.reshape %a : tensor<8x8xf32> -> tensor<2x4x4xf32>
+  return
+}
+
+// -----
+
+func.func @unpadded(%a: tensor<8x8xf32>) {
+  // expected-error @below {{unpadded needs an entry from 1 to each of}}
+  %0 = nvgpu.tile.reshape %a {unpadded = array<i64: 9, 8, 64>} : tensor<8x8xf32> -> tensor<64xf32>
+  return
+}
+
+// -----
+
+func.func @order(%a: tensor<8x8xf32>) {
+  // expected-error @below {{must name each of 2 axes once}}
+  %0 = nvgpu.tile.transpose %a order [1, 1] : tensor<8x8xf32> -> tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @short_corner(%a: tensor<8x8xf32>) {
+  // expected-error @below {{the source has 2 axes}}
+  %0 = nvgpu.tile.slice %a[0] : tensor<8x8xf32> -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @no_stride(%a: tensor<8x8xf32>) {
+  // expected-error @below {{a stride is 0}}
+  %0 = nvgpu.tile.slice %a[0, 0] strides [0, 1] : tensor<8x8xf32> -> tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @other_rows(%a: tensor<8x8xf32>) {
+  // expected-error @below {{8x8 cannot be a part of 4x16}}
+  %0 = nvgpu.tile.concat %a, %a axis 1 : tensor<8x8xf32>, tensor<8x8xf32> -> tensor<4x16xf32>
+  return
+}
+
+// -----
+
+func.func @other_length(%a: tensor<8x8xf32>) {
+  // expected-error @below {{the sources have 16 elements along axis 1}}
+  %0 = nvgpu.tile.concat %a, %a axis 1 : tensor<8x8xf32>, tensor<8x8xf32> -> tensor<8x24xf32>
+  return
+}
+
+// -----
+
+func.func @async_fma(%a: tensor<8x8xf32>) {
+  // expected-error @below {{can be async only as a wgmma}}
+  %0 = nvgpu.tile.dot fma async %a, %a, %a : tensor<8x8xf32>, tensor<8x8xf32>, tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @other_product(%a: tensor<8x8xf32>) {
+  // expected-error @below {{gives its product back, in the same type}}
+  %0 = nvgpu.tile.dot_wait pending 0 for %a : tensor<8x8xf32> -> tensor<8x8xf16>
+  return
+}
+
+// -----
+
+func.func @exchange(%a: tensor<8x8xf32>, %m: memref<8x8xf32>, %i: index) {
+  // expected-error @below {{cannot reduce by exchange}}
+  nvgpu.tile.store %a, %m[%i, %i] reduce exchange : tensor<8x8xf32> to memref<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @tma_of_a_line(%a: tensor<8xf32>, %m: memref<8xf32>, %i: index) {
+  // expected-error @below {{with tma stores a matrix}}
+  nvgpu.tile.store %a, %m[%i] {tma} : tensor<8xf32> to memref<8xf32>
+  return
+}
+
+// -----
+
+func.func @other_run(%run: vector<4xf16>, %m: memref<8xf32>, %i: index) {
+  // expected-error @below {{the memref holds 'f32', but the run is}}
+  nvgpu.store.reduce add %run, %m[%i] : vector<4xf16> to memref<8xf32>
+  return
+}
+
+// -----
+
+func.func @put_by_tma(%ring: !nvgpu.ring<1, tma, [<8x8xf32>]>,
+    %a: tensor<8x8xf32>) {
+  // expected-error @below {{needs a ring whose engine is registers}}
+  nvgpu.ring.put %ring, %a : !nvgpu.ring<1, tma, [<8x8xf32>]>, tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @put_too_few(%ring: !nvgpu.ring<1, registers, [<8x8xf32>, <8x8xf32>]>,
+    %a: tensor<8x8xf32>) {
+  // expected-error @below {{a slot holds 2 tiles, not 1}}
+  nvgpu.ring.put %ring, %a : !nvgpu.ring<1, registers, [<8x8xf32>, <8x8xf32>]>, tensor<8x8xf32>
+  return
+}
+
+// -----
+
+func.func @put_other(%ring: !nvgpu.ring<1, registers, [<8x4xf32>]>,
+    %a: tensor<8x8xf32>) {
+  // expected-error @below {{cannot put}}
+  nvgpu.ring.put %ring, %a : !nvgpu.ring<1, registers, [<8x4xf32>]>, tensor<8x8xf32>
   return
 }

@@ -119,11 +119,11 @@ gpu.module @kernels {
 // -----
 
 gpu.module @kernels {
-  gpu.func @no_matrix(%a: memref<?x?xf16>, %i: index) kernel
+  gpu.func @no_axis(%a: memref<?x?xf16>, %i: index) kernel
       attributes {known_block_size = array<i32: 64, 1, 1>} {
     nvgpu.team.sync
-    // expected-error @below {{a register tile is a static matrix of scalars that is not empty}}
-    %row = arith.constant dense<0.0> : tensor<8xf16>
+    // expected-error @below {{a register tile is a static tensor of scalars that has an axis}}
+    %point = arith.constant dense<0.0> : tensor<f16>
     gpu.return
   }
 }
@@ -203,4 +203,18 @@ func.func @recursive() {
   nvgpu.team.sync
   func.call @recursive() : () -> ()
   return
+}
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @odd_in_a_warp() kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
+    nvgpu.each_warp {
+      %a = arith.constant dense<1.0> : tensor<8x8xf16>
+      // expected-error @below {{takes multiples of 16x8x8 of f16, and this one cannot be padded}}
+      %0 = nvgpu.tile.dot mma_sync %a, %a, %a {mmaShape = array<i64: 16, 8, 8>}
+          : tensor<8x8xf16>, tensor<8x8xf16>, tensor<8x8xf16>
+    }
+    gpu.return
+  }
 }

@@ -166,6 +166,10 @@ func.func @part_of_a_panel(%a: memref<?x?xf16>) {
     // expected-error @below {{cp_async and tma fill whole panels}}
     %ring = nvgpu.ring.create : !ring
     nvgpu.ring.fill %ring from %a at (%c0, %c0) dims [0, 1] : !ring from memref<?x?xf16>
+    // The named layout rules out padding.
+    %slot = nvgpu.ring.wait %ring : !ring
+    %tile = nvgpu.tile.read %slot
+        : <16x24xf16, row_major, swizzle = 128> -> tensor<16x24xf16, #nvgpu.layout<[1, 0]>>
     gpu.terminator
   }
   return

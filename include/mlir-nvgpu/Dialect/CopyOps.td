@@ -117,7 +117,7 @@ def NVGPU_AtomicOp : NVGPU_DeviceOp<"atomic", "Base", [
   let summary = "Updates one element atomically, and gives its old value";
   let details = [{
     Unlike `memref.atomic_rmw`, it orders no other access. Every kind takes i32 and i64; `add`,
-    `max`, `min` and `exchange` take f32 and f64, and `add` f16 and bf16 too. `cas` stores its
+    `max` and `min` take f16, bf16, f32 and f64, and `exchange` the last two. `cas` stores its
     second value if the element equals its first.
 
     ```mlir
@@ -137,7 +137,40 @@ def NVGPU_AtomicOp : NVGPU_DeviceOp<"atomic", "Base", [
   let hasVerifier = 1;
 }
 
-def NVGPU_DeviceAsyncCopyOp : NVGPU_DeviceOp<"device_async_copy", "CpAsync", [AttrSizedOperandSegments]> {
+def NVGPU_StoreReduceOp : NVGPU_TypedDeviceOp<"store.reduce", [AttrSizedOperandSegments]> {
+  let summary = "Combines up to 16 bytes with memory, each element atomically";
+  let description = [{
+    A `store` that updates each of the memref's elements as `atomic` does, with any kind but
+    `exchange` and `cas`, and gives nothing back. Sums of f32 in global memory take subnormals as
+    zero. Either value may win a `max` or `min` of f16 or bf16 with a NaN.
+
+    From sm_90 on, one `red` takes the whole run in global memory: for `add` of f32, and for `add`,
+    `max` and `min` of f16 and bf16. `nvgpu-simplify-for-llvm` cuts any other run into what the chip
+    has, down to a loop of compare and swap for each element.
+
+    ```mlir
+    func.func @example(%run: vector<4xf32>, %sums: memref<?xf32>, %i: index, %inside: i1) {
+      nvgpu.store.reduce add %run, %sums[%i], predicate = %inside : vector<4xf32> to memref<?xf32>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins AtomicKindAttr:$kind, FixedVectorOfRank<[1]>:$value,
+                       Arg<AnyMemRef, "", [MemRead, MemWrite]>:$memref, Variadic<Index>:$indices,
+                       Optional<I1>:$predicate);
+  let assemblyFormat = [{
+    $kind $value `,` $memref `[` $indices `]` (`,` `predicate` `=` $predicate^)? attr-dict
+    `:` type($value) `to` type($memref)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// How many of the elements one `red` can take; zero if there is none for them.
+    int64_t countAtOnce(bool hasVectorAtomics);
+  }];
+}
+
+def NVGPU_DeviceAsyncCopyOp
+    : NVGPU_DeviceOp<"device_async_copy", "CpAsync", [AttrSizedOperandSegments]> {
   let summary = "Starts a small copy from global to shared memory";
   let details = [{
     Copies `dstElements` neighbouring elements, which make 4, 8 or 16 bytes and are aligned to

@@ -81,8 +81,8 @@ def NVGPU_TileClusterSumOp : NVGPU_TileOp<"cluster_sum", [SameOperandsAndResultE
     }
     ```
   }];
-  let arguments = (ins NVGPU_Tile:$source);
-  let results = (outs NVGPU_Tile:$tile);
+  let arguments = (ins NVGPU_MatrixTile:$source);
+  let results = (outs NVGPU_MatrixTile:$tile);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($tile)";
 }
 

@@ -20,13 +20,15 @@ struct TileLevel : OpTrait::TraitBase<Op, TileLevel> {};
 /// Where a tile lies in a memref.
 struct Window {
   Window(TypedValue<MemRefType> memref, ValueRange indices,
-         std::optional<ArrayRef<int64_t>> dims);
+         std::optional<ArrayRef<int64_t>> dims, int64_t axes = 2);
 
   /// The stride along an axis of the tile: dynamic, or 0 if it has no
   /// dimension.
   int64_t getStride(int axis) const;
   /// The axis of the tile that is most likely contiguous in memory.
   int getMinorAxis() const;
+  /// The axis of the tile that runs along a dimension, if any.
+  std::optional<int> findAxis(int64_t dim) const;
   bool operator==(const Window &other) const {
     return memref == other.memref && indices == other.indices &&
            dims == other.dims;
@@ -35,8 +37,12 @@ struct Window {
   TypedValue<MemRefType> memref;
   SmallVector<Value> indices;
   /// The dimension that each axis of the tile runs along, or -1.
-  std::array<int64_t, 2> dims;
+  SmallVector<int64_t, 4> dims;
 };
+
+/// The shapes of the operands of an op on tiles and then of its result, without
+/// any padding that its attribute `unpadded` tells of.
+SmallVector<Shape> getUnpaddedShapes(Operation *op);
 
 } // namespace mlir::nv
 

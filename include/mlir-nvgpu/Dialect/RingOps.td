@@ -9,6 +9,9 @@ def NVGPU_RingCreateOp : NVGPU_TileLevelOp<"ring.create"> {
     The whole block runs it, at the top level of the kernel. One team fills the ring. The same
     team, or any others that share no warp, each wait for all its slots and release them in order.
 
+    With `proxyFence`, the filling team runs a `fence.proxy.async` between its writes of a slot
+    and their hand-over through an mbarrier. `nvgpu-place-proxy-fences` sets it where wgmma needs it.
+
     ```mlir
     func.func @example() {
       %ring = nvgpu.ring.create : <4, tma, [<128x64xf16>, <64x256xf16>]>
@@ -16,6 +19,7 @@ def NVGPU_RingCreateOp : NVGPU_TileLevelOp<"ring.create"> {
     }
     ```
   }];
+  let arguments = (ins UnitAttr:$proxyFence);
   let results = (outs Res<NVGPU_Ring, "", [MemAlloc]>:$ring);
   let assemblyFormat = "attr-dict `:` type($ring)";
 }
@@ -61,6 +65,27 @@ def NVGPU_RingFillOp : NVGPU_TileLevelOp<"ring.fill", [AttrSizedOperandSegments]
       return getMulticast().empty() ? -1 : getMulticast()[tile];
     }
   }];
+}
+
+def NVGPU_RingPutOp : NVGPU_TileLevelOp<"ring.put", [AttrSizedOperandSegments]> {
+  let summary = "Writes register tiles into the next slot of a ring";
+  let description = [{
+    The `ring.fill` of tiles that the team has computed, for a ring whose engine is `registers`. It
+    waits until the slot is released. With a false `if` nothing happens.
+
+    ```mlir
+    !ring = !nvgpu.ring<2, registers, [<64x128xf16>]>
+    func.func @example(%ring: !ring, %weights: tensor<64x128xf16>) {
+      nvgpu.ring.put %ring, %weights : !ring, tensor<64x128xf16>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Ring:$ring, Variadic<NVGPU_Tile>:$tiles, Optional<I1>:$predicate);
+  let assemblyFormat = [{
+    $ring `,` $tiles (`if` $predicate^)? attr-dict `:` type($ring) `,` type($tiles)
+  }];
+  let hasVerifier = 1;
 }
 
 def NVGPU_RingPrefetchOp : NVGPU_TileLevelOp<"ring.prefetch"> {
@@ -161,6 +186,7 @@ def NVGPU_RoleOp : NVGPU_TileLevelOp<"role", TeamTraits> {
   let description = [{
     Warps `first` to `first + warps - 1` are the team of the tile ops inside, and the others skip
     it. With `registers`, the team is whole warpgroups, which move to that budget (sm_90a).
+    `barrier` is the named barrier at which the team meets; `nvgpu-number-barriers` sets it.
 
     ```mlir
     func.func @example() {
@@ -172,7 +198,11 @@ def NVGPU_RoleOp : NVGPU_TileLevelOp<"role", TeamTraits> {
     }
     ```
   }];
-  let arguments = (ins I64Attr:$first, I64Attr:$warps, OptionalAttr<I64Attr>:$registers);
+  let arguments = (ins I64Attr:$first, I64Attr:$warps, OptionalAttr<I64Attr>:$registers,
+                       OptionalAttr<NVGPU_BarrierNumber>:$barrier);
+  let builders = [OpBuilder<(ins "uint64_t":$first, "uint64_t":$warps, "IntegerAttr":$registers), [{
+    build($_builder, $_state, first, warps, registers, IntegerAttr());
+  }]>];
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `first` $first `warps` $warps (`registers` $registers^)? attr-dict-with-keyword $region

@@ -97,7 +97,7 @@ def NVGPU_TileStageOp : NVGPU_TileOp<"stage", [AllTypesMatch<["source", "tile"]>
     }
     ```
   }];
-  let arguments = (ins NVGPU_Tile:$source, Arg<NVGPU_SharedTile, "", [MemWrite]>:$shared);
+  let arguments = (ins NVGPU_MatrixTile:$source, Arg<NVGPU_SharedTile, "", [MemWrite]>:$shared);
   let results = (outs NVGPU_Tile:$tile);
   let assemblyFormat = "$source `in` $shared attr-dict `:` type($source) `,` type($shared)";
 }
@@ -158,7 +158,8 @@ def NVGPU_TurnTakeOp : NVGPU_TileLevelOp<"turn.take"> {
   let description = [{
     The turn goes round the team's warpgroups, from the first. Each `turn.take` needs a
     `turn.pass` later in its block, and nothing between them may wait for the whole team. In a
-    team of one warpgroup or less they do nothing.
+    team of one warpgroup or less they do nothing. Otherwise each warpgroup waits at a named
+    barrier, from `firstBarrier` upwards, which `nvgpu-number-barriers` sets.
 
     ```mlir
     func.func @example() {
@@ -168,6 +169,7 @@ def NVGPU_TurnTakeOp : NVGPU_TileLevelOp<"turn.take"> {
     }
     ```
   }];
+  let arguments = (ins OptionalAttr<NVGPU_BarrierNumber>:$firstBarrier);
   let assemblyFormat = "attr-dict";
   let hasVerifier = 1;
 }

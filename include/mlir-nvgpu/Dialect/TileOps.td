@@ -1,6 +1,7 @@
 #ifndef MLIR_NVGPU_TILE_OPS_TD
 #define MLIR_NVGPU_TILE_OPS_TD
 
+include "mlir-nvgpu/Dialect/CopyOps.td"
 include "mlir-nvgpu/Dialect/TileTypes.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 
@@ -12,17 +13,21 @@ class NVGPU_TileOp<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
+defvar NVGPU_BarrierNumber = ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<15>]>;
+
 defvar WindowDeclarations = [{
-  Window getWindow() { return {getMemref(), getIndices(), getDims()}; }
+  Window getWindow() {
+    return {getMemref(), getIndices(), getDims(), getTile().getType().getRank()};
+  }
 }];
 
 def NVGPU_TileLoadOp : NVGPU_TileOp<"load"> {
   let summary = "Loads a register tile";
   let description = [{
-    The tile starts at `indices` of a strided memref. Its rows and columns run along the
-    dimensions in `dims`, by default the last two; -1 stands for none, where the tile has only one
-    row or column. Elements outside the memref are zero. Any pitch and any indices work: accesses
-    are as wide as can be proved, or as a test at run time allows.
+    The tile starts at `indices` of a strided memref. Its axes run along the dimensions in
+    `dims`, by default the last ones; -1 stands for none, where the tile's size is 1. Elements
+    outside the memref are zero. Any strides and any indices work: accesses are as wide as can be
+    proved, or as a test at run time allows.
 
     ```mlir
     func.func @example(%a: memref<?x?xf16>, %bias: memref<?xf32>, %i: index, %j: index) {
@@ -49,28 +54,42 @@ def NVGPU_TileStoreOp : NVGPU_TileOp<"store"> {
     buffer happen in their order. Two arguments of a kernel are taken not to overlap, unless each
     index names the same element in both.
 
-    With `tma` (sm_90) the tile goes through shared memory, and on in the background. The kernel
+    With `tma` (sm_90) a matrix goes through shared memory, and on in the background. The kernel
     may then access each element of the memref only once, and only in this way. A memref that a
     ring would have to repack is stored to in the usual way.
+
+    With `reduce`, each element is combined with the one in memory, atomically and as by
+    `store.reduce`. Reductions of one kind keep no order among themselves, so any teams and blocks
+    may send any number to one element, with `tma` too. TMA adds f16, bf16, f32 and i32, compares
+    f16, bf16, i32 and i64, and has `and`, `or` and `xor` of i32; anything else takes atomics.
 
     ```mlir
     func.func @example(%tile: tensor<64x32xf16>, %c: memref<?x?xf16>, %i: index, %j: index) {
       nvgpu.tile.store %tile, %c[%i, %j] : tensor<64x32xf16> to memref<?x?xf16>
+      nvgpu.tile.store %tile, %c[%j, %i] reduce add : tensor<64x32xf16> to memref<?x?xf16>
       return
     }
     ```
   }];
   let arguments = (ins NVGPU_Tile:$tile, Arg<AnyMemRef, "", [MemWrite]>:$memref,
                        Variadic<Index>:$indices, OptionalAttr<DenseI64ArrayAttr>:$dims,
-                       UnitAttr:$tma);
+                       UnitAttr:$tma, OptionalAttr<AtomicKindAttr>:$reduce);
+  let builders = [OpBuilder<(ins "Value":$tile, "Value":$memref, "ValueRange":$indices,
+                                 "DenseI64ArrayAttr":$dims), [{
+    build($_builder, $_state, tile, memref, indices, dims, /*tma=*/false, AtomicKindAttr());
+  }]>];
   let assemblyFormat = [{
-    $tile `,` $memref `[` $indices `]` (`dims` $dims^)? attr-dict `:` type($tile) `to` type($memref)
+    $tile `,` $memref `[` $indices `]` (`dims` $dims^)? (`reduce` $reduce^)? attr-dict
+    `:` type($tile) `to` type($memref)
   }];
-  let extraClassDeclaration = WindowDeclarations;
+  let extraClassDeclaration = WindowDeclarations # [{
+    /// TMA's name for `reduce`, if it has that reduction of these elements.
+    std::optional<TmaReduceKind> getTmaReduction();
+  }];
 }
 
 def NVGPU_TileIotaOp : NVGPU_TileOp<"iota", [Pure]> {
-  let summary = "Numbers the elements of one row or one column from zero";
+  let summary = "Numbers the elements from zero, along a tile's only axis longer than 1";
   let description = [{
     ```mlir
     func.func @example() {
@@ -103,36 +122,98 @@ def NVGPU_TileBroadcastOp : NVGPU_ReshapingOp<"broadcast"> {
 }
 
 def NVGPU_TileTransposeOp : NVGPU_ReshapingOp<"transpose"> {
-  let summary = "Swaps the rows and columns of a tile";
+  let summary = "Reorders the axes of a tile";
   let description = [{
+    Axis `i` of the result is axis `order[i]` of the source. By default the axes are reversed.
     No data moves: the result has the transposed layout.
 
     ```mlir
-    func.func @example(%a: tensor<64x32xf16>) {
+    func.func @example(%a: tensor<64x32xf16>, %heads: tensor<16x4x64xf16>) {
       %b = nvgpu.tile.transpose %a : tensor<64x32xf16> -> tensor<32x64xf16>
+      %c = nvgpu.tile.transpose %heads order [1, 0, 2] : tensor<16x4x64xf16> -> tensor<4x16x64xf16>
       return
     }
     ```
   }];
+  let arguments = (ins NVGPU_Tile:$source, OptionalAttr<DenseI64ArrayAttr>:$order);
+  let assemblyFormat = "$source (`order` $order^)? attr-dict `:` type($source) `->` type($tile)";
+  let builders = [OpBuilder<(ins "Type":$type, "Value":$source), [{
+    build($_builder, $_state, type, source, DenseI64ArrayAttr());
+  }]>];
+  let extraClassDeclaration = [{
+    /// `order`, or its default.
+    Coords getSourceAxes();
+  }];
+}
+
+def NVGPU_TileReshapeOp : NVGPU_ReshapingOp<"reshape"> {
+  let summary = "Gives a tile another shape, with its elements in the same row-major order";
+  let description = [{
+    No data moves if each step of the layout falls within one axis of the new shape, as it does
+    for sizes that are powers of two.
+
+    Where the compiler has padded the tiles of this op, or of a `tile.slice`, `tile.concat` or
+    `tile.reduce`, `unpadded` lists the true sizes of each operand and then of the result.
+
+    ```mlir
+    func.func @example(%rows: tensor<16x256xf16>) {
+      %heads = nvgpu.tile.reshape %rows : tensor<16x256xf16> -> tensor<16x4x64xf16>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins NVGPU_Tile:$source, OptionalAttr<DenseI64ArrayAttr>:$unpadded);
 }
 
 def NVGPU_TileSliceOp : NVGPU_ReshapingOp<"slice"> {
   let summary = "Takes a part of a tile";
   let description = [{
-    The part starts at `[row, column]`. That and the source's shape are multiples of its shape, or
-    both tiles name one layout and the corner is a multiple of twice each of its steps.
+    The part starts at the corner in brackets, and moves by `strides`, which are 1 by default and
+    may be negative. No data moves if each thread's part of the result is some of its part of the
+    source. The last two entries of the corner are `row` and `column`, and the others `outer`.
 
     ```mlir
     func.func @example(%c: tensor<64x256xf32>) {
       %strip = nvgpu.tile.slice %c[0, 128] : tensor<64x256xf32> -> tensor<64x64xf32>
+      %odd = nvgpu.tile.slice %c[0, 1] strides [1, 2] : tensor<64x256xf32> -> tensor<64x128xf32>
       return
     }
     ```
   }];
-  let arguments = (ins NVGPU_Tile:$source, I64Attr:$row, I64Attr:$column);
+  let arguments = (ins NVGPU_Tile:$source, I64Attr:$row, I64Attr:$column,
+                       OptionalAttr<DenseI64ArrayAttr>:$outer,
+                       OptionalAttr<DenseI64ArrayAttr>:$strides,
+                       OptionalAttr<DenseI64ArrayAttr>:$unpadded);
   let assemblyFormat = [{
-    $source `[` $row `,` $column `]` attr-dict `:` type($source) `->` type($tile)
+    $source `` custom<Corner>($outer, $row, $column) (`strides` $strides^)? attr-dict
+    `:` type($source) `->` type($tile)
   }];
+  let builders = [OpBuilder<(ins "Type":$type, "Value":$source, "const Coords &":$corner)>];
+  let extraClassDeclaration = [{
+    Coords getCorner();
+    /// `strides`, or its default.
+    Coords getSteps();
+  }];
+}
+
+def NVGPU_TileConcatOp : NVGPU_TileOp<"concat", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Joins tiles end to end along an axis";
+  let description = [{
+    They are alike along the other axes. No data moves if each starts at a multiple of twice the
+    layout's steps along `axis`.
+
+    ```mlir
+    func.func @example(%even: tensor<64x32x1xf32>, %odd: tensor<64x32x1xf32>) {
+      %pairs = nvgpu.tile.concat %even, %odd axis 2
+          : tensor<64x32x1xf32>, tensor<64x32x1xf32> -> tensor<64x32x2xf32>
+      return
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<NVGPU_Tile>:$sources, I64Attr:$axis,
+                       OptionalAttr<DenseI64ArrayAttr>:$unpadded);
+  let results = (outs NVGPU_Tile:$tile);
+  let assemblyFormat = "$sources `axis` $axis attr-dict `:` type($sources) `->` type($tile)";
 }
 
 def NVGPU_TileConvertLayoutOp : NVGPU_ReshapingOp<"convert_layout"> {
@@ -187,6 +268,7 @@ def NVGPU_TileReduceOp : NVGPU_ReshapingOp<"reduce"> {
     }
     ```
   }];
+  let arguments = (ins NVGPU_Tile:$source, OptionalAttr<DenseI64ArrayAttr>:$unpadded);
   let regions = (region SizedRegion<1>:$combiner);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($tile) $combiner";
   let hasRegionVerifier = 1;
@@ -204,7 +286,7 @@ def NVGPU_TileShareOp : NVGPU_TileOp<"share"> {
     }
     ```
   }];
-  let arguments = (ins NVGPU_Tile:$source);
+  let arguments = (ins NVGPU_MatrixTile:$source);
   let results = (outs Res<NVGPU_SharedTile, "", [MemAlloc]>:$shared);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($shared)";
 }
@@ -222,7 +304,7 @@ def NVGPU_TileReadOp : NVGPU_TileOp<"read"> {
     ```
   }];
   let arguments = (ins Arg<NVGPU_SharedTile, "", [MemRead]>:$shared);
-  let results = (outs NVGPU_Tile:$tile);
+  let results = (outs NVGPU_MatrixTile:$tile);
   let assemblyFormat = "$shared attr-dict `:` type($shared) `->` type($tile)";
 }
 
@@ -240,13 +322,14 @@ def NVGPU_TileDotOp
     Computes `A * B + C` in C's type, for an MxK A and a KxN B, each in registers or in shared
     memory. Integers are signed, but for `unsignedA` and `unsignedB`, and their sums wrap.
 
-    `fma` takes any shapes, and inputs no wider than C.
-    `mma_sync` takes multiples of the instruction in `mmaShape`.
-    `wgmma` needs whole warpgroups, and multiples of 64 rows, 8 columns and 32 bytes of K. On both,
-    f32 runs as tf32x3, or as tf32 with `tf32Enabled`.
+    `fma` takes inputs no wider than C. `mma_sync` runs the instruction in `mmaShape`, and `wgmma`
+    needs whole warpgroups. On both, f32 runs as tf32x3, or as tf32 with `tf32Enabled`. Sizes are
+    padded to multiples of the instruction: for `wgmma`, 64 rows, 8 columns and 32 bytes of K.
 
-    A `wgmma` runs in the background until the first later op that uses its result or releases
-    the ring of its tiles, and at most to the end of its block.
+    An `async` wgmma only starts the product, which is then *in flight* until a `tile.dot_wait`
+    covers it. Until then its shared tiles are in use. Its result may go to that wait, or be the C
+    of another wgmma, also round an `scf.for`. The compiler makes a wgmma `async` wherever other
+    work can run beside it.
 
     ```mlir
     func.func @example(%a: tensor<64x32xf16>, %b: !nvgpu.shared_tile<32x64xf16>,
@@ -257,21 +340,51 @@ def NVGPU_TileDotOp
     }
     ```
   }];
-  let arguments = (ins AnyTypeOf<[NVGPU_Tile, NVGPU_SharedTile]>:$a,
-                       AnyTypeOf<[NVGPU_Tile, NVGPU_SharedTile]>:$b, NVGPU_Tile:$c,
+  let arguments = (ins AnyTypeOf<[NVGPU_MatrixTile, NVGPU_SharedTile]>:$a,
+                       AnyTypeOf<[NVGPU_MatrixTile, NVGPU_SharedTile]>:$b, NVGPU_MatrixTile:$c,
                        DotUnitAttr:$unit, OptionalAttr<DenseI64ArrayAttr>:$mmaShape,
-                       UnitAttr:$unsignedA, UnitAttr:$unsignedB, UnitAttr:$tf32Enabled);
+                       UnitAttr:$unsignedA, UnitAttr:$unsignedB, UnitAttr:$tf32Enabled,
+                       UnitAttr:$isAsync);
   let results = (outs NVGPU_Tile:$d);
-  let assemblyFormat = "$unit $a `,` $b `,` $c attr-dict `:` type($a) `,` type($b) `,` type($c)";
+  let assemblyFormat = [{
+    $unit (`async` $isAsync^)? $a `,` $b `,` $c attr-dict `:` type($a) `,` type($b) `,` type($c)
+  }];
   let extraClassDeclaration = [{
     /// The element of A or B, with its signedness.
     Type getInputType(MmaOperand operand);
-    int64_t getK() { return getTileShape(getA().getType()).column; }
+    int64_t getK() { return getTileShape(getA().getType()).column(); }
     /// Null unless the table has a row for these types and `mmaShape`.
     const MmaInstruction *getMmaInstruction();
     const WgmmaInstruction *getWgmmaInstruction();
-    /// Why the op's unit cannot take its shapes and types, if so.
+    /// The M, N and K of which the op's unit takes multiples.
+    Shape getUnitShape();
+    /// Why the op's unit cannot take its types, or its shapes without padding, if so.
     std::optional<std::string> findMisfit();
+  }];
+}
+
+def NVGPU_TileDotWaitOp : NVGPU_TileOp<"dot_wait"> {
+  let summary = "Waits for asynchronous products";
+  let description = [{
+    Each warpgroup waits for all its wgmma but the newest `pending`. With `product`, which must be
+    among those that this finishes, the op gives it back as a tile that any op can use.
+
+    ```mlir
+    !tile = !nvgpu.shared_tile<64x64xf16>
+    !sums = tensor<64x64xf32>
+    func.func @example(%a: !tile, %b: !tile, %c: !sums) {
+      %first = nvgpu.tile.dot wgmma async %a, %b, %c : !tile, !tile, !sums
+      %second = nvgpu.tile.dot wgmma async %b, %a, %c : !tile, !tile, !sums
+      %done = nvgpu.tile.dot_wait pending 1 for %first : !sums -> !sums
+      nvgpu.tile.dot_wait pending 0
+      return
+    }
+    ```
+  }];
+  let arguments = (ins Optional<NVGPU_Tile>:$product, I64Attr:$pending);
+  let results = (outs Optional<NVGPU_Tile>:$tile);
+  let assemblyFormat = [{
+    `pending` $pending (`for` $product^ `:` type($product) `->` type($tile))? attr-dict
   }];
 }
 

@@ -10,41 +10,26 @@ def NVGPU_LayoutAttr
   let summary = "layout of a register tile";
   let description = [{
     Says which thread holds each element of a `tensor`. Each bit of a thread's number, the five
-    of its lane and then those of its warp, has a `[row, column]` step that is a power of two
-    along one axis. A thread holds the elements whose positions have the steps of its set bits,
-    and none of the other steps. A bit with `[0, 0]` makes copies, as do the bits past the last.
-    The tile is a multiple of twice each step. Or, in a team such as three warpgroups, the last
-    steps count its parts along one axis, and the tile ends where the team does.
+    of its lane and then those of its warp, has a step with an entry for each axis, which is a
+    power of two along one of them. A thread holds the elements whose places have the steps of
+    its set bits, and none of the other steps. A step of zeros makes copies, as do the threads
+    past the last step. The tile is a multiple of twice each step.
 
     The accumulator of `mma.sync`, over two warps that lie one below the other, is
     `#nvgpu.layout<[0, 2], [0, 4], [1, 0], [2, 0], [4, 0], [16, 0]>`.
+
+    After the bits, `[64, 0] * 3` cuts an axis into an odd number of equal parts, here 192 rows
+    into three, and gives each to as many threads as the steps before it count. On a tile of
+    192 rows, last steps of `[64, 0], [128, 0]` mean the same.
   }];
-  let parameters = (ins ArrayRefParameter<"Position">:$steps);
+  // The steps lie one after another. Each has a count, which is 2 for a bit.
+  let parameters = (ins ArrayRefParameter<"int64_t">:$steps, ArrayRefParameter<"int64_t">:$counts);
+  let builders = [AttrBuilder<(ins "const Layout &":$layout)>];
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    /// Without the zeros at the end, so that equal layouts are one attribute.
-    static LayoutAttr getShortest(MLIRContext *context, ArrayRef<Position> steps);
-
-    Position getStep(size_t bit) const {
-      return bit < getSteps().size() ? getSteps()[bit] : Position();
-    }
-    /// The sum of the steps.
-    Position getMask() const;
-    /// Whether the steps repeat a whole number of times along `axis`.
-    bool repeatsAlong(Position shape, int axis) const;
-    bool fits(Position shape) const;
-    /// Whether it can lay out a tile and a slice of it, which then moves no data.
-    bool fitsSlice(Position whole, Position part) const;
-    LayoutAttr transposed() const;
-    /// With copies in place of the steps along `axis`.
-    LayoutAttr without(int axis) const;
-
-    /// A thread's registers are a matrix of this shape.
-    Position getHeldShape(Position shape) const;
-    /// Where the registers of thread 0 lie, row by row, and the reverse of that.
-    SmallVector<Position> getHeldPositions(Position shape) const;
-    int64_t getRegister(Position shape, Position element) const;
+    /// The layout of a tile of `shape`, which it fits.
+    Layout on(const Shape &shape) const;
   }];
 }
 
@@ -72,21 +57,21 @@ def NVGPU_SharedTile : NVGPU_Type<"SharedTile", "shared_tile"> {
       return get(getContext(), getColumns(), getRows(), getElementType(),
                  isArranged() && !getColumnMajor(), getSwizzle(), getUnit());
     }
-    SharedTileType withShape(Position shape) const {
-      return get(getContext(), shape.row, shape.column, getElementType(), getColumnMajor(),
+    SharedTileType withShape(const Shape &shape) const {
+      return get(getContext(), shape.row(), shape.column(), getElementType(), getColumnMajor(),
                  getSwizzle(), getUnit());
     }
-    Position getShape() const { return {getRows(), getColumns()}; }
+    Shape getShape() const { return {getRows(), getColumns()}; }
     int64_t getBytes() const;
     /// The number of rows as they lie in memory, and the elements in each.
-    Position getStoredShape() const { return getShape().transposedIf(getColumnMajor()); }
+    Shape getStoredShape() const { return getShape().transposedIf(getColumnMajor()); }
     /// The bytes from one panel to the next.
     int64_t getPanelStride() const {
-      return llvm::alignTo(getStoredShape().row, kSwizzleRows) * getSwizzle();
+      return llvm::alignTo(getStoredShape().row(), kSwizzleRows) * getSwizzle();
     }
     int64_t getElementBytes() const;
     /// The byte at which an element lies.
-    int64_t getOffset(Position element) const;
+    int64_t getOffset(const Coords &element) const;
   }];
 }
 
@@ -109,8 +94,12 @@ def NVGPU_Ring : NVGPU_Type<"Ring", "ring"> {
   let genVerifyDecl = 1;
 }
 
-def NVGPU_Tile : ConfinedType<StaticShapeTensorOf<[AnyInteger, Index, AnyFloat]>,
-                              [HasAnyRankOfPred<[2]>], "register tile (a static tensor of rank 2)",
-                              "::mlir::RankedTensorType">;
+class NVGPU_TileWhere<Pred rank, string summary>
+    : ConfinedType<StaticShapeTensorOf<[AnyInteger, Index, AnyFloat]>, [rank], summary,
+                   "::mlir::RankedTensorType">;
+def NVGPU_Tile : NVGPU_TileWhere<HasRankGreaterOrEqualPred<1>,
+                                 "register tile (a static tensor of rank 1 or more)">;
+def NVGPU_MatrixTile : NVGPU_TileWhere<HasAnyRankOfPred<[2]>,
+                                       "register tile (a static tensor of rank 2)">;
 
 #endif

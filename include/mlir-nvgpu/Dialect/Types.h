@@ -51,10 +51,13 @@ inline TensorMapSwizzleKind getSwizzleOfWidth(int64_t width) {
 }
 
 /// Of a register tile or a shared tile.
-Position getTileShape(Type tile);
+Shape getTileShape(Type tile);
 Type getTileElementType(Type tile);
 /// Null until one is chosen.
-LayoutAttr getLayout(Type tile);
+LayoutAttr getLayoutAttr(Type tile);
+/// Of a register tile that has one.
+Layout getLayout(Type tile);
+RankedTensorType getTileType(const Layout &layout, Type element);
 
 /// How a shared tile is cut into panels (see the descriptor type).
 struct Panels {

@@ -103,7 +103,7 @@ def NVGPU_WarpgroupMmaOp : NVGPU_TypedDeviceOp<"warpgroup.mma"> {
     Type getElementTypeA();
     Type getElementTypeB();
     /// A's extent as a matrix: `row` is M and `column` is K.
-    Position getShapeA();
+    Shape getShapeA();
     /// The row of the instruction table that this op selects.
     const WgmmaInstruction &getInstruction();
   }];

@@ -53,8 +53,8 @@ struct MmaInstruction {
   /// stacked: A and C along the rows, B along the columns.
   int getNumProducts() const;
   /// The part of C that one instruction covers, with those four in a square.
-  Position getWarpShape() const {
-    return getNumProducts() > 1 ? Position{2 * m, 2 * n} : Position{m, n};
+  Shape getWarpShape() const {
+    return getNumProducts() > 1 ? Coords{2 * m, 2 * n} : Coords{m, n};
   }
   /// A is MxK (MxK/2 if sparse), B is KxN and C is MxN.
   Layout getFragment(MmaOperand operand, Scalar accumulator) const;

@@ -24,6 +24,7 @@ enum class Feature {
   StMatrix,
   Elect,
   DependentLaunch,
+  VectorAtomics, // with the atomic sums of bf16
   Wgmma,
   RegisterBudgets, // setmaxnreg
 };
@@ -59,6 +60,10 @@ const Target *findTarget(llvm::StringRef name);
 /// The chip that ptxas assembles the PTX of `chip` for.
 llvm::StringRef getCubinChip(llvm::StringRef chip);
 
+constexpr int kLaneBits = 5;
+constexpr int kWarpSize = 1 << kLaneBits;
+constexpr int kWarpgroupWarps = 4;
+constexpr int kWarpgroupSize = kWarpSize * kWarpgroupWarps;
 constexpr int kMaxBlockThreads = 1024;
 constexpr int kRegistersPerBlock = 65536;
 constexpr int kRegistersPerThread = 255;

@@ -15,7 +15,7 @@ struct WmmaInstruction {
   /// What it needs on NVIDIA's chips.
   Feature feature = Feature::Base;
 
-  Position getShape(MmaOperand operand) const {
+  Shape getShape(MmaOperand operand) const {
     return {operand == MmaOperand::B ? k : m, operand == MmaOperand::A ? k : n};
   }
   bool takes(MmaOperand operand, Scalar scalar) const {

@@ -16,7 +16,7 @@ Verdict bufferizePayload(RewriterBase &rewriter, Operation *root);
 bool isContraction(Operation *op);
 
 Verdict swapOperands(RewriterBase &rewriter, Operation *&op);
-Verdict tileResult(RewriterBase &rewriter, Operation *op, Position tile);
+Verdict tileResult(RewriterBase &rewriter, Operation *op, Shape tile);
 Verdict tileReduction(RewriterBase &rewriter, Operation *op, int64_t k);
 Verdict fuseElementwise(RewriterBase &rewriter, Operation *op);
 Verdict mapToBlocks(RewriterBase &rewriter, Operation *op, int64_t warps,

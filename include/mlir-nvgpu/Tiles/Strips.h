@@ -4,20 +4,22 @@
 #define MLIR_NVGPU_TILES_STRIPS_H
 
 #include "mlir-nvgpu/Dialect/NVGPU.h"
+#include <map>
 
 namespace mlir::nv {
 
 struct Strip {
   /// The part of `tile` that is broadcast to this strip.
   Strip within(Type tile) const;
+  /// Of a matrix.
   Strip transposed() const {
     return {shape.transposedIf(true), {corner[1], corner[0]}};
   }
   /// The type of this strip of a register tile or a shared tile.
   Type of(Type tile) const;
 
-  Position shape;
-  std::array<OpFoldResult, 2> corner;
+  Shape shape;
+  SmallVector<OpFoldResult, 2> corner;
 };
 
 /// Whether `StripBuilder` can repeat `op` on a strip.
@@ -42,7 +44,8 @@ private:
 
   OpBuilder &builder;
   Slicer slice;
-  DenseMap<std::tuple<Value, Type, void *, void *>, Value> made;
+  /// By the tile, and the type and the corner of its strip.
+  std::map<std::vector<const void *>, Value> made;
 };
 
 } // namespace mlir::nv

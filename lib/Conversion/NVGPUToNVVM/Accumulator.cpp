@@ -71,10 +71,11 @@ static LogicalResult lowerWait(WarpgroupMmaWaitOp op,
   for (Value accumulator : op.getAccumulators())
     if (auto mma = accumulator.getDefiningOp<WarpgroupMmaOp>();
         mma && isa<VectorType>(mma.getDescriptorA().getType())) {
-      auto [m, k] = mma.getShapeA();
+      Shape a = mma.getShapeA();
       kept.append(getRegisters(
           emitter, emitter.rewriter.getRemappedValue(mma.getDescriptorA()),
-          getWgmmaOperandA(m, k, *getInputScalar(mma.getElementTypeA()))));
+          getWgmmaOperandA(a.row(), a.column(),
+                           *getInputScalar(mma.getElementTypeA()))));
     }
   // ptxas would hoist the wait above the work that is meant to overlap with the
   // product. It moves nothing across this, which only counts an event.

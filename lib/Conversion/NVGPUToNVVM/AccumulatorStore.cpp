@@ -62,9 +62,8 @@ static Value convertPair(Emitter &emitter, ArrayRef<Value> elements,
                    : emitter.create<LLVM::FPExtOp>(result, pair);
 }
 
-static Value weighThread(Emitter &emitter, Value thread,
-                         ArrayRef<Position> bases,
-                         function_ref<int64_t(Position)> weigh) {
+static Value weighThread(Emitter &emitter, Value thread, ArrayRef<Coords> bases,
+                         function_ref<int64_t(Coords)> weigh) {
   return emitter.weighBits(thread, llvm::map_to_vector(bases, weigh));
 }
 
@@ -72,10 +71,10 @@ static void storeStrided(Emitter &emitter, MemRefType type, Value descriptor,
                          const Layout &layout, ArrayRef<Value> pairs) {
   Value thread = emitter.resize(getThreadNumber(emitter),
                                 emitter.converter.getIndexTypeBitwidth());
-  Value corner[] = {weighThread(emitter, thread, layout.getThreadBases(),
-                                [](Position p) { return p.row; }),
-                    weighThread(emitter, thread, layout.getThreadBases(),
-                                [](Position p) { return p.column; })};
+  Value corner[] = {weighThread(emitter, thread, layout.getSteps(),
+                                [](Coords p) { return p.row(); }),
+                    weighThread(emitter, thread, layout.getSteps(),
+                                [](Coords p) { return p.column(); })};
   // What is left of each dynamic dimension after the thread's corner.
   Value room[2];
   for (int dim : {0, 1})
@@ -91,17 +90,17 @@ static void storeStrided(Emitter &emitter, MemRefType type, Value descriptor,
   int64_t element = 0;
   for (Value pair : pairs)
     for (Value scalar : emitter.unpackVector(pair)) {
-      Position position = layout.locate(element++);
-      int64_t offsets[] = {position.row, position.column};
-      int64_t column = step == 1 ? 0 : position.column;
-      Value &start = starts[{position.row, column}];
+      Coords position = layout.locate(element++);
+      int64_t offsets[] = {position.row(), position.column()};
+      int64_t column = step == 1 ? 0 : position.column();
+      Value &start = starts[{position.row(), column}];
       if (!start)
         start = emitter.address(type, descriptor,
-                                {emitter.add(corner[0], position.row),
+                                {emitter.add(corner[0], position.row()),
                                  emitter.add(corner[1], column)});
       Value address = emitter.create<LLVM::GEPOp>(
           start.getType(), scalar.getType(), start,
-          LLVM::GEPArg(int32_t(position.column - column)));
+          LLVM::GEPArg(int32_t(position.column() - column)));
       Value isInside;
       for (int dim : {0, 1}) {
         if (!room[dim])
@@ -127,8 +126,8 @@ static void storeStrided(Emitter &emitter, MemRefType type, Value descriptor,
 static Value swizzle(Emitter &emitter, Value address, int64_t width) {
   Layout layout = Layout::swizzle(width);
   SmallVector<int64_t> flips;
-  for (auto [bit, basis] : llvm::enumerate(layout.getElementBases()))
-    flips.push_back((basis.row * width + basis.column) ^ (1 << bit));
+  for (auto [bit, digit] : llvm::enumerate(layout.getRegisters()))
+    flips.push_back(digit.step.dot({width, 1}) ^ (1 << bit));
   return emitter.create<LLVM::XOrOp>(address,
                                      emitter.weighBits(address, flips));
 }
@@ -138,19 +137,18 @@ static void storePanels(Emitter &emitter, MemRefType type, Value descriptor,
                         ArrayRef<Value> pairs) {
   Panels panels = Panels::get(type, width);
   int64_t bytes = type.getElementTypeBitWidth() / 8;
-  auto getOffset = [&](Position p) {
-    return panels.getOffset(p.row, p.column * bytes);
+  auto getOffset = [&](Coords p) {
+    return panels.getOffset(p.row(), p.column() * bytes);
   };
 
   // With stmatrix, lane 8 * j + r points at row r of the tile in pair j.
-  Layout::Bases bases(layout.getThreadBases());
+  Steps bases = layout.getSteps();
   size_t tiles = 1;
   if (bytes == 2) {
-    tiles = layout.getShape().column % 16 ? 2 : 4;
+    tiles = layout.getShape().column() % 16 ? 2 : 4;
     bases.erase(bases.begin(), bases.begin() + 2);
-    bases.insert(
-        bases.begin() + 3,
-        {layout.locate(2), tiles == 4 ? layout.locate(4) : Position()});
+    bases.insert(bases.begin() + 3,
+                 {layout.locate(2), tiles == 4 ? layout.locate(4) : Coords()});
   }
   Value base = emitter.create<LLVM::AddOp>(
       emitter.create<LLVM::PtrToIntOp>(emitter.intType(32),

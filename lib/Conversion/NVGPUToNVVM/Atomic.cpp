@@ -48,6 +48,56 @@ static LogicalResult lowerAtomic(AtomicOp op, AtomicOp::Adaptor adaptor,
       adaptor.getValue(), relaxed, kScope)));
 }
 
+/// The qualifiers of `red` that name the operation and a register's type.
+static std::string getQualifiers(AtomicKind kind, Type element, bool isPair) {
+  StringRef name = stringifyEnum(kind);
+  bool isUnsigned = name.consume_front("u") || kind == AtomicKind::ADD;
+  int bits = element.getIntOrFloatBitWidth();
+  if (bits == 16)
+    return llvm::formatv("{0}.noftz.{1}{2}", name,
+                         element.isF16() ? "f16" : "bf16", isPair ? "x2" : "");
+  bool isBitwise = llvm::is_contained(
+      {AtomicKind::AND, AtomicKind::OR, AtomicKind::XOR}, kind);
+  return llvm::formatv("{0}.{1}{2}", name,
+                       element.isFloat() ? "f"
+                       : isBitwise       ? "b"
+                       : isUnsigned      ? "u"
+                                         : "s",
+                       bits);
+}
+
+static LogicalResult lowerReduction(StoreReduceOp op,
+                                    StoreReduceOp::Adaptor adaptor,
+                                    Emitter &emitter) {
+  MemRefType type = op.getMemref().getType();
+  Type element = type.getElementType();
+  int64_t count = op.getValue().getType().getNumElements();
+  if (op.countAtOnce(/*hasVectorAtomics=*/true) != count)
+    return op.emitOpError(
+        "is more than one instruction; run nvgpu-simplify-for-llvm first");
+  bool isShared = isSharedSpace(type.getMemorySpace()),
+       isHalf = element.getIntOrFloatBitWidth() == 16;
+  // Only vectors compare, so two halves are then two registers.
+  bool hasPairs = isHalf && count > (op.getKind() == AtomicKind::ADD ? 1 : 2);
+  Type word = isHalf ? emitter.intType(hasPairs ? 32 : 16) : element;
+  SmallVector<Value> registers = emitter.unpackVector(emitter.bitcast(
+      adaptor.getValue(), VectorType::get(count >> hasPairs, word)));
+  Value address = emitter.toSpace(
+      emitter.address(type, adaptor.getMemref(), adaptor.getIndices()),
+      isShared ? kSharedSpace : kGlobalSpace);
+
+  InlinePtx ptx(emitter);
+  ptx.guardBy(adaptor.getPredicate());
+  bool isVector = registers.size() > 1;
+  std::string place = ptx.input(address);
+  ptx.line("red.{0}{1}.{2} [{3}], {4};", isShared ? "shared" : "global",
+           isVector ? ".v" + std::to_string(registers.size()) : "",
+           getQualifiers(op.getKind(), element, hasPairs), place,
+           isVector ? ptx.inputs(registers) : ptx.input(registers[0]));
+  ptx.emit();
+  return emitter.replaceWith();
+}
+
 static LogicalResult lowerFence(FenceOp, FenceOp::Adaptor, Emitter &emitter) {
   InlinePtx ptx(emitter);
   ptx.line("fence.acq_rel.gpu;");
@@ -57,5 +107,5 @@ static LogicalResult lowerFence(FenceOp, FenceOp::Adaptor, Emitter &emitter) {
 
 void nv::addAtomicLowerings(const LLVMTypeConverter &converter,
                             RewritePatternSet &patterns) {
-  addLowerings(converter, patterns, lowerAtomic, lowerFence);
+  addLowerings(converter, patterns, lowerAtomic, lowerReduction, lowerFence);
 }

@@ -140,7 +140,7 @@ static std::string getImmediates(WarpgroupMmaOp op) {
 static LogicalResult
 lowerMma(WarpgroupMmaOp op, WarpgroupMmaOp::Adaptor adaptor, Emitter &emitter) {
   WarpgroupAccumulatorType type = op.getType();
-  auto [m, k] = op.getShapeA();
+  int64_t m = op.getShapeA().row(), k = op.getShapeA().column();
   int64_t n = type.getFragmented().getDimSize(1);
   int stepK = op.getInstruction().getK();
   Scalar a = *getInputScalar(op.getElementTypeA());

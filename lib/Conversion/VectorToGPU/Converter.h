@@ -49,7 +49,7 @@ struct Piece {
 
   SmallVector<int64_t, 4> corner;
   DimPair dims;
-  Position shape;
+  Shape shape;
   Form form = {};
 };
 
@@ -113,9 +113,9 @@ protected:
   virtual Value toForm(Value matrix, Type element, const Piece &piece) = 0;
 
   // The plain form.
-  virtual Value splat(Value scalar, Position shape) = 0;
+  virtual Value splat(Value scalar, Shape shape) = 0;
   /// Each element's number along `axis`, as an i32.
-  virtual Value iota(Position shape, int axis) = 0;
+  virtual Value iota(Shape shape, int axis) = 0;
   /// Gives zeros past the limits.
   virtual Value load(const Place &place) = 0;
 

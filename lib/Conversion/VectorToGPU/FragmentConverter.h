@@ -39,7 +39,7 @@ private:
   Value multiply(std::array<Value, 2> inputs, std::array<Type, 2> types,
                  Value sum) override;
   /// The instruction that wastes least on a product of this shape.
-  const WmmaInstruction *choose(vector::ContractionOp op, Position shape);
+  const WmmaInstruction *choose(vector::ContractionOp op, Shape shape);
   bool canHold(Type element, Form form);
   /// Whether `vector` can be had in this form without passing through another.
   bool isNative(Value vector, Form form);
@@ -59,18 +59,17 @@ private:
                      int64_t lead, bool isTransposed);
 
   // PlainForm.cpp
-  Value splat(Value scalar, Position shape) override;
-  Value iota(Position shape, int axis) override;
+  Value splat(Value scalar, Shape shape) override;
+  Value iota(Shape shape, int axis) override;
   Value load(const Place &place) override;
   void store(Value matrix, const Place &place);
   Value toForm(Value matrix, Type element, const Piece &piece) override;
   /// The row and column of each element that a lane holds.
-  SmallVector<std::array<Value, 2>> getCoordinates(Position shape);
+  SmallVector<std::array<Value, 2>> getCoordinates(Shape shape);
   /// Writes a matrix in any form to the warp's scratch, for all lanes to read.
-  TypedValue<MemRefType> share(Value matrix, Type element, Position shape);
+  TypedValue<MemRefType> share(Value matrix, Type element, Shape shape);
   /// A plain matrix of `shape`, filled with copies of the shared one.
-  Value readShared(TypedValue<MemRefType> scratch, Position shared,
-                   Position shape);
+  Value readShared(TypedValue<MemRefType> scratch, Shape shared, Shape shape);
   Value getScratch();
 
   StringRef chip;

@@ -115,7 +115,7 @@ Value Converter::get(Value vector, Piece piece) {
   moveTo(vector);
   Operation *op = vector.getDefiningOp(),
             *owner = op ? op : vector.getParentBlock()->getParentOp();
-  checkSize(vector, owner, piece.shape.getArea());
+  checkSize(vector, owner, piece.shape.getNumElements());
   llvm::SaveAndRestore deeper(depth, depth + 1);
   if (depth > kMaxDepth)
     block(owner)
@@ -237,8 +237,8 @@ Value Converter::buildPlain(Value vector, const Piece &piece) {
   }
 
   if (Insertion::get(vector)) {
-    block(op) << "joins parts that do not line up with the " << piece.shape.row
-              << "x" << piece.shape.column
+    block(op) << "joins parts that do not line up with the "
+              << piece.shape.row() << "x" << piece.shape.column()
               << " matrices that are used of it; convert before unrolling";
     return createStandIn(getType(getElementTypeOrSelf(vector), piece));
   }

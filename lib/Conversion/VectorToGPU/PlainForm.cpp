@@ -16,25 +16,25 @@ static Value pack(ImplicitLocOpBuilder &b, ValueRange elements) {
       b, VectorType::get(elements.size(), elements[0].getType()), elements);
 }
 
-Value FragmentConverter::splat(Value scalar, Position shape) {
+Value FragmentConverter::splat(Value scalar, Shape shape) {
   return b.createOrFold<vector::BroadcastOp>(
       getType(scalar.getType(), {{}, {}, shape}), scalar);
 }
 
 SmallVector<std::array<Value, 2>>
-FragmentConverter::getCoordinates(Position shape) {
+FragmentConverter::getCoordinates(Shape shape) {
   Value lane = gpu::LaneIdOp::create(b, b.getIndexAttr(kWarpSize)),
-        width = index(shape.column);
+        width = index(shape.column());
   Value top = arith::DivUIOp::create(b, lane, width),
         column = arith::RemUIOp::create(b, lane, width);
   SmallVector<std::array<Value, 2>> coordinates;
-  for (int64_t row = 0; row < shape.row; row += kWarpSize / shape.column)
+  for (int64_t row = 0; row < shape.row(); row += kWarpSize / shape.column())
     coordinates.push_back(
         {b.createOrFold<arith::AddIOp>(top, index(row)), column});
   return coordinates;
 }
 
-Value FragmentConverter::iota(Position shape, int axis) {
+Value FragmentConverter::iota(Shape shape, int axis) {
   SmallVector<Value> numbers;
   for (std::array<Value, 2> at : getCoordinates(shape))
     numbers.push_back(arith::IndexCastOp::create(b, b.getI32Type(), at[axis]));
@@ -115,12 +115,12 @@ Value FragmentConverter::getScratch() {
 }
 
 TypedValue<MemRefType> FragmentConverter::share(Value matrix, Type element,
-                                                Position shape) {
+                                                Shape shape) {
   Value buffer = getScratch();
   int64_t lead = std::max<int64_t>(
-      shape.column, kChunkBytes * 8 / element.getIntOrFloatBitWidth());
+      shape.column(), kChunkBytes * 8 / element.getIntOrFloatBitWidth());
   auto type =
-      MemRefType::get({shape.row, lead}, element, AffineMap(),
+      MemRefType::get({shape.row(), lead}, element, AffineMap(),
                       cast<MemRefType>(buffer.getType()).getMemorySpace());
   Value warp = gpu::SubgroupIdOp::create(b, b.getIndexType(), IntegerAttr());
   Value start = arith::MulIOp::create(b, warp, index(kScratchBytes));
@@ -138,7 +138,7 @@ TypedValue<MemRefType> FragmentConverter::share(Value matrix, Type element,
 }
 
 Value FragmentConverter::readShared(TypedValue<MemRefType> scratch,
-                                    Position shared, Position shape) {
+                                    Shape shared, Shape shape) {
   SmallVector<Value> elements;
   for (std::array<Value, 2> at : getCoordinates(shape)) {
     for (int axis : {0, 1})

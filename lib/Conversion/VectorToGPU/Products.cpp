@@ -146,7 +146,7 @@ Value Converter::buildProduct(const Product &product, const Piece &piece) {
   int64_t step = getStep(product, piece);
   Piece left = space, right = space;
   left.dims[1] = right.dims[0] = product.k;
-  left.shape.column = right.shape.row = step;
+  left.shape.column() = right.shape.row() = step;
   for (bool isDone = false; !isDone && !isBlocked();) {
     right.corner = left.corner;
     Value x = getInput(product, a, MmaOperand::A, left, summed);

@@ -36,11 +36,11 @@ std::string FragmentConverter::describeInstructions() {
 }
 
 const WmmaInstruction *FragmentConverter::choose(vector::ContractionOp op,
-                                                 Position shape) {
+                                                 Shape shape) {
   const Arithmetic &types = *getArithmetic(op);
   auto count = [&](const WmmaInstruction *row) {
-    return llvm::divideCeil(shape.row, row->m) *
-           llvm::divideCeil(shape.column, row->n);
+    return llvm::divideCeil(shape.row(), row->m) *
+           llvm::divideCeil(shape.column(), row->n);
   };
   const WmmaInstruction *best = nullptr;
   for (const WmmaInstruction *row : instructions)
@@ -68,13 +68,13 @@ bool FragmentConverter::canHold(Type element, Form form) {
 
 Type FragmentConverter::getType(Type element, const Piece &piece) {
   if (piece.isPlain())
-    return VectorType::get(piece.shape.getArea() / kWarpSize, element);
+    return VectorType::get(piece.shape.getNumElements() / kWarpSize, element);
   if (element.isBF16())
     element = b.getF16Type();
   if (element.isInteger(8))
     element = b.getIntegerType(8, /*isSigned=*/!piece.form.isUnsigned);
   return gpu::MMAMatrixType::get(
-      {piece.shape.row, piece.shape.column}, element,
+      {piece.shape.row(), piece.shape.column()}, element,
       std::array{"AOp", "BOp", "COp"}[int(piece.form.role)]);
 }
 
@@ -210,7 +210,7 @@ Value FragmentConverter::buildFragment(Value vector, const Piece &piece) {
 
 Value FragmentConverter::gather(Value vector, const Piece &piece,
                                 const WmmaInstruction *row) {
-  Position unit = row->getShape(MmaOperand::C);
+  Shape unit = row->getShape(MmaOperand::C);
   Type element = getElementTypeOrSelf(vector);
   auto product = vector.getDefiningOp<vector::ContractionOp>();
   auto getStarts = [&](int axis) {
@@ -224,7 +224,7 @@ Value FragmentConverter::gather(Value vector, const Piece &piece,
   Value result;
   for (int64_t down : getStarts(0))
     for (int64_t across : getStarts(1)) {
-      Position start{down * unit.row, across * unit.column};
+      Coords start{down * unit.row(), across * unit.column()};
       Piece part{piece.corner, piece.dims, unit, {row}};
       for (int axis : {0, 1})
         if (start[axis])

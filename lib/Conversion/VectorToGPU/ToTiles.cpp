@@ -46,18 +46,18 @@ private:
   Value multiply(std::array<Value, 2> inputs, std::array<Type, 2> types,
                  Value sum) override;
   Value toForm(Value matrix, Type, const Piece &) override { return matrix; }
-  Value splat(Value scalar, Position shape) override;
-  Value iota(Position shape, int axis) override;
+  Value splat(Value scalar, Shape shape) override;
+  Value iota(Shape shape, int axis) override;
   Value load(const Place &place) override;
 
-  static RankedTensorType getTile(Position shape, Type element) {
-    return RankedTensorType::get({shape.row, shape.column}, element);
+  static RankedTensorType getTile(Shape shape, Type element) {
+    return RankedTensorType::get(shape, element);
   }
-  const MmaInstruction &choose(const Product &product, Position shape);
-  Position pad(const Product &product, Position shape);
+  const MmaInstruction &choose(const Product &product, Shape shape);
+  Shape pad(const Product &product, Shape shape);
   Value cutView(const Place &place);
   template <typename Op>
-  Value reshape(Value tile, Position shape);
+  Value reshape(Value tile, Shape shape);
 
   const Target *target;
   Operation *ownTileOp = nullptr;
@@ -73,19 +73,19 @@ TileConverter::TileConverter(Operation *kernel, ConverterOptions options)
 }
 
 const MmaInstruction &TileConverter::choose(const Product &product,
-                                            Position shape) {
+                                            Shape shape) {
   const Arithmetic &types = *getArithmetic(product.op);
   return *chooseMmaSync(getMmaProblem(types.inputs[0], types.inputs[1],
-                                      types.sum, shape.row, shape.column,
+                                      types.sum, shape.row(), shape.column(),
                                       product.sizes[product.k]),
                         target)
               ->mmaSync;
 }
 
-Position TileConverter::pad(const Product &product, Position shape) {
-  Position unit = choose(product, shape).getWarpShape();
-  return {int64_t(llvm::alignTo(shape.row, unit.row)),
-          int64_t(llvm::alignTo(shape.column, unit.column))};
+Shape TileConverter::pad(const Product &product, Shape shape) {
+  Shape unit = choose(product, shape).getWarpShape();
+  return {int64_t(llvm::alignTo(shape.row(), unit.row())),
+          int64_t(llvm::alignTo(shape.column(), unit.column()))};
 }
 
 void TileConverter::planWrite(Value, Operation *seed, Piece &piece) {
@@ -94,19 +94,19 @@ void TileConverter::planWrite(Value, Operation *seed, Piece &piece) {
                         "cannot each be one warp's; write the contraction as "
                         "nvgpu.tile.dot";
   Product product(cast<vector::ContractionOp>(seed));
-  if (pad(product, piece.transposed().shape).getArea() <
-      pad(product, piece.shape).getArea())
+  if (pad(product, piece.transposed().shape).getNumElements() <
+      pad(product, piece.shape).getNumElements())
     piece = piece.transposed();
   piece.shape = pad(product, piece.shape);
 }
 
 template <typename Op>
-Value TileConverter::reshape(Value tile, Position shape) {
+Value TileConverter::reshape(Value tile, Shape shape) {
   Type type = getTile(shape, getElementTypeOrSelf(tile));
   if (type == tile.getType())
     return tile;
   if constexpr (std::is_same_v<Op, TileSliceOp>)
-    return TileSliceOp::create(b, type, tile, 0, 0);
+    return TileSliceOp::create(b, type, tile, Coords());
   else
     return Op::create(b, type, tile);
 }
@@ -130,11 +130,11 @@ Value TileConverter::build(Value vector, const Piece &piece) {
 
 Value TileConverter::multiply(std::array<Value, 2> inputs,
                               std::array<Type, 2> types, Value sum) {
-  Position shape = getTileShape(sum.getType());
+  Shape shape = getTileShape(sum.getType());
   const MmaInstruction *row =
       chooseMmaSync(getMmaProblem(types[0], types[1], getElementTypeOrSelf(sum),
-                                  shape.row, shape.column,
-                                  getTileShape(inputs[0].getType()).column),
+                                  shape.row(), shape.column(),
+                                  getTileShape(inputs[0].getType()).column()),
                     target)
           ->mmaSync;
   auto dot = TileDotOp::create(
@@ -146,7 +146,7 @@ Value TileConverter::multiply(std::array<Value, 2> inputs,
   return dot;
 }
 
-Value TileConverter::splat(Value scalar, Position shape) {
+Value TileConverter::splat(Value scalar, Shape shape) {
   RankedTensorType type = getTile(shape, scalar.getType());
   if (TypedAttr constant; matchPattern(scalar, m_Constant(&constant)) &&
                           isa<IntegerAttr, FloatAttr>(constant))
@@ -155,8 +155,8 @@ Value TileConverter::splat(Value scalar, Position shape) {
   return tensor::SplatOp::create(b, scalar, type);
 }
 
-Value TileConverter::iota(Position shape, int axis) {
-  Position line{1, 1};
+Value TileConverter::iota(Shape shape, int axis) {
+  Shape line{1, 1};
   line[axis] = shape[axis];
   return reshape<TileBroadcastOp>(
       TileIotaOp::create(b, getTile(line, b.getI32Type())), shape);
@@ -183,9 +183,9 @@ Value TileConverter::cutView(const Place &place) {
 }
 
 /// The shape of the distinct elements of a piece.
-static Position getMovedShape(const Piece &piece) {
-  return {piece.dims[0] == kNoDim ? 1 : piece.shape.row,
-          piece.dims[1] == kNoDim ? 1 : piece.shape.column};
+static Shape getMovedShape(const Piece &piece) {
+  return {piece.dims[0] == kNoDim ? 1 : piece.shape.row(),
+          piece.dims[1] == kNoDim ? 1 : piece.shape.column()};
 }
 
 Value TileConverter::load(const Place &place) {

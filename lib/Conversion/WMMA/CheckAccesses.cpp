@@ -27,7 +27,7 @@ private:
   int64_t getReachedIndex(int dim);
 
   MemRefType buffer;
-  Position lines;
+  Shape lines;
   StringRef line;
   /// In elements of the fragment, where the memref holds vectors of them.
   SmallVector<int64_t> sizes, strides;
@@ -112,13 +112,13 @@ LogicalResult AccessChecker::checkBounds() {
   auto isKnown = ShapedType::isStatic;
   // The lines follow the outermost dimension whose stride divides the lead.
   SmallVector<int64_t> extents(last + 1, 1);
-  extents[last] = lines.column;
-  int64_t span = (lines.row - 1) * lead + lines.column;
+  extents[last] = lines.column();
+  int64_t span = (lines.row() - 1) * lead + lines.column();
   auto along = llvm::find_if(llvm::seq(last), [&](int dim) {
     return sizes[dim] != 1 && strides[dim] > 0 && lead % strides[dim] == 0;
   });
   if (along != llvm::seq(last).end()) {
-    extents[*along] = (lines.row - 1) * (lead / strides[*along]) + 1;
+    extents[*along] = (lines.row() - 1) * (lead / strides[*along]) + 1;
   } else if (llvm::all_of(strides, isKnown)) {
     extents[last] = span;
     if (isKnown(sizes[last]) && span > sizes[last] && lead &&
@@ -147,7 +147,7 @@ LogicalResult AccessChecker::checkBounds() {
 
 LogicalResult AccessChecker::checkAlignment() {
   int64_t bytes = getElementBytes(type);
-  int64_t unit = std::min<int64_t>(kChunkBytes / bytes, lines.column);
+  int64_t unit = std::min<int64_t>(kChunkBytes / bytes, lines.column());
   if (lead % unit)
     return explain(op->emitOpError()
                    << "has leadDimension = " << lead << ", but each " << line
@@ -185,10 +185,10 @@ LogicalResult AccessChecker::check(StringRef chip) {
   if (failed(checkBounds()))
     return failure();
   // A load with no distance between its lines repeats one.
-  if (lead < lines.column && (lead || !op->getNumResults()))
+  if (lead < lines.column() && (lead || !op->getNumResults()))
     return explain(op->emitOpError()
                    << "has leadDimension = " << lead << ", so its " << line
-                   << "s of " << lines.column << " elements overlap");
+                   << "s of " << lines.column() << " elements overlap");
   return isRdna3(chip) ? success() : checkAlignment();
 }
 

@@ -45,13 +45,13 @@ static LogicalResult checkCompute(ComputeOp op, StringRef chip) {
     return getPtxName(getFragmentScalar(getFragmentType(fragment),
                                         op->hasAttr(kBf16Attribute)));
   };
-  Position a = getShape(getFragmentType(op.getOpA()));
+  Shape a = getShape(getFragmentType(op.getOpA()));
   return listInstructions(
       op.emitOpError() << "multiplies " << name(op.getOpA()) << " by "
                        << name(op.getOpB()) << " into " << name(op.getOpC())
-                       << " at " << a.row << "x"
-                       << getShape(getFragmentType(op.getOpB())).column << "x"
-                       << a.column << ", which " << chip << " cannot do",
+                       << " at " << a.row() << "x"
+                       << getShape(getFragmentType(op.getOpB())).column() << "x"
+                       << a.column() << ", which " << chip << " cannot do",
       chip);
 }
 
@@ -98,7 +98,7 @@ static LogicalResult checkThreadLocal(Operation *op, Value matrix,
            << "needs a \"COp\" matrix, as lanes may hold copies of the "
               "elements of an \""
            << type.getOperand() << "\"";
-  int64_t count = getShape(type).getArea() / kWarpSize;
+  int64_t count = getShape(type).getNumElements() / kWarpSize;
   int64_t index =
       indices.size() == 1 ? getConstantIntValue(indices[0]).value_or(0) : -1;
   if (index < 0 || index >= count)

@@ -13,7 +13,7 @@ using FragmentType = gpu::MMAMatrixType;
 using ComputeOp = gpu::SubgroupMmaComputeOp;
 
 MmaOperand getRole(FragmentType type);
-inline Position getShape(FragmentType type) {
+inline Shape getShape(FragmentType type) {
   return {type.getShape()[0], type.getShape()[1]};
 }
 inline FragmentType getFragmentType(Value fragment) {
@@ -31,9 +31,7 @@ struct FragmentAccess {
   static std::optional<FragmentAccess> get(Operation *op);
 
   /// The number of lines, and the elements in each.
-  Position getLines() const {
-    return getShape(type).transposedIf(isTransposed);
-  }
+  Shape getLines() const { return getShape(type).transposedIf(isTransposed); }
 
   Operation *op;
   Value fragment;

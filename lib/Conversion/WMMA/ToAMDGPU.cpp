@@ -73,7 +73,7 @@ static void createWaveBarrier(ImplicitLocOpBuilder &b) {
 LaneElements::LaneElements(ImplicitLocOpBuilder &b,
                            const FragmentAccess &access) {
   MmaOperand role = getRole(access.type);
-  Position strides = Position{access.lead, 1}.transposedIf(access.isTransposed);
+  Coords strides = Coords{access.lead, 1}.transposedIf(access.isTransposed);
   // The axis that the lanes are spread along; a lane's own run along the other.
   int spread = role != MmaOperand::A;
   count = role == MmaOperand::C ? kSide / 2 : kSide;
@@ -94,7 +94,7 @@ LaneElements::LaneElements(ImplicitLocOpBuilder &b,
         side = constant(kSide);
   advance(arith::RemUIOp::create(b, lane, side), constant(strides[spread]));
   if (role == MmaOperand::C)
-    advance(arith::DivUIOp::create(b, lane, side), constant(strides.row));
+    advance(arith::DivUIOp::create(b, lane, side), constant(strides.row()));
 
   int64_t size = (count - 1) * step + 1;
   MemRefType source = access.memref.getType();

@@ -34,7 +34,7 @@ struct Fragment {
   int64_t getNumRegisters() const {
     if (scalar == Scalar::F16 && getRole(type) != MmaOperand::C)
       return 8;
-    return getShape(type).getArea() / kWarpSize / getPacking(scalar);
+    return getShape(type).getNumElements() / kWarpSize / getPacking(scalar);
   }
   /// Of the intrinsic's result.
   Type getResultType(Builder &b) const {
@@ -66,7 +66,7 @@ private:
   Slots getSlots(FragmentType type) const override {
     bool isHalfInput =
         type.getElementType().isF16() && getRole(type) != MmaOperand::C;
-    return {isHalfInput ? 16 : getShape(type).getArea() / kWarpSize};
+    return {isHalfInput ? 16 : getShape(type).getNumElements() / kWarpSize};
   }
   LogicalResult prepare(ModuleOp module, ArrayRef<Operation *> ops) override;
   Value load(ImplicitLocOpBuilder &b, const FragmentAccess &access) override;

@@ -1,5 +1,7 @@
 #include "Layouts.h"
 
+#include <numeric>
+
 #include "mlir-nvgpu/Tiles/Tiles.h"
 
 using namespace mlir;
@@ -18,156 +20,201 @@ int64_t nv::getChunkElements(Type element) {
                                       getRegisterBits(element), 8)));
 }
 
-int64_t nv::getRun(LayoutAttr layout, Position shape, Type element, int axis) {
-  return getEvenPart(layout.getMask()[axis] | shape[axis] |
+int64_t nv::getRun(const Layout &layout, Type element, int axis) {
+  return getEvenPart(layout.getMask()[axis] | layout.getShape()[axis] |
                      getChunkElements(element));
 }
 
-using Steps = SmallVector<Position>;
-
-/// The layout whose steps `spread` gives for a shape and so many bits of a
-/// thread's number. A team of three warpgroups first cuts the tile in three, if
-/// that leaves a power of two that is no less than `unit`.
-static LayoutAttr layOut(Type tile, const Team &team, Position unit,
-                         function_ref<Steps(Position, int)> spread) {
-  Position shape = getTileShape(tile);
-  int64_t parts = team.getParts();
-  for (int axis : {0, 1}) {
-    Position part = shape;
-    part[axis] = getEvenPart(shape[axis]);
-    if (parts == 1 || part[axis] * parts != shape[axis] ||
-        part[axis] < unit[axis])
-      continue;
-    Steps steps = spread(part, team.getPartBits());
-    steps.resize(team.getPartBits());
-    for (int64_t step = part[axis]; step < shape[axis]; step *= 2)
-      steps.push_back(Position::along(axis, step));
-    return LayoutAttr::getShortest(tile.getContext(), steps);
-  }
-  return LayoutAttr::getShortest(tile.getContext(),
-                                 spread(shape, team.getBits()));
+/// Cuts `part` into an odd `count` of multiples of `unit`, along one axis if it
+/// can. Empty if the shape does not allow it.
+static Digits cutIntoParts(Shape &part, const Shape &unit, int64_t count,
+                           DigitFilter allows) {
+  Digits parts;
+  for (bool takesAll : {true, false})
+    for (int axis : part.getAxes()) {
+      int64_t own = std::gcd(count, part[axis]);
+      Digit digit(Coords::along(axis, part[axis] / own), own);
+      if (own == 1 || (takesAll && own < count) ||
+          digit.step[axis] % unit[axis] || (allows && !allows(digit)))
+        continue;
+      parts.push_back(digit);
+      part[axis] /= own;
+      count /= own;
+    }
+  return count == 1 ? parts : Digits();
 }
 
-LayoutAttr nv::getCoalescedLayout(Type tile, int axis, const Team &team,
-                                  int64_t shortestRun) {
+/// The layout that keeps most of the team busy. `spread` gives the steps for a
+/// shape and so many bits of a thread's number, or more if it needs more. The
+/// odd factor of the warps cuts the tile into parts first.
+static Layout layOut(const Shape &shape, const Team &team, const Shape &unit,
+                     function_ref<Steps(const Shape &, int)> spread,
+                     DigitFilter allows = {}) {
+  Layout best = Layout::ofBits(shape, spread(shape, team.getBits()));
+  for (int64_t warps = team.warps; !llvm::isPowerOf2_64(warps); --warps) {
+    Shape part = shape;
+    Digits parts = cutIntoParts(part, unit, warps / getEvenPart(warps), allows);
+    size_t bits = kLaneBits + llvm::Log2_64(getEvenPart(warps));
+    Steps steps = parts.empty() ? Steps() : spread(part, bits);
+    if (parts.empty() || steps.size() > bits)
+      continue;
+    steps.resize(bits);
+    parts.insert(parts.begin(), steps.begin(), steps.end());
+    if (Layout layout(shape, parts);
+        layout.getNumOwners() > best.getNumOwners())
+      best = layout;
+  }
+  return best;
+}
+
+/// `axis`, and then the others from the last.
+static SmallVector<int> getAxesFrom(int axis, const Shape &shape) {
+  SmallVector<int> axes{axis};
+  for (int other : llvm::reverse(shape.getAxes()))
+    if (other != axis)
+      axes.push_back(other);
+  return axes;
+}
+
+/// The bits of a place that lie past a run along `axis`, the nearest first.
+static Steps getStepsPast(const Shape &shape, int axis, int64_t run) {
+  Steps steps;
+  for (int along : getAxesFrom(axis, shape))
+    for (int64_t step = along == axis ? run : 1; shape[along] % (2 * step) == 0;
+         step *= 2)
+      steps.push_back(Coords::along(along, step));
+  return steps;
+}
+
+Layout nv::getCoalescedLayout(Type tile, int axis, const Team &team,
+                              int64_t shortestRun, DigitFilter allows) {
   int64_t chunk = getChunkElements(getTileElementType(tile));
-  Position unit{1, 1};
-  unit[axis] = std::max(chunk, shortestRun);
-  return layOut(tile, team, unit, [&](Position shape, int bits) {
-    int64_t share = getEvenPart(shape.getArea()) >> bits;
+  Shape whole = getTileShape(tile);
+  auto spread = [&](const Shape &shape, size_t bits) {
+    int64_t share = getEvenPart(shape.getNumElements()) >> bits;
     int64_t run =
         getEvenPart(shape[axis] | std::max(share, shortestRun) | chunk);
-    Steps steps;
-    for (auto [along, step] : {std::pair(axis, run), {!axis, 1}})
-      for (; shape[along] % (2 * step) == 0; step *= 2)
-        steps.push_back(Position::along(along, step));
+    Steps steps = getStepsPast(shape, axis, run);
+    if (allows)
+      llvm::erase_if(steps, [&](const Coords &step) { return !allows(step); });
     steps.resize(bits);
     return steps;
-  });
+  };
+  return layOut(whole, team,
+                Shape(whole.size(), 1).with(axis, std::max(chunk, shortestRun)),
+                spread, allows);
 }
 
-Position nv::getGroupPart(LayoutAttr layout, Position shape, int bits) {
-  for (size_t bit = bits; bit < layout.getSteps().size(); ++bit)
-    for (int axis : {0, 1})
-      if (int64_t step = layout.getStep(bit)[axis])
-        shape[axis] = std::min(shape[axis], step);
-  return shape;
+int64_t nv::getLeastShare(Type tile, const Team &team) {
+  return getCoalescedLayout(tile, getTileShape(tile).getRank() - 1, team)
+      .getElementsPerThread();
+}
+
+Shape nv::getGroupPart(const Layout &layout, int bits) {
+  Shape part = layout.getShape();
+  for (auto [number, digit] : llvm::enumerate(layout.getThreads()))
+    if (int axis = digit.step.getAxis();
+        int(number) >= bits && digit.step[axis])
+      part[axis] = std::min(part[axis], digit.step[axis]);
+  return part;
 }
 
 /// How many neighbours along `axis` a thread holds with the lanes next to it.
-static int64_t getSpan(LayoutAttr layout, Position shape, int axis) {
-  int64_t span = getEvenPart(layout.getMask()[axis] | shape[axis]);
-  while (llvm::is_contained(layout.getSteps().take_front(kLaneBits),
-                            Position::along(axis, span)))
+static int64_t getSpan(const Layout &layout, int axis) {
+  int64_t span = getEvenPart(layout.getMask()[axis] | layout.getShape()[axis]);
+  while (llvm::is_contained(layout.getThreads().take_front(kLaneBits),
+                            Digit(Coords::along(axis, span))))
     span *= 2;
   return span;
 }
 
 /// Gives each thread `run` neighbours by trading bits of the lane for bits in
-/// its registers, which takes only shuffles. Null if it has too few.
-static LayoutAttr widenRuns(LayoutAttr layout, Position shape, int axis,
-                            int64_t run) {
-  if (shape[axis] % run)
-    return {};
-  SmallVector<Position> spare, steps(layout.getSteps());
-  for (auto [along, step] : {std::pair(axis, run), {!axis, 1}})
-    for (; shape[along] % (2 * step) == 0; step *= 2)
-      if (!(layout.getMask()[along] & step))
-        spare.push_back(Position::along(along, step));
+/// its registers, which takes only shuffles. Empty if it has too few.
+static std::optional<Layout> widenRuns(const Layout &layout, int axis,
+                                       int64_t run) {
+  if (layout.getShape()[axis] % run)
+    return std::nullopt;
+  Steps spare = getStepsPast(layout.getShape(), axis, run),
+        steps = layout.getSteps();
+  llvm::erase_if(spare, [&](const Coords &step) {
+    return llvm::is_contained(steps, step);
+  });
   auto next = spare.begin();
   for (auto [bit, step] : llvm::enumerate(steps)) {
     if (!step[axis] || step[axis] >= run)
       continue;
     if (bit >= kLaneBits || next == spare.end())
-      return {};
+      return std::nullopt;
     step = *next++;
   }
-  return LayoutAttr::getShortest(layout.getContext(), steps);
+  return layout.withSteps(steps);
 }
 
-LayoutAttr nv::getStoreLayout(LayoutAttr layout, Type tile, int axis,
-                              const Team &team) {
-  Position shape = getTileShape(tile);
-  Type element = getTileElementType(tile);
-  LayoutAttr coalesced = getCoalescedLayout(tile, axis, team);
-  auto isGood = [&](LayoutAttr candidate) {
-    return getSpan(candidate, shape, axis) >=
+Layout nv::getStoreLayout(const Layout &layout, Type element, int axis,
+                          const Team &team) {
+  Layout coalesced = getCoalescedLayout(
+      RankedTensorType::get(layout.getShape(), element), axis, team);
+  auto isGood = [&](const Layout &candidate) {
+    return getSpan(candidate, axis) >=
            std::min(kSectorBits / getRegisterBits(element),
-                    getSpan(coalesced, shape, axis));
+                    getSpan(coalesced, axis));
   };
 
   // Warps on their own stand for vector code, whose fragments stay as they are.
   if (team.isEachWarp && isGood(layout))
     return layout;
   for (int64_t run = getChunkElements(element);
-       run > getRun(layout, shape, element, axis); run /= 2)
-    if (LayoutAttr wide = widenRuns(layout, shape, axis, run);
-        wide && isGood(wide))
-      return wide;
+       run > getRun(layout, element, axis); run /= 2)
+    if (auto wide = widenRuns(layout, axis, run); wide && isGood(*wide))
+      return *wide;
   return isGood(layout) ? layout : coalesced;
 }
 
-Fragment::Fragment(TileDotOp dot, MmaOperand operand) {
+Layout nv::getWarpFragment(TileDotOp dot, MmaOperand operand) {
   const MmaInstruction &instruction = *dot.getMmaInstruction();
-  Layout layout = instruction.getFragment(
+  Layout stacked = instruction.getFragment(
       operand, *getScalar(dot.getType().getElementType()));
-  steps.assign(layout.getThreadBases());
-  for (int64_t element = 0; element < layout.getElementsPerThread(); ++element)
-    elements.push_back(layout.locate(element));
-  if (instruction.getNumProducts() > 1) {
-    steps[2] = {operand == MmaOperand::B ? 0 : instruction.m, 0};
-    steps[3] = {0, operand == MmaOperand::A ? 0 : instruction.n};
-  }
+  if (instruction.getNumProducts() == 1)
+    return stacked;
+  Steps steps = stacked.getSteps(), registers;
+  for (const Digit &bit : stacked.getRegisters())
+    registers.push_back(bit.step);
+  steps[2] = {operand == MmaOperand::B ? 0 : instruction.m, 0};
+  steps[3] = {0, operand == MmaOperand::A ? 0 : instruction.n};
+  Shape shape = instruction.getWarpShape();
+  if (operand != MmaOperand::C)
+    shape[operand == MmaOperand::A] = instruction.k;
+  return Layout::ofBits(shape, steps, registers);
 }
 
 /// Each warpgroup gets a part in one piece, which one descriptor can name.
-static Steps getWgmmaSteps(Position part, int bits) {
-  Steps steps(getWgmmaAccumulator(kWgmmaM, 8).getThreadBases());
+static Steps getWgmmaSteps(Shape part, int bits) {
+  Steps steps = getWgmmaAccumulator(kWgmmaM, 8).getSteps();
   while (int(steps.size()) < bits) {
-    int axis = !llvm::isPowerOf2_64(part.row) || part.row == kWgmmaM;
+    int axis = !llvm::isPowerOf2_64(part.row()) || part.row() == kWgmmaM;
     if (!llvm::isPowerOf2_64(part[axis]) || part[axis] <= 16)
       break;
-    steps.push_back(Position::along(axis, part[axis] /= 2));
+    steps.push_back(Coords::along(axis, part[axis] /= 2));
   }
   return steps;
 }
 
 /// Warps take turns along the rows, so that a strip of rows has all of them,
 /// and lie far apart along the columns, so that stores can spread the lanes.
-static Steps getMmaSyncSteps(TileDotOp dot, bool keepsRows, Position shape,
+static Steps getMmaSyncSteps(TileDotOp dot, bool keepsRows, Shape shape,
                              int bits) {
-  Steps steps = Fragment(dot, MmaOperand::C).steps;
-  Position part = shape, unit = dot.getMmaInstruction()->getWarpShape();
-  int64_t down = unit.row, across = getEvenPart(shape.column) / 2;
+  Steps steps = getWarpFragment(dot, MmaOperand::C).getSteps();
+  Shape part = shape, unit = dot.getMmaInstruction()->getWarpShape();
+  int64_t down = unit.row(), across = getEvenPart(shape.column()) / 2;
   while (int(steps.size()) < bits) {
-    bool hasRows = shape.row % (2 * down) == 0,
-         hasColumns = across >= unit.column;
-    if (hasRows && (keepsRows || !hasColumns || part.row >= part.column)) {
+    bool hasRows = shape.row() % (2 * down) == 0,
+         hasColumns = across >= unit.column();
+    if (hasRows && (keepsRows || !hasColumns || part.row() >= part.column())) {
       steps.push_back({std::exchange(down, down * 2), 0});
-      part.row /= 2;
+      part.row() /= 2;
     } else if (hasColumns) {
       steps.push_back({0, std::exchange(across, across / 2)});
-      part.column /= 2;
+      part.column() /= 2;
     } else {
       break;
     }
@@ -175,50 +222,52 @@ static Steps getMmaSyncSteps(TileDotOp dot, bool keepsRows, Position shape,
   return steps;
 }
 
-LayoutAttr nv::getSumLayout(TileDotOp dot, bool keepsRows) {
+Layout nv::getAccumulatorLayout(TileDotOp dot, const Shape &shape,
+                                bool keepsRows) {
   Team team = Team::of(dot);
   if (dot.getUnit() == DotUnit::FMA)
-    return getCoalescedLayout(dot.getType(), 1, team);
+    return getCoalescedLayout(
+        RankedTensorType::get(shape, dot.getType().getElementType()), 1, team);
   if (dot.getUnit() == DotUnit::WGMMA)
-    return layOut(dot.getType(), team, {kWgmmaM, 16}, getWgmmaSteps);
-  return layOut(dot.getType(), team, dot.getMmaInstruction()->getWarpShape(),
-                [&](Position shape, int bits) {
-                  return getMmaSyncSteps(dot, keepsRows, shape, bits);
+    return layOut(shape, team, {kWgmmaM, 16}, getWgmmaSteps);
+  return layOut(shape, team, dot.getMmaInstruction()->getWarpShape(),
+                [&](const Shape &part, int bits) {
+                  return getMmaSyncSteps(dot, keepsRows, part, bits);
                 });
 }
 
-bool nv::isSumLayout(TileDotOp dot, LayoutAttr layout) {
+bool nv::isAccumulatorLayout(TileDotOp dot, const Layout &layout) {
   if (dot.getUnit() != DotUnit::MMA_SYNC)
-    return dot.getUnit() == DotUnit::FMA || layout == getSumLayout(dot, false);
-  Position unit = dot.getMmaInstruction()->getWarpShape(), inside;
-  for (auto [bit, step] : llvm::enumerate(Fragment(dot, MmaOperand::C).steps)) {
-    if (layout.getStep(bit) != step)
-      return false;
-    inside = inside + step;
-  }
-  return (layout.getMask() & (unit - Position{1, 1})) == inside;
+    return dot.getUnit() == DotUnit::FMA ||
+           layout == getAccumulatorLayout(dot, layout.getShape());
+  // The lanes are the instruction's, and no warp cuts an instruction.
+  Layout fragment = getWarpFragment(dot, MmaOperand::C);
+  return layout.getThreads().take_front(kLaneBits) == fragment.getThreads() &&
+         (layout.getMask() & (fragment.getShape() - Coords{1, 1})) ==
+             fragment.getMask();
 }
 
-LayoutAttr nv::getOperandLayout(TileDotOp dot, MmaOperand operand,
-                                LayoutAttr sums) {
-  LayoutAttr own = sums.without(operand == MmaOperand::A);
+Layout nv::getOperandLayout(TileDotOp dot, MmaOperand operand,
+                            const Layout &accumulator) {
+  int axis = operand == MmaOperand::A;
+  Layout own = accumulator.without(axis).withShape(
+      accumulator.getShape().with(axis, dot.getK()));
   if (dot.getUnit() == DotUnit::FMA)
     return own;
-  SmallVector<Position> steps;
-  if (dot.getUnit() == DotUnit::WGMMA)
-    steps.assign(getWgmmaOperandA(kWgmmaM, dot.getK(),
-                                  *getInputScalar(dot.getInputType(operand)))
-                     .getThreadBases());
-  else
-    steps = Fragment(dot, operand).steps;
-  while (steps.size() < own.getSteps().size())
+  Layout fragment =
+      dot.getUnit() == DotUnit::WGMMA
+          ? getWgmmaOperandA(kWgmmaM, dot.getK(),
+                             *getInputScalar(dot.getInputType(operand)))
+          : getWarpFragment(dot, operand);
+  Steps steps = fragment.getSteps();
+  while (steps.size() < own.getThreads().size())
     steps.push_back(own.getStep(steps.size()));
-  return LayoutAttr::getShortest(dot.getContext(), steps);
+  return own.withSteps(steps);
 }
 
-Position nv::getWarpgroupPart(TileDotOp dot, MmaOperand operand) {
-  Position part = getGroupPart(getSumLayout(dot, /*keepsRows=*/false),
-                               getTileShape(dot.getType()), kWarpgroupBits);
+Shape nv::getWarpgroupPart(TileDotOp dot, MmaOperand operand) {
+  Shape part = getGroupPart(
+      getAccumulatorLayout(dot, getTileShape(dot.getType())), kWarpgroupBits);
   part[operand == MmaOperand::A] = dot.getK();
   return part;
 }

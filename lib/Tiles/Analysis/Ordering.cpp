@@ -1,6 +1,27 @@
-// Where a team must wait for itself, and where a wgmma need not be waited for.
+// A team's tile ops take effect in their order, but its threads do not run in
+// step. So an op waits for the rest of the team, unless a rule below shows that
+// it meets no earlier access of another thread.
+//
+// Two accesses to memrefs need no order if
+//  1. both only read, or they cannot be to one buffer;
+//  2. different teams make them: only the program orders those;
+//  3. both are reductions of one kind, which are atomic and commute;
+// or, if no loop brings them round again with other indices,
+//  4. their windows lie a constant distance apart, and do not overlap;
+//  5. they have one window and one layout that makes no copies, so that each
+//     element stays with its thread.
+// A TMA store is left out, as its kernel touches its buffer in no other way.
+//
+// Shared memory is written with no wait if it is
+//  6. a tile.share that runs only once, and so has had no reader;
+//  7. a slot that an mbarrier hands back, which the filler waits for anyway;
+//  8. a slot of a ring that has released none since the team last met, in a
+//     ring.wait: each thread was done with the slot before that barrier;
+//  9. a slot of two or more that are filled, awaited and released one at a
+//     time: the wait for the slot before came after the release of this one.
 
-#include "../Transforms/Stages.h"
+#include "Ordering.h"
+
 #include "Buffers.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
@@ -10,102 +31,49 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-bool nv::usesMBarriers(Value ring) {
-  return cast<RingType>(ring.getType()).getEngine() == CopyEngine::TMA ||
-         !llvm::all_equal(llvm::map_range(
-             llvm::make_filter_range(
-                 ring.getUsers(),
-                 [](Operation *user) { return !isa<RingPrefetchOp>(user); }),
-             [](Operation *user) { return Team::of(user).op; }));
+/// Rule 6.
+static bool runsOnce(Operation *op) {
+  return op->getParentOp() == Team::of(op).op &&
+         !op->getParentOfType<LoopLikeOpInterface>();
 }
 
-/// Turns `wait, fill, dot, release` into `wait, dot, release the slot before,
-/// fill`, so that the tensor cores never run dry.
-static TileDotOp overlap(scf::ForOp loop) {
-  SmallVector<Operation *> steps;
-  for (Operation &op : *loop.getBody())
-    if (!isMemoryEffectFree(&op))
-      steps.push_back(&op);
-  if (steps.size() < 3)
-    return {};
-  auto wait = dyn_cast<RingWaitOp>(steps.front());
-  auto dot = dyn_cast<TileDotOp>(steps.end()[-2]);
-  auto release = dyn_cast<RingReleaseOp>(steps.back());
-  auto fills = ArrayRef(steps).drop_front().drop_back(2);
-  if (!wait || !dot || !release || dot.getUnit() != DotUnit::WGMMA)
-    return {};
-  TypedValue<RingType> ring = wait.getRing();
-  auto sums = dyn_cast<BlockArgument>(dot.getC());
-  if (release.getRing() != ring || ring.getType().getStages() < 2 ||
-      !usesMBarriers(ring) ||
-      getSharedRoot(dot.getA()).getDefiningOp() != wait ||
-      getSharedRoot(dot.getB()).getDefiningOp() != wait || !sums ||
-      sums.getOwner() != loop.getBody() || !sums.hasOneUse() ||
-      !dot->hasOneUse() || loop.getTiedLoopYieldedValue(sums)->get() != dot ||
-      !llvm::all_of(fills, [&](Operation *op) {
-        return isa<RingFillOp>(op) && op->getOperand(0) == ring;
-      }))
-    return {};
-
-  ImplicitLocOpBuilder builder(release.getLoc(), release);
-  auto compare = [&](arith::CmpIPredicate predicate, Value bound) {
-    return arith::CmpIOp::create(builder, predicate, loop.getLowerBound(),
-                                 bound);
-  };
-  Value isLater = compare(arith::CmpIPredicate::ne, loop.getInductionVar());
-  OpBuilder(scf::IfOp::create(builder, isLater).thenYield()).clone(*release);
-  for (Operation *fill : fills)
-    fill->moveBefore(release);
-
-  // ptxas serialises all wgmma if the way round the loop joins it before the
-  // wait.
-  builder.setInsertionPoint(loop);
-  auto runs = scf::IfOp::create(builder, loop.getResultTypes(),
-                                compare(loop.getUnsignedCmp()
-                                            ? arith::CmpIPredicate::ult
-                                            : arith::CmpIPredicate::slt,
-                                        loop.getUpperBound()),
-                                /*withElseRegion=*/true);
-  loop->replaceAllUsesWith(runs);
-  builder.setInsertionPointToStart(runs.elseBlock());
-  scf::YieldOp::create(builder, loop.getInitArgs());
-  builder.setInsertionPointToStart(runs.thenBlock());
-  Operation *yield = scf::YieldOp::create(builder, loop.getResults());
-  loop->moveBefore(yield);
-  release->moveBefore(yield);
-  return dot;
-}
-
-DenseSet<Operation *> nv::overlapDots(Operation *kernel) {
-  DenseSet<Operation *> dots;
-  kernel->walk([&](scf::ForOp loop) {
-    if (TileDotOp dot = overlap(loop))
-      dots.insert(dot);
-  });
-  return dots;
-}
-
-/// Whether a slot may have been released since the team's last `ring.wait`,
-/// which is a barrier.
-static bool followsRelease(RingFillOp fill) {
-  auto releases = [&](Operation *op) {
-    return llvm::any_of(fill.getRing().getUsers(), [&](Operation *user) {
-      return isa<RingReleaseOp>(user) && op->isAncestor(user);
-    });
-  };
+/// The reverse of rule 8.
+static bool followsRelease(Operation *fill) {
+  Value ring = fill->getOperand(0);
   Operation *team = Team::of(fill).op;
   for (Operation *inner = fill; inner != team; inner = inner->getParentOp()) {
     for (Operation *op = inner; (op = op->getPrevNode());) {
-      if (releases(op))
+      if (releases(op, ring))
         return true;
-      if (isa<RingWaitOp>(op) && op->getOperand(0) == fill.getRing())
+      if (isa<RingWaitOp>(op) && op->getOperand(0) == ring)
         return false;
     }
     Operation *outer = inner->getParentOp();
-    if (outer != team && isa<LoopLikeOpInterface>(outer) && releases(outer))
+    if (outer != team && isa<LoopLikeOpInterface>(outer) &&
+        releases(outer, ring))
       return true;
   }
   return false;
+}
+
+/// Rule 9.
+static bool takesSlotsInTurn(RingPutOp put) {
+  TypedValue<RingType> ring = put.getRing();
+  SmallVector<Operation *> later;
+  for (Operation *op = put; (op = op->getNextNode());)
+    if (llvm::is_contained(op->getOperands(), ring))
+      later.push_back(op);
+  return ring.getType().getStages() > 1 && !put.getPredicate() &&
+         ring.hasNUses(3) && later.size() == 2 && isa<RingWaitOp>(later[0]) &&
+         isa<RingReleaseOp>(later[1]);
+}
+
+static bool mayOverwriteSharedTile(Operation *op) {
+  if (isa<TileShareOp>(op))
+    return !runsOnce(op);
+  auto put = dyn_cast<RingPutOp>(op);
+  return fillsSlot(op) && !usesMBarriers(op->getOperand(0)) && // Rule 7.
+         followsRelease(op) && !(put && takesSlotsInTurn(put));
 }
 
 namespace {
@@ -115,6 +83,7 @@ struct Access {
   /// Null for a map, which may reach any element.
   Type tile;
   bool writes;
+  std::optional<AtomicKind> reduction = {};
 };
 } // namespace
 
@@ -127,7 +96,7 @@ static std::pair<Value, int64_t> splitConstant(Value index) {
   return {index, 0};
 }
 
-/// Whether no element goes to different threads in the two.
+/// Rules 4 and 5.
 static bool needNoOrder(const Access &a, Access b, const Team &team) {
   // Such buffers are either one or apart.
   if (mayBeSameView(a.window.memref, b.window.memref, getEnclosingKernel(a.op)))
@@ -135,8 +104,8 @@ static bool needNoOrder(const Access &a, Access b, const Team &team) {
   if (!a.tile || !b.tile || a.window.memref != b.window.memref ||
       a.window.dims != b.window.dims)
     return false;
-  Position shape = getTileShape(a.tile), other = getTileShape(b.tile);
-  for (int axis : {0, 1}) {
+  Shape shape = getTileShape(a.tile), other = getTileShape(b.tile);
+  for (int axis : shape.getAxes()) {
     int64_t dim = a.window.dims[axis];
     if (dim < 0)
       continue;
@@ -147,8 +116,7 @@ static bool needNoOrder(const Access &a, Access b, const Team &team) {
       return true;
   }
   return a.window == b.window && a.tile == b.tile &&
-         getLayout(a.tile).getHeldShape(shape).getArea() * team.getThreads() ==
-             shape.getArea();
+         getLayout(a.tile).getNumOwners() == team.getThreads();
 }
 
 static bool shareLoop(Operation *a, Operation *b, const Team &team) {
@@ -158,31 +126,36 @@ static bool shareLoop(Operation *a, Operation *b, const Team &team) {
   return false;
 }
 
-DenseSet<Operation *> nv::findOrderedAccesses(Operation *kernel) {
-  DenseSet<Operation *> ordered;
+/// The reverse of rules 1 to 3.
+static bool mayConflict(const Access &a, const Access &b, Operation *kernel) {
+  return (a.writes || b.writes) &&
+         mayBeOneBuffer(a.window.memref, b.window.memref, kernel) &&
+         Team::of(a.op).op == Team::of(b.op).op &&
+         !(a.reduction && a.reduction == b.reduction);
+}
+
+SetVector<Operation *> nv::findOrderedAccesses(Operation *kernel) {
+  SetVector<Operation *> ordered;
   SmallVector<Access> accesses;
   kernel->walk([&](Operation *op) {
     if (auto load = dyn_cast<TileLoadOp>(op))
       accesses.push_back({op, load.getWindow(), load.getType(), false});
     if (auto store = dyn_cast<TileStoreOp>(op); store && !store.getTma())
-      accesses.push_back(
-          {op, store.getWindow(), store.getTile().getType(), true});
+      accesses.push_back({op, store.getWindow(), store.getTile().getType(),
+                          true, store.getReduce()});
     if (auto map = op->getParentOfType<TileMapOp>())
       for (Value operand : op->getOperands())
         if (auto memref = dyn_cast<TypedValue<MemRefType>>(operand);
             memref && !isMemoryEffectFree(op))
           accesses.push_back(
               {map, {memref, {}, std::nullopt}, Type(), !onlyReads(op)});
-    if (auto fill = dyn_cast<RingFillOp>(op);
-        fill && !usesMBarriers(fill.getRing()) && followsRelease(fill))
+    if (mayOverwriteSharedTile(op))
       ordered.insert(op);
   });
   for (const Access &access : accesses) {
     Team team = Team::of(access.op);
     for (const Access &other : accesses)
-      if ((access.writes || other.writes) &&
-          mayBeOneBuffer(access.window.memref, other.window.memref, kernel) &&
-          Team::of(other.op).op == team.op &&
+      if (mayConflict(access, other, kernel) &&
           (shareLoop(access.op, other.op, team) ||
            (&other < &access && !needNoOrder(access, other, team))))
         ordered.insert(access.op);

@@ -1,5 +1,6 @@
 #include "Team.h"
 
+#include "SharedUses.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/LaneIndexing.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -21,15 +22,6 @@ Team Team::of(Block *block) {
     return {op, 0, 1, /*isEachWarp=*/true};
   int64_t threads = countThreads(op);
   return {op, 0, threads % kWarpSize ? 0 : threads / kWarpSize};
-}
-
-bool Team::holds(LayoutAttr layout, Position shape) const {
-  for (int axis : {0, 1})
-    if (!layout.repeatsAlong(shape, axis))
-      return layout.getStep(getPartBits())[axis] * getParts() == shape[axis];
-  return llvm::all_of(layout.getSteps().drop_front(std::min<size_t>(
-                          getBits(), layout.getSteps().size())),
-                      [](Position step) { return step.isZero(); });
 }
 
 static bool isTileLevel(Type type) {
@@ -104,13 +96,6 @@ Value nv::getSharedRoot(Value tile) {
   return tile;
 }
 
-bool nv::isStagedIn(Value tile) {
-  return llvm::any_of(tile.getUsers(), [](Operation *user) {
-    return isa<TileStageOp>(user) ||
-           (isa<TileSliceSharedOp>(user) && isStagedIn(user->getResult(0)));
-  });
-}
-
 bool nv::onlyReads(Operation *op) {
   auto effects = getEffectsRecursively(op);
   return effects && llvm::all_of(*effects, [](auto &effect) {
@@ -132,23 +117,17 @@ static LogicalResult checkValue(Operation *op, Value value) {
     return success();
   auto type = cast<TensorType>(value.getType());
   Type element = type.getElementType();
-  if (!type.hasStaticShape() || type.getRank() != 2 || !type.getNumElements() ||
+  if (!type.hasStaticShape() || !type.getRank() || !type.getNumElements() ||
       !(element.isIndex() ||
         (element.isIntOrFloat() && element.getIntOrFloatBitWidth() <= 64)) ||
-      (cast<RankedTensorType>(type).getEncoding() && !getLayout(type)))
-    return op->emitOpError() << "uses " << type << ", but a register tile is a "
-                             << "static matrix of scalars that is not empty";
-  LayoutAttr layout = getLayout(type);
-  if (!layout || Team::of(op).holds(layout, getTileShape(type)))
+      (cast<RankedTensorType>(type).getEncoding() && !getLayoutAttr(type)))
+    return op->emitOpError()
+           << "uses " << type << ", but a register tile is a "
+           << "static tensor of scalars that has an axis and is not empty";
+  LayoutAttr layout = getLayoutAttr(type);
+  int64_t threads = layout ? getLayout(type).getNumThreads() : 0;
+  if (threads <= Team::of(op).getThreads())
     return success();
-  int64_t threads =
-      1 << LayoutAttr::getShortest(op->getContext(), layout.getSteps())
-               .getSteps()
-               .size();
-  for (int axis : {0, 1})
-    if (int64_t extent = getTileShape(type)[axis];
-        !layout.repeatsAlong(getTileShape(type), axis))
-      threads = threads * extent / llvm::PowerOf2Ceil(extent);
   return op->emitOpError() << "uses " << layout << ", which needs " << threads
                            << " threads, but its team has "
                            << Team::of(op).getThreads();
@@ -170,21 +149,20 @@ static LogicalResult checkRingUser(Operation *op) {
   Team team = Team::of(op);
   if (team.isEachWarp)
     return op->emitOpError("cannot use a ring in each warp on its own");
-  auto fill = dyn_cast<RingFillOp>(op);
   for (Operation *user : op->getOperand(0).getUsers()) {
     if (isa<RingPrefetchOp>(user))
       continue;
     Team other = Team::of(user);
-    if (isa<RingSkipOp>(op) && !isa<RingFillOp>(user) &&
-        other.warps != team.warps)
+    if (isa<RingSkipOp>(op) && !fillsSlot(user) && other.warps != team.warps)
       return op->emitOpError("leaves slots to a team of another size");
     bool isApart = other.first >= team.first + team.warps ||
                    team.first >= other.first + other.warps;
-    if (isa<RingFillOp>(user) == bool(fill) && (fill || !isApart) &&
+    if (fillsSlot(user) == fillsSlot(op) && (fillsSlot(op) || !isApart) &&
         (other.first != team.first || other.warps != team.warps))
       return op->emitOpError("uses a ring that one team must fill, and teams "
                              "that share no warp must wait for and release");
   }
+  auto fill = dyn_cast<RingFillOp>(op);
   if (fill && !fill.getMulticast().empty() &&
       !getClusterSize(getEnclosingKernel(op)))
     return op->emitOpError(
@@ -207,6 +185,18 @@ static LogicalResult checkClusterSum(TileClusterSumOp op, Operation *kernel) {
   return success();
 }
 
+int64_t nv::countNamedBarriers(Operation *op) {
+  if (auto role = dyn_cast<RoleOp>(op))
+    return role.getWarps() > 1;
+  int64_t warpgroups =
+      isa<TurnTakeOp>(op) ? Team::of(op).warps / kWarpgroupWarps : 0;
+  return warpgroups > 1 ? warpgroups : 0;
+}
+
+bool nv::branchesByWarp(Operation *op) {
+  return isa<scf::IfOp>(op) && op->getOperand(0).getDefiningOp<TileVoteOp>();
+}
+
 static LogicalResult checkTogether(Operation *op, const Team &team,
                                    const LaneIndexing &lanes) {
   int64_t group = 1;
@@ -215,8 +205,10 @@ static LogicalResult checkTogether(Operation *op, const Team &team,
     group *= 2;
   for (Operation *inner = op; inner != team.op; inner = inner->getParentOp()) {
     Operation *outer = inner->getParentOp();
+    // Only layouts tell what a warp can run alone, so the lowering checks that.
     if (inner->getBlock()->isEntryBlock() &&
-        (outer == team.op || lanes.hasUniformControl(outer, group)))
+        (outer == team.op || branchesByWarp(outer) ||
+         lanes.hasUniformControl(outer, group)))
       continue;
     InFlightDiagnostic error = op->emitOpError();
     error << "is run by " << team.getThreads()
@@ -260,7 +252,7 @@ LogicalResult nv::checkTeams(Operation *kernel) {
     if (isa<RingCreateOp>(op) &&
         (op->getParentOp() != kernel || team.isEachWarp))
       return op->emitOpError("must be at the top level of its kernel");
-    if (isa<RingFillOp, RingWaitOp, RingReleaseOp, RingSkipOp>(op) &&
+    if (isa<RingFillOp, RingPutOp, RingWaitOp, RingReleaseOp, RingSkipOp>(op) &&
         failed(checkRingUser(op)))
       return failure();
     if (auto sum = dyn_cast<TileClusterSumOp>(op);

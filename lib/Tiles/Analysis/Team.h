@@ -14,17 +14,8 @@ struct Team {
   static Team of(Operation *op) { return of(op->getBlock()); }
 
   int64_t getThreads() const { return warps * kWarpSize; }
-  /// The bits that any layout can use. Warps past them then hold copies.
+  /// The bits that a layout with no parts can use.
   int getBits() const { return llvm::Log2_64(getThreads()); }
-  /// The odd factor of the number of warps. A tile that is so many times a
-  /// power of two along one axis can be cut into as many parts, one for each
-  /// group of warps.
-  int64_t getParts() const {
-    return warps >> llvm::countr_zero<uint64_t>(warps);
-  }
-  int getPartBits() const { return llvm::Log2_64(getThreads() / getParts()); }
-  /// Whether each element of the tile then lies in a thread of the team.
-  bool holds(LayoutAttr layout, Position shape) const;
 
   /// A kernel, a `role` or an `each_warp`.
   Operation *op;
@@ -48,11 +39,14 @@ Value getCarried(Value value);
 /// The shared tile that `tile` is, or is a transpose or a slice of.
 Value getSharedRoot(Value tile);
 
-/// Whether a store may pass through `tile`, or through a slice of it.
-bool isStagedIn(Value tile);
-
 /// Whether running `op` once more would change nothing.
 bool onlyReads(Operation *op);
+
+/// How many named barriers a role or a turn needs; zero for any other op.
+int64_t countNamedBarriers(Operation *op);
+
+/// Whether `op` is a branch on a `tile.vote`.
+bool branchesByWarp(Operation *op);
 
 /// Refuses what no team can run together.
 LogicalResult checkTeams(Operation *kernel);

@@ -18,18 +18,17 @@ constexpr int64_t kLineBytes = 128;
 
 /// Lanes lie side by side for one cache line. The lines after it are the same
 /// thread's, as they need no address of their own.
-static LayoutAttr getCopyLayout(SharedTileType tile, int axis,
-                                const Team &team) {
+static Layout getCopyLayout(SharedTileType tile, int axis, const Team &team) {
   int64_t run = getChunkElements(tile.getElementType());
-  Position part = tile.getShape();
+  Shape part = tile.getShape();
   // An axis that the team's parts may share has to stay whole.
-  while ((team.getParts() == 1 || llvm::isPowerOf2_64(part[axis])) &&
+  while ((llvm::isPowerOf2_64(team.warps) || llvm::isPowerOf2_64(part[axis])) &&
          part[axis] * tile.getElementBytes() % (2 * kLineBytes) == 0 &&
-         getEvenPart(part.getArea()) >= 2 * run << team.getBits())
+         getEvenPart(part.getNumElements()) >= 2 * run << team.getBits())
     part[axis] /= 2;
-  return getCoalescedLayout(
-      RankedTensorType::get({part.row, part.column}, tile.getElementType()),
-      axis, team, run);
+  return getCoalescedLayout(RankedTensorType::get(part, tile.getElementType()),
+                            axis, team, run)
+      .withShape(tile.getShape());
 }
 
 namespace {
@@ -37,17 +36,17 @@ namespace {
 class Chunks {
 public:
   Chunks(TeamBuilder &builder, Trips &trips, RingFillOp fill, unsigned number,
-         LayoutAttr layout);
+         const Layout &layout);
 
-  Value isInside(Position chunk);
+  Value isInside(Coords chunk);
   /// A memref whose element `moved` is the start of the chunk.
-  Value getRow(Position chunk);
+  Value getRow(Coords chunk);
 
   /// In elements, since the first trip.
   Value moved;
 
 private:
-  Value getFirstIndex(Position chunk, int64_t dim);
+  Value getFirstIndex(Coords chunk, int64_t dim);
   Value getMotion(int64_t dim);
 
   TeamBuilder &builder;
@@ -69,7 +68,7 @@ static Value getSize(TeamBuilder &builder, RingFillOp fill, Dimension own) {
 }
 
 Chunks::Chunks(TeamBuilder &builder, Trips &trips, RingFillOp fill,
-               unsigned number, LayoutAttr layout)
+               unsigned number, const Layout &layout)
     : moved(builder.index(0)), builder(builder), trips(trips),
       window(fill.getWindow(number)),
       source(memref::ExtractStridedMetadataOp::create(builder, window.memref)) {
@@ -81,7 +80,7 @@ Chunks::Chunks(TeamBuilder &builder, Trips &trips, RingFillOp fill,
   }
   for (int axis : {0, 1}) {
     Value &first = corner[window.dims[axis]].first;
-    first = builder.add(first, builder.getDistance(layout.getSteps(), axis));
+    first = builder.add(first, builder.getDistance(layout.getThreads(), axis));
   }
 }
 
@@ -120,13 +119,12 @@ Value Chunks::getMotion(int64_t dim) {
       motion, builder.index(llvm::Log2_64(bytes)), /*isExact=*/true);
 }
 
-Value Chunks::getFirstIndex(Position chunk, int64_t dim) {
-  return builder.add(corner[dim].first, dim == window.dims[0]   ? chunk.row
-                                        : dim == window.dims[1] ? chunk.column
-                                                                : 0);
+Value Chunks::getFirstIndex(Coords chunk, int64_t dim) {
+  std::optional<int> axis = window.findAxis(dim);
+  return builder.add(corner[dim].first, axis ? chunk[*axis] : 0);
 }
 
-Value Chunks::isInside(Position chunk) {
+Value Chunks::isInside(Coords chunk) {
   // Negative if the indices that stand still are inside.
   Value signs = builder.index(-1), inside;
   for (auto [dim, size] : llvm::enumerate(sizes)) {
@@ -159,7 +157,7 @@ Value Chunks::isInside(Position chunk) {
                 : builder.compare(CmpIPredicate::slt, signs, builder.index(0));
 }
 
-Value Chunks::getRow(Position chunk) {
+Value Chunks::getRow(Coords chunk) {
   Value offset = source.getOffset();
   for (auto [dim, stride] : llvm::enumerate(source.getStrides()))
     offset = builder.add(offset, builder.apply<arith::MulIOp>(
@@ -181,16 +179,16 @@ void nv::copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment,
                    const SharedTile &tile) {
   int axis = !tile.type.getColumnMajor();
   int64_t run = getChunkElements(tile.type.getElementType());
-  LayoutAttr layout = getCopyLayout(tile.type, axis, builder.team);
+  Layout layout = getCopyLayout(tile.type, axis, builder.team);
   // Asking makes the launch check it.
   alignment.getAlignment(fill.getSources()[number]);
   builder.when(builder.isOwner(layout), [&] {
     Chunks chunks(builder, trips, fill, number, layout);
-    LinearAddress address = tile.getAddress(builder, layout.getSteps());
-    for (Position chunk : layout.getHeldPositions(tile.type.getShape())) {
+    TileAddress address(builder, tile, layout.getThreads());
+    for (Coords chunk : layout.getHeldPlaces()) {
       if (chunk[axis] % run)
         continue;
-      Address to = address.at(tile.type.getOffset(chunk));
+      Address to = address.at(chunk);
       Value row = chunks.getRow(chunk), inside = chunks.isInside(chunk),
             all = builder.index(run), none = builder.index(0);
       DeviceAsyncCopyOp::create(

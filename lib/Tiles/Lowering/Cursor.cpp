@@ -7,10 +7,9 @@ using namespace mlir;
 using namespace mlir::nv;
 using arith::CmpIPredicate;
 
-bool nv::isKnownInside(const Window &window, Position shape, int64_t dim) {
-  int64_t extent = dim == window.dims[0]   ? shape.row
-                   : dim == window.dims[1] ? shape.column
-                                           : 1;
+bool nv::isKnownInside(const Window &window, const Shape &shape, int64_t dim) {
+  std::optional<int> axis = window.findAxis(dim);
+  int64_t extent = axis ? shape[*axis] : 1;
   Value index = window.indices[dim];
   std::optional<int64_t> first = getConstantIntValue(index), last = first;
   if (scf::ForOp loop = scf::getForInductionVarOwner(index)) {
@@ -33,18 +32,19 @@ static Value clamp(TeamBuilder &builder, Value distance) {
                                                   distance);
 }
 
-Cursor::Cursor(TeamBuilder &builder, const Window &start, Position shape,
-               ArrayRef<Position> steps, Value condition)
-    : builder(builder), window(start), predicate(condition) {
+Cursor::Cursor(TeamBuilder &builder, const Window &start, const Shape &shape,
+               ArrayRef<Digit> threads, Value condition)
+    : builder(builder), window(start), predicate(condition),
+      ranges(shape.size()) {
   for (auto [dim, index] : llvm::enumerate(window.indices)) {
-    int axis = llvm::find(window.dims, dim) - window.dims.begin();
+    std::optional<int> axis = window.findAxis(dim);
     Value size;
     if (!isKnownInside(start, shape, dim))
       size = builder.createOrFold<memref::DimOp>(window.memref, dim);
-    if (axis < 2) {
-      index = builder.add(index, builder.getDistance(steps, axis));
+    if (axis) {
+      index = builder.add(index, builder.getDistance(threads, *axis));
       if (size)
-        ranges[axis] = {
+        ranges[*axis] = {
             clamp(builder,
                   builder.apply<arith::SubIOp>(builder.index(0), index)),
             clamp(builder, builder.apply<arith::SubIOp>(size, index))};
@@ -73,15 +73,17 @@ Cursor::Place Cursor::getPlace(int axis, int64_t distance) {
   return place;
 }
 
-Address Cursor::getAddress(Position element) {
+Address Cursor::getAddress(const Coords &element) {
   SmallVector<Value> indices = window.indices;
-  for (int axis : {0, 1})
-    if (window.dims[axis] >= 0)
-      indices[window.dims[axis]] = getPlace(axis, element[axis]).index;
+  for (auto [axis, dim] : llvm::enumerate(window.dims))
+    if (dim >= 0)
+      indices[dim] = getPlace(axis, element[axis]).index;
   return {window.memref, indices};
 }
 
-Value Cursor::isInside(Position element) {
-  Value row = getPlace(0, element.row).isInside;
-  return builder.both(row, getPlace(1, element.column).isInside);
+Value Cursor::isInside(const Coords &element) {
+  Value inside;
+  for (size_t axis = 0; axis < window.dims.size(); ++axis)
+    inside = builder.both(inside, getPlace(axis, element[axis]).isInside);
+  return inside;
 }

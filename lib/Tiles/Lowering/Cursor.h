@@ -6,18 +6,18 @@
 namespace mlir::nv {
 
 /// Whether a tile of `shape` needs no test along a dimension of its memref.
-bool isKnownInside(const Window &window, Position shape, int64_t dim);
+bool isKnownInside(const Window &window, const Shape &shape, int64_t dim);
 
 /// The thread's elements of a window, with the tests that keep them inside.
 class Cursor {
 public:
-  /// Thread 0 is at the window's corner, and each bit adds its step.
-  Cursor(TeamBuilder &builder, const Window &window, Position shape,
-         ArrayRef<Position> steps, Value predicate = {});
+  /// Thread 0 is at the window's corner, and each digit adds its step.
+  Cursor(TeamBuilder &builder, const Window &window, const Shape &shape,
+         ArrayRef<Digit> threads, Value predicate = {});
 
-  Address getAddress(Position element);
+  Address getAddress(const Coords &element);
   /// Null if it is known to be.
-  Value isInside(Position element);
+  Value isInside(const Coords &element);
 
 private:
   struct Place {
@@ -29,7 +29,7 @@ private:
   Window window;
   Value predicate;
   /// The distances that are inside; null along an axis that needs no test.
-  std::array<std::pair<Value, Value>, 2> ranges;
+  SmallVector<std::pair<Value, Value>, 2> ranges;
   std::map<std::pair<int, int64_t>, Place> places;
 };
 

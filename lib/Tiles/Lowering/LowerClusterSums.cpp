@@ -30,7 +30,7 @@ void nv::lowerClusterSum(TeamBuilder &block, TeamBuilder &builder,
     return builder.replace(op, whole);
   Registers sums = Registers::of(op.getType());
   Type element = op.getType().getElementType();
-  int64_t strips = whole.shape.column / sums.shape.column,
+  int64_t strips = whole.getShape().column() / sums.getShape().column(),
           count = sums.values.size(),
           run = getEvenPart(count | getChunkElements(element)),
           runBytes = run * getStorageBits(element) / 8,
@@ -57,13 +57,13 @@ void nv::lowerClusterSum(TeamBuilder &block, TeamBuilder &builder,
         builder.add(own, builder.apply<arith::MulIOp>(slot, slotBytes)),
         slotBytes, runBytes, element);
   };
-  SmallVector<Position> places = sums.getPositions();
+  SmallVector<Coords> places = sums.getPlaces();
   Value nothing =
       arith::ConstantOp::create(builder, builder.getZeroAttr(element));
   llvm::fill(sums.values, nothing);
   for (int64_t strip = 0; strip < strips; ++strip) {
     SmallVector<Value> values =
-        whole.gather({0, strip * sums.shape.column}, places);
+        whole.gather({0, strip * sums.getShape().column()}, places);
     Value isOwn = builder.equals(rank, strip);
     for (auto [sum, value] : llvm::zip(sums.values, values))
       sum = builder.select(isOwn, value, sum);

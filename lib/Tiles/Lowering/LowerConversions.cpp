@@ -11,8 +11,6 @@ using namespace mlir::nv;
 constexpr int64_t kBarriersCost = 16;
 constexpr int64_t kScratchBytes = 16384;
 
-using Steps = SmallVector<Position>;
-
 namespace {
 struct Move {
   enum Kind {
@@ -23,7 +21,7 @@ struct Move {
     /// Bits move from lanes to any other holder.
     Shuffle
   } kind;
-  LayoutAttr result;
+  Layout result;
   int bit = 0;
 };
 
@@ -34,31 +32,33 @@ struct Route {
 };
 } // namespace
 
-static Steps getSteps(LayoutAttr layout) {
-  Steps steps(layout.getSteps());
+static Steps getSteps(const Layout &layout) {
+  Steps steps = layout.getSteps();
   steps.resize(llvm::Log2_32(kMaxBlockThreads));
   return steps;
 }
 
-static int64_t countWords(LayoutAttr layout, Position shape, int64_t bits) {
-  return llvm::divideCeil(layout.getHeldShape(shape).getArea() * bits, 32);
+static int64_t countWords(const Layout &layout, int64_t bits) {
+  return llvm::divideCeil(layout.getElementsPerThread() * bits, 32);
 }
 
 /// Empty if shared memory is needed, or is cheaper.
-static std::optional<Route> findRoute(LayoutAttr from, LayoutAttr to,
-                                      Position shape, int64_t bits,
-                                      const Team &team) {
+static std::optional<Route> findRoute(const Layout &from, const Layout &to,
+                                      int64_t bits, const Team &team) {
+  // A select picks one of two, and parts are an odd number.
+  if (from.getParts() != to.getParts() ||
+      (!to.getParts().empty() &&
+       from.getThreads().size() != to.getThreads().size()))
+    return std::nullopt;
   Steps now = getSteps(from), goal = getSteps(to);
   for (size_t bit = kLaneBits; bit < now.size(); ++bit)
-    // A select picks one of two, and a team's parts are an odd number.
-    if (now[bit] != goal[bit] &&
-        (!now[bit].isZero() || !to.repeatsAlong(shape, !goal[bit].row)))
+    if (now[bit] != goal[bit] && !now[bit].isZero())
       return std::nullopt;
   Route route;
   auto take = [&](Move::Kind kind, int bit) {
-    auto layout = LayoutAttr::getShortest(from.getContext(), now);
+    Layout layout = from.withSteps(now);
     route.moves.push_back({kind, layout, bit});
-    int64_t words = countWords(layout, shape, bits), half = (words + 1) / 2;
+    int64_t words = countWords(layout, bits), half = (words + 1) / 2;
     route.selects += kind == Move::Select ? words
                      : kind == Move::Swap ? 3 * half
                                           : 0;
@@ -66,7 +66,7 @@ static std::optional<Route> findRoute(LayoutAttr from, LayoutAttr to,
                       : kind == Move::Swap  ? half
                                             : 0;
   };
-  auto isInRegisters = [&](Position step) {
+  auto isInRegisters = [&](Coords step) {
     return !step.isZero() && !llvm::is_contained(now, step);
   };
   auto selectWhereFree = [&] {
@@ -87,14 +87,13 @@ static std::optional<Route> findRoute(LayoutAttr from, LayoutAttr to,
     now[bit] = *entering;
     take(Move::Swap, bit);
   }
-  Steps shuffled = llvm::map_to_vector(goal, [&](Position step) {
-    return isInRegisters(step) ? Position() : step;
-  });
+  Steps shuffled = llvm::map_to_vector(
+      goal, [&](Coords step) { return isInRegisters(step) ? Coords() : step; });
   if (std::exchange(now, shuffled) != shuffled)
     take(Move::Shuffle, 0);
   selectWhereFree();
-  if (!team.isEachWarp && route.shuffles > countWords(from, shape, bits) +
-                                               countWords(to, shape, bits) +
+  if (!team.isEachWarp && route.shuffles > countWords(from, bits) +
+                                               countWords(to, bits) +
                                                kBarriersCost)
     return std::nullopt;
   return route;
@@ -111,8 +110,8 @@ static SmallVector<Value> selectAll(TeamBuilder &builder, Value condition,
 }
 
 static Registers shuffleLanes(TeamBuilder &builder, const Registers &tile,
-                              LayoutAttr layout) {
-  auto findLane = [&](Position bits) {
+                              const Layout &layout) {
+  auto findLane = [&](Coords bits) {
     int64_t lane = 0;
     for (int bit = 0; bit < kLaneBits; ++bit)
       lane |= int64_t(!(tile.layout.getStep(bit) & bits).isZero()) << bit;
@@ -120,10 +119,10 @@ static Registers shuffleLanes(TeamBuilder &builder, const Registers &tile,
   };
   Value own = builder.weigh(builder.getThread(),
                             llvm::map_to_vector(layout.getSteps(), findLane));
-  Registers result = Registers::of(tile.shape, layout);
-  std::map<Position, SmallVector<Position>> byLane;
-  for (Position place : result.getPositions()) {
-    Position fromLanes = place & tile.layout.getMask();
+  Registers result = Registers::of(layout);
+  std::map<Coords, SmallVector<Coords>> byLane;
+  for (Coords place : result.getPlaces()) {
+    Coords fromLanes = place & tile.layout.getMask();
     byLane[fromLanes].push_back(place - fromLanes);
   }
   for (auto &[fromLanes, places] : byLane)
@@ -135,16 +134,15 @@ static Registers shuffleLanes(TeamBuilder &builder, const Registers &tile,
 }
 
 static Registers makeMove(TeamBuilder &builder, const Registers &tile,
-                          Move move) {
+                          const Move &move) {
   if (move.kind == Move::Shuffle)
     return shuffleLanes(builder, tile, move.result);
-  Registers result = Registers::of(tile.shape, move.result);
-  Position leaving = tile.layout.getStep(move.bit),
-           entering = move.result.getStep(move.bit);
-  auto places =
-      llvm::filter_to_vector(result.getPositions(), [&](Position place) {
-        return (place & leaving).isZero();
-      });
+  Registers result = Registers::of(move.result);
+  Coords leaving = tile.layout.getStep(move.bit),
+         entering = move.result.getStep(move.bit);
+  auto places = llvm::filter_to_vector(result.getPlaces(), [&](Coords place) {
+    return (place & leaving).isZero();
+  });
   SmallVector<Value> low = tile.gather({}, places),
                      high = tile.gather(entering, places);
   Value isSet = builder.isSet(move.bit);
@@ -168,39 +166,59 @@ namespace {
 ///   banks:   the lane bits that write together
 ///   further: the rest; each lane bit that reads together also flips a bank
 ///
-/// The bits that are left over are in registers too, and count rounds.
+/// Where either side has parts, the odd factor of that axis counts slabs of all
+/// those bits. What is left over is in registers too, and counts rounds.
 struct Staging {
-  Staging(LayoutAttr from, LayoutAttr to, Position shape, int64_t elementBytes);
+  Staging(const Layout &from, const Layout &to, int64_t elementBytes);
 
-  void place(Position bit, int64_t flips = 0) {
+  void place(Coords bit, int64_t flips = 0) {
     offsets[bit] = std::exchange(bytes, bytes * 2) | flips;
     mask = mask + bit;
   }
-  int64_t getOffset(Position element) const {
+  int64_t getOffset(const Coords &element) const {
     int64_t offset = 0;
-    for (auto [bit, own] : offsets)
-      offset ^= (element & bit).isZero() ? 0 : own;
-    return offset;
+    for (const auto &[bit, own] : offsets)
+      if (int axis = bit.getAxis(); element[axis] & bit[axis])
+        offset ^= own;
+    int64_t slab = 0;
+    for (const Digit &digit : slabs)
+      slab = slab * digit.count +
+             element[digit.step.getAxis()] / digit.step[digit.step.getAxis()];
+    return slab * bytes + offset;
+  }
+  /// Is the same for the elements that pass together.
+  Coords getRound(const Coords &element) const {
+    Coords round = element - (element & mask);
+    for (const Digit &digit : slabs)
+      round[digit.step.getAxis()] %= digit.step[digit.step.getAxis()];
+    return round;
   }
 
   Steps run;
-  std::map<Position, int64_t> offsets;
-  Position mask;
-  int64_t bytes;
+  std::map<Coords, int64_t> offsets;
+  Coords mask;
+  Digits slabs;
+  /// Of one slab, and of all.
+  int64_t bytes, roundBytes = 1;
 };
 } // namespace
 
-Staging::Staging(LayoutAttr from, LayoutAttr to, Position shape,
-                 int64_t elementBytes)
+Staging::Staging(const Layout &from, const Layout &to, int64_t elementBytes)
     : bytes(elementBytes) {
+  const Shape &shape = from.getShape();
+  Coords cut = getReach(from.getParts()) + getReach(to.getParts());
   Steps held, spread;
-  for (int axis : {1, 0}) {
-    int64_t taken = from.getMask()[axis] | to.getMask()[axis];
-    for (int64_t step = 1; shape[axis] % (2 * step) == 0 || step <= taken;
-         step *= 2)
-      (taken & step ? spread : held).push_back(Position::along(axis, step));
+  for (int axis : llvm::reverse(shape.getAxes())) {
+    int64_t even = getEvenPart(shape[axis]),
+            taken = from.getMask()[axis] | to.getMask()[axis];
+    for (int64_t step = 1; step < even; step *= 2)
+      (taken & step ? spread : held).push_back(Coords::along(axis, step));
+    if (cut[axis])
+      roundBytes *=
+          slabs.emplace_back(Coords::along(axis, even), shape[axis] / even)
+              .count;
   }
-  for (Position bit : held)
+  for (Coords bit : held)
     if (bytes < kChunkBytes)
       place(run.emplace_back(bit));
 
@@ -209,70 +227,71 @@ Staging::Staging(LayoutAttr from, LayoutAttr to, Position shape,
       std::min<size_t>(llvm::Log2_64(kBankBytes / bytes), kLaneBits);
   Steps writers(ArrayRef(getSteps(from)).take_front(together)),
       readers(ArrayRef(getSteps(to)).take_front(together));
-  auto isFree = [&](Position bit) {
+  auto isFree = [&](Coords bit) {
     return !bit.isZero() && !offsets.count(bit);
   };
   auto fillTo = [&](int64_t size) {
-    for (Position bit : llvm::concat<Position>(spread, held))
+    for (Coords bit : llvm::concat<Coords>(spread, held))
       if (bytes < size && isFree(bit) && !llvm::is_contained(writers, bit) &&
           !llvm::is_contained(readers, bit))
         place(bit);
   };
   fillTo(kBankWidth);
   SmallVector<int64_t> sharedBanks;
-  for (Position bit : llvm::make_filter_range(writers, isFree)) {
+  for (Coords bit : llvm::make_filter_range(writers, isFree)) {
     if (!llvm::is_contained(readers, bit))
       sharedBanks.push_back(bytes);
     place(bit);
   }
-  for (Position bit : llvm::make_filter_range(readers, isFree))
+  for (Coords bit : llvm::make_filter_range(readers, isFree))
     place(bit, bytes < kBankBytes ? 0 : sharedBanks.pop_back_val());
-  for (Position bit : llvm::make_filter_range(spread, isFree))
+  for (Coords bit : llvm::make_filter_range(spread, isFree))
     place(bit);
+  roundBytes *= bytes;
 }
 
-static Registers passThroughShared(TeamBuilder &builder, const Registers &tile,
-                                   LayoutAttr layout) {
+Registers nv::passThroughShared(TeamBuilder &builder, const Registers &tile,
+                                const Layout &layout) {
   Type element = tile.values.front().getType();
-  Staging staging(tile.layout, layout, tile.shape, getStorageBits(element) / 8);
-  SmallVector<Position> run = getSums(staging.run);
-  Registers result = Registers::of(tile.shape, layout);
+  Staging staging(tile.layout, layout, getStorageBits(element) / 8);
+  SmallVector<Coords> run = getSums(staging.run);
+  Registers result = Registers::of(layout);
   auto getParts = [&](const Registers &side) {
-    std::map<Position, SmallVector<Position>> parts;
-    for (Position place : side.getPositions())
+    std::map<Coords, SmallVector<Coords>> parts;
+    for (Coords place : side.getPlaces())
       if ((place & run.back()).isZero())
-        parts[place - (place & staging.mask)].push_back(place);
+        parts[staging.getRound(place)].push_back(place);
     return llvm::to_vector(llvm::make_second_range(parts));
   };
   auto written = getParts(tile), read = getParts(result);
   size_t perRound =
-      std::clamp<size_t>(kScratchBytes / staging.bytes, 1, read.size());
-  Value start = builder.i32(builder.getScratch(perRound * staging.bytes));
+      std::clamp<size_t>(kScratchBytes / staging.roundBytes, 1, read.size());
+  Value start = builder.i32(builder.getScratch(perRound * staging.roundBytes));
 
-  auto access = [&](LayoutAttr side, ArrayRef<SmallVector<Position>> parts,
-                    function_ref<void(Position, const Address &)> move) {
-    LinearAddress address(builder, start, perRound * staging.bytes,
+  auto access = [&](const Layout &side, ArrayRef<SmallVector<Coords>> parts,
+                    function_ref<void(Coords, const Address &)> move) {
+    LinearAddress address(builder, start, perRound * staging.roundBytes,
                           staging.bytes, element);
-    address.add(builder.getThread(),
-                llvm::map_to_vector(side.getSteps(), [&](Position step) {
+    address.add(builder.getBits(side.getThreads()),
+                getBitWeights(side.getThreads(), [&](const Coords &step) {
                   return staging.getOffset(step);
                 }));
     for (auto [number, part] : llvm::enumerate(parts.take_front(perRound)))
-      for (Position place : part)
-        move(place,
-             address.at(number * staging.bytes + staging.getOffset(place)));
+      for (Coords place : part)
+        move(place, address.at(number * staging.roundBytes +
+                               staging.getOffset(place)));
   };
   for (size_t first = 0; first < read.size(); first += perRound) {
     builder.sync();
     builder.when(builder.isOwner(tile.layout), [&] {
       access(tile.layout, ArrayRef(written).drop_front(first),
-             [&](Position place, const Address &address) {
+             [&](Coords place, const Address &address) {
                builder.store(builder.pack(tile.gather(place, run)), address);
              });
     });
     builder.sync();
     access(layout, ArrayRef(read).drop_front(first),
-           [&](Position place, const Address &address) {
+           [&](Coords place, const Address &address) {
              result.scatter(place, run, builder.load(address, run.size()));
            });
   }
@@ -284,16 +303,16 @@ static int64_t getMovedBits(Type element) {
 }
 
 Registers nv::convertLayout(TeamBuilder &builder, Registers tile,
-                            LayoutAttr layout) {
+                            const Layout &layout) {
   Type element = tile.values.front().getType();
-  std::optional<Route> route = findRoute(tile.layout, layout, tile.shape,
-                                         getMovedBits(element), builder.team);
+  std::optional<Route> route =
+      findRoute(tile.layout, layout, getMovedBits(element), builder.team);
   for (Value &value : tile.values)
     value = builder.toBytes(value);
   if (!route)
     tile = passThroughShared(builder, tile, layout);
   else
-    for (Move move : route->moves)
+    for (const Move &move : route->moves)
       tile = makeMove(builder, tile, move);
   for (Value &value : tile.values)
     value = builder.fromBytes(value, element);
@@ -301,14 +320,14 @@ Registers nv::convertLayout(TeamBuilder &builder, Registers tile,
 }
 
 std::string nv::describeConversion(TileConvertLayoutOp op) {
-  LayoutAttr from = getLayout(op.getSource().getType()),
-             to = getLayout(op.getType());
-  Position shape = getTileShape(op.getType());
+  Layout from = getLayout(op.getSource().getType()),
+         to = getLayout(op.getType());
+
   int64_t bits = getMovedBits(op.getType().getElementType());
-  if (auto route = findRoute(from, to, shape, bits, Team::of(op)))
+  if (auto route = findRoute(from, to, bits, Team::of(op)))
     return llvm::formatv("{0} shuffles and {1} selects", route->shuffles,
                          route->selects);
   return llvm::formatv(
       "{0} words to shared memory and {1} back, between barriers",
-      countWords(from, shape, bits), countWords(to, shape, bits));
+      countWords(from, bits), countWords(to, bits));
 }

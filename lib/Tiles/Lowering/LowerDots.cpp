@@ -35,24 +35,19 @@ static Value readLine(TeamBuilder &builder, TileDotOp op, MmaOperand operand,
                       Value k) {
   int axis = getKAxis(operand);
   SharedTile tile(builder, getTile(op, operand));
-  LayoutAttr layout = getOperandLayout(op, operand, getLayout(op.getType()));
-  LinearAddress address = tile.getAddress(builder, layout.getSteps());
-  SmallVector<Position> steps;
-  for (int64_t step = 1; step < op.getK(); step *= 2)
-    steps.push_back(Position::along(axis, step));
-  address.add(k, tile.getOffsets(steps));
+  Layout layout = getOperandLayout(op, operand, getLayout(op.getType()));
+  layout = layout.withShape(layout.getShape().with(axis, 1));
+  TileAddress address(builder, tile, layout.getThreads());
+  address.advance(axis, k);
 
   Type element = tile.type.getElementType();
-  Position shape = tile.type.getShape();
-  shape[axis] = 1;
   auto line =
-      llvm::map_to_vector(layout.getHeldPositions(shape), [&](Position place) {
-        return builder.load(address.at(tile.type.getOffset(place)), 1)[0];
+      llvm::map_to_vector(layout.getHeldPlaces(), [&](const Coords &place) {
+        return builder.load(address.at(place), 1)[0];
       });
   VectorType sums = getThreadVectorType(op.getType());
-  Position held = layout.getHeldShape(shape);
-  Value values = builder.pack(line, {held.row, held.column});
-  Type wide = VectorType::get({held.row, held.column}, sums.getElementType());
+  Value values = builder.pack(line, layout.getHeldShape());
+  Type wide = VectorType::get(layout.getHeldShape(), sums.getElementType());
   if (wide != values.getType()) {
     if (element.isFloat())
       values = arith::ExtFOp::create(builder, wide, values);
@@ -93,22 +88,21 @@ static std::map<int64_t, Value> getFragments(TeamBuilder &builder, TileDotOp op,
   Registers tile = whole;
   if (tile.values.empty()) {
     SharedTile shared(builder, getTile(op, operand));
-    Position shape = shared.type.getShape();
-    shape[axis] = instruction.k;
-    tile = shared.read(builder,
-                       getOperandLayout(op, operand, getLayout(op.getType())),
-                       shape, Position::along(axis, std::exchange(k, 0)));
+    Layout layout = getOperandLayout(op, operand, getLayout(op.getType()));
+    tile = shared.read(
+        builder, layout.withShape(layout.getShape().with(axis, instruction.k)),
+        Coords::along(axis, std::exchange(k, 0)));
   }
-  Fragment fragment(op, operand);
+  SmallVector<Coords> elements = getWarpFragment(op, operand).getHeldPlaces();
   int64_t packing = getPacking(instruction.types.inputs.front());
   std::map<int64_t, Value> fragments;
-  for (Position corner : tile.getPositions())
+  for (Coords corner : tile.getPlaces())
     if (corner[axis] == k &&
         corner[!axis] % instruction.getWarpShape()[!axis] == 0)
       fragments[corner[!axis]] = withInputType(
           builder, op, operand,
-          builder.pack(tile.gather(corner, fragment.elements),
-                       {int64_t(fragment.elements.size()) / packing, packing}));
+          builder.pack(tile.gather(corner, elements),
+                       {int64_t(elements.size()) / packing, packing}));
   return fragments;
 }
 
@@ -124,9 +118,10 @@ static void lowerToMmaSync(TeamBuilder &builder, TileDotOp op) {
   Registers a = isTile(op.getA()) ? builder.read(op.getA()) : Registers();
   Registers b = isTile(op.getB()) ? builder.read(op.getB()) : Registers();
   Registers c = builder.read(op.getC());
-  SmallVector<Position> elements = Fragment(op, MmaOperand::C).elements;
-  std::map<Position, Value> sums;
-  auto getSum = [&](Position corner) -> Value & {
+  SmallVector<Coords> elements =
+      getWarpFragment(op, MmaOperand::C).getHeldPlaces();
+  std::map<Coords, Value> sums;
+  auto getSum = [&](Coords corner) -> Value & {
     Value &sum = sums[corner];
     if (!sum)
       sum = builder.pack(c.gather(corner, elements),
@@ -175,18 +170,22 @@ static std::pair<Value, bool> describe(TeamBuilder &builder, TileDotOp op,
             false};
   SharedTile tile(builder, getTile(op, operand));
   SharedTileType type = tile.type;
-  LayoutAttr layout = getLayout(op.getType()).without(getKAxis(operand));
-  SmallVector<Position> steps(llvm::Log2_32(kWarpgroupWarps));
-  while (kLaneBits + steps.size() < layout.getSteps().size())
-    steps.push_back(layout.getStep(kLaneBits + steps.size()));
-  Value start = builder.add(
-      tile.start, builder.weigh(builder.getWarp(), tile.getOffsets(steps)));
+  // All warps of a warpgroup name the same part.
+  Digits threads(
+      getLayout(op.getType()).without(getKAxis(operand)).getThreads());
+  llvm::fill(MutableArrayRef(threads).take_front(llvm::Log2_32(kWarpgroupSize)),
+             Digit());
+  Value start = builder.add(tile.start,
+                            builder.weighWarp(threads, [&](const Coords &step) {
+                              return type.getOffset(step);
+                            }));
 
   Type element = op.getInputType(operand);
   Attribute space =
       cast<MemRefType>(builder.arena.getBytes().getType()).getMemorySpace();
-  auto [rows, columns] =
+  Shape part =
       getWarpgroupPart(op, operand).transposedIf(type.getColumnMajor());
+  int64_t rows = part.row(), columns = part.column();
   int64_t width = type.getSwizzle() / type.getElementBytes(),
           stride = type.getPanelStride() / type.getElementBytes();
   SmallVector<int64_t> sizes{columns / width, rows, width},
@@ -209,71 +208,80 @@ static std::pair<Value, bool> describe(TeamBuilder &builder, TileDotOp op,
           !type.getColumnMajor() != getKAxis(operand)};
 }
 
-static void lowerToWgmma(TeamBuilder &builder, TileDotOp op, bool isOverlapped,
-                         DeferredWait wait) {
-  Type tile = op.getType();
-  VectorType held = getThreadVectorType(tile);
+/// The accumulator that a tile is, if it is in flight, or else makes.
+static Value getAccumulator(TeamBuilder &builder, Value tile) {
+  if (auto cast = tile.getDefiningOp<UnrealizedConversionCastOp>();
+      cast && isa<WarpgroupAccumulatorType>(cast.getOperand(0).getType()))
+    return cast.getOperand(0);
+  VectorType held = getThreadVectorType(tile.getType());
   auto type = builder.getType<WarpgroupAccumulatorType>(
       VectorType::get({held.getDimSize(0) * kWgmmaThreadRows,
                        held.getDimSize(1) * kWgmmaThreadColumns},
                       held.getElementType()));
-  auto enter = [&](Value sums) -> Value {
-    return WarpgroupAccumulatorFromVectorOp::create(builder, type,
-                                                    builder.castTo(held, sums));
-  };
+  if (matchPattern(tile, m_PosZeroFloat()) || matchPattern(tile, m_Zero()))
+    return WarpgroupMmaInitAccumulatorOp::create(builder, type);
+  return WarpgroupAccumulatorFromVectorOp::create(builder, type,
+                                                  builder.castTo(held, tile));
+}
+
+static void replaceByFinished(TeamBuilder &builder, Value tile,
+                              Value accumulator) {
+  tile.replaceAllUsesWith(builder.castTo(
+      tile.getType(),
+      WarpgroupAccumulatorToVectorOp::create(
+          builder, getThreadVectorType(tile.getType()), accumulator)));
+}
+
+static void lowerToWgmma(TeamBuilder &builder, TileDotOp op) {
   auto [a, transposesA] = describe(builder, op, MmaOperand::A);
   auto [b, transposesB] = describe(builder, op, MmaOperand::B);
-  Value sums = op->getOperand(int(MmaOperand::C));
-  if (matchPattern(sums, m_PosZeroFloat()) || matchPattern(sums, m_Zero()))
-    sums = WarpgroupMmaInitAccumulatorOp::create(builder, type);
-  else if (!isa<WarpgroupAccumulatorType>(sums.getType()) && !isOverlapped)
-    sums = enter(sums);
-  bool isDeferred = wait.before && !isOverlapped;
+  Value c = getAccumulator(builder, op.getC());
   Value product = WarpgroupMmaOp::create(
-      builder, type, a, b, /*waitGroup=*/isOverlapped || isDeferred,
-      transposesA, transposesB, sums, /*overwrite=*/Value(),
-      /*noWait=*/isDeferred);
-  if (wait.isChained)
-    return op.getD().replaceAllUsesWith(product);
-  if (isDeferred) {
-    builder.setInsertionPoint(wait.before);
-    product = WarpgroupMmaWaitOp::create(builder, TypeRange(type),
-                                         ValueRange(product), wait.pending)
-                  .getResult(0);
-  }
-  Value result = op;
-  if (isOverlapped) {
-    // The loop carries the accumulator in flight.
-    auto loop = cast<scf::ForOp>(op->getParentOp());
-    auto carried = cast<BlockArgument>(Value(op.getC()));
-    result.replaceAllUsesWith(product);
-    builder.setInsertionPoint(loop);
-    OpOperand *first = loop.getTiedLoopInit(carried);
-    first->set(enter(first->get()));
-    carried.setType(type);
-    (product = result = loop.getTiedLoopResult(carried)).setType(type);
-    builder.setInsertionPointAfter(loop);
-  }
-  auto finished =
-      WarpgroupAccumulatorToVectorOp::create(builder, held, product);
-  result.replaceAllUsesExcept(builder.castTo(tile, finished), finished);
+      builder, c.getType(), a, b, /*waitGroup=*/op.getIsAsync(), transposesA,
+      transposesB, c, /*overwrite=*/Value(), /*noWait=*/op.getIsAsync());
+  if (!op.getIsAsync())
+    return replaceByFinished(builder, op, product);
+  // A loop carries the accumulator itself.
+  bool isCarried = isa<scf::YieldOp>(*op->user_begin());
+  op.getD().replaceAllUsesWith(
+      isCarried ? product : builder.castTo(op.getType(), product));
 }
 
-bool nv::isReadByWgmma(Value tile) {
-  return llvm::any_of(tile.getUsers(), [](Operation *user) {
-    if (isa<TileTransposeSharedOp, TileSliceSharedOp>(user))
-      return isReadByWgmma(user->getResult(0));
-    return isa<TileDotOp>(user) &&
-           cast<TileDotOp>(user).getUnit() == DotUnit::WGMMA;
-  });
-}
-
-void nv::lowerDot(TeamBuilder &builder, TileDotOp op, bool isOverlapped,
-                  DeferredWait wait) {
+void nv::lowerDot(TeamBuilder &builder, TileDotOp op) {
   if (op.getUnit() == DotUnit::FMA)
     lowerToFma(builder, op);
   else if (op.getUnit() == DotUnit::MMA_SYNC)
     lowerToMmaSync(builder, op);
   else
-    lowerToWgmma(builder, op, isOverlapped, wait);
+    lowerToWgmma(builder, op);
+}
+
+void nv::lowerDotWait(TeamBuilder &builder, TileDotWaitOp op) {
+  SmallVector<Value> products;
+  if (op.getProduct())
+    products.push_back(getAccumulator(builder, op.getProduct()));
+  auto wait = WarpgroupMmaWaitOp::create(
+      builder, ValueRange(products).getTypes(), products, op.getPending());
+  if (op.getProduct())
+    replaceByFinished(builder, op.getTile(), wait.getResult(0));
+}
+
+void nv::carryAccumulators(TeamBuilder &builder, scf::ForOp loop) {
+  for (BlockArgument carried : loop.getRegionIterArgs()) {
+    OpOperand *first = loop.getTiedLoopInit(carried);
+    auto dot =
+        loop.getTiedLoopYieldedValue(carried)->get().getDefiningOp<TileDotOp>();
+    if (!dot || !dot.getIsAsync())
+      continue;
+    builder.setInsertionPoint(loop);
+    first->set(getAccumulator(builder, first->get()));
+    Type type = first->get().getType();
+    for (Value value :
+         {Value(carried), Value(loop.getTiedLoopResult(carried))}) {
+      value.setType(type);
+      builder.setInsertionPointAfterValue(value);
+      Value tile = builder.castTo(dot.getType(), value);
+      value.replaceAllUsesExcept(tile, tile.getDefiningOp());
+    }
+  }
 }

@@ -1,5 +1,8 @@
 // A reduction combines within each thread, then across lanes, then across
 // warps.
+//
+// Where its source is padded, a partial result counts if the first of its
+// elements lies before the padding. Of two, the earlier one then counts too.
 
 #include "Lowerings.h"
 #include "mlir/IR/IRMapping.h"
@@ -7,7 +10,39 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-static Value combine(TeamBuilder &builder, TileReduceOp op, Value a, Value b) {
+namespace {
+/// Partial results, by the place of the first element in each.
+using Partials = std::map<Coords, Value>;
+
+class Reduction {
+public:
+  Reduction(TeamBuilder &builder, TileReduceOp op);
+
+  Registers run();
+
+private:
+  Value combine(Value a, Value b);
+  Value counts(ArrayRef<Digit> threads, int axis, int64_t place);
+  void combineInThread(Partials &partials, ArrayRef<Digit> threads, int axis);
+  void combineLanes(MutableArrayRef<Value> values, Digits &threads, int bit);
+  Registers combineWarps(SmallVector<Value> values, Digits threads);
+
+  TeamBuilder &builder;
+  TileReduceOp op;
+  Shape unpadded, kept;
+  SmallVector<int> axes;
+};
+} // namespace
+
+Reduction::Reduction(TeamBuilder &builder, TileReduceOp op)
+    : builder(builder), op(op), unpadded(getUnpaddedShapes(op).front()),
+      kept(getTileShape(op.getType())) {
+  for (int axis : llvm::reverse(kept.getAxes()))
+    if (kept[axis] != op.getSource().getType().getDimSize(axis))
+      axes.push_back(axis);
+}
+
+Value Reduction::combine(Value a, Value b) {
   Block &body = op.getCombiner().front();
   IRMapping mapping;
   mapping.map(body.getArguments(), ValueRange{a, b});
@@ -16,58 +51,106 @@ static Value combine(TeamBuilder &builder, TileReduceOp op, Value a, Value b) {
   return mapping.lookupOrDefault(body.back().getOperand(0));
 }
 
-/// One value for each of the thread's lines along `axis`. A tree keeps the
-/// chains of dependent instructions short.
-static SmallVector<Value> combineInThread(TeamBuilder &builder, TileReduceOp op,
-                                          const Registers &tile, int axis) {
-  std::map<int64_t, SmallVector<Value>> lines;
-  for (auto [place, value] : llvm::zip(tile.getPositions(), tile.values))
-    lines[place[!axis]].push_back(value);
-  return llvm::map_to_vector(llvm::make_second_range(lines), [&](auto &line) {
-    for (size_t next = 0; next + 1 < line.size(); next += 2)
-      line.push_back(combine(builder, op, line[next], line[next + 1]));
-    return line.back();
-  });
+/// Whether `place` plus the thread's steps is before the padding; null if so in
+/// all threads.
+Value Reduction::counts(ArrayRef<Digit> threads, int axis, int64_t place) {
+  if (unpadded[axis] == op.getSource().getType().getDimSize(axis) ||
+      place + getReach(threads)[axis] < unpadded[axis])
+    return {};
+  return builder.compare(
+      arith::CmpIPredicate::slt,
+      builder.weighThread(threads,
+                          [&](const Coords &step) { return step[axis]; }),
+      builder.i32(unpadded[axis] - place));
 }
 
-static Registers reduce(TeamBuilder &builder, TileReduceOp op, Registers tile,
-                        int axis) {
-  Type element = op.getType().getElementType();
-  tile.values = combineInThread(builder, op, tile, axis);
-  bool isInParts = !tile.layout.repeatsAlong(tile.shape, axis);
-  tile.shape[axis] = 1;
-  // Each warp's result gets a line of its own.
-  SmallVector<Position> steps(tile.layout.getSteps());
-  for (auto [bit, step] : llvm::enumerate(steps)) {
-    if (!step[axis])
-      continue;
-    if (bit >= kLaneBits) {
-      step[axis] = std::exchange(tile.shape[axis], tile.shape[axis] * 2);
-      continue;
+/// A tree keeps the chains of dependent instructions short.
+void Reduction::combineInThread(Partials &partials, ArrayRef<Digit> threads,
+                                int axis) {
+  std::map<Coords, SmallVector<std::pair<int64_t, Value>>> lines;
+  for (const auto &[place, value] : partials)
+    if (place[axis] < unpadded[axis])
+      lines[place.with(axis, 0)].emplace_back(place[axis], value);
+  partials.clear();
+  for (auto &[start, line] : lines) {
+    for (size_t next = 0; next + 1 < line.size(); next += 2) {
+      auto earlier = line[next], later = line[next + 1];
+      Value both = combine(earlier.second, later.second);
+      if (later.first < earlier.first)
+        std::swap(earlier, later);
+      line.emplace_back(earlier.first,
+                        builder.select(counts(threads, axis, later.first), both,
+                                       earlier.second));
     }
-    step = {};
-    auto sent = llvm::map_to_vector(
-        tile.values, [&](Value value) { return builder.toBytes(value); });
-    SmallVector<Value> others =
-        builder.shuffle(sent, builder.i32(1 << bit), /*byXor=*/true);
-    for (auto [value, other] : llvm::zip(tile.values, others))
-      value = combine(builder, op, value, builder.fromBytes(other, element));
+    partials[start] = line.back().second;
   }
-  tile.layout = LayoutAttr::getShortest(op.getContext(), steps);
-  if (int64_t parts = builder.team.getParts(); isInParts)
-    tile.shape[axis] = tile.shape[axis] / llvm::PowerOf2Ceil(parts) * parts;
-  if (tile.shape[axis] == 1)
+}
+
+/// Leaves copies in place of the step of a lane's `bit`.
+void Reduction::combineLanes(MutableArrayRef<Value> values, Digits &threads,
+                             int bit) {
+  Coords step = std::exchange(threads[bit].step, {});
+  Value laterCounts = counts(threads, step.getAxis(), step[step.getAxis()]);
+  auto sent = llvm::map_to_vector(
+      values, [&](Value value) { return builder.toBytes(value); });
+  SmallVector<Value> others =
+      builder.shuffle(sent, builder.i32(1 << bit), /*byXor=*/true);
+  for (auto [value, other] : llvm::zip(values, others)) {
+    other = builder.fromBytes(other, value.getType());
+    Value both = combine(value, other);
+    value =
+        laterCounts
+            ? builder.select(laterCounts, both,
+                             builder.select(builder.isSet(bit), other, value))
+            : both;
+  }
+}
+
+/// The warps' results make a small tile, all of which each thread then reads.
+Registers Reduction::combineWarps(SmallVector<Value> values, Digits threads) {
+  Shape shape = kept;
+  // Along each axis, where the elements of each of those results start.
+  SmallVector<SmallVector<int64_t>> starts(shape.size(), {0});
+  for (Digit &digit : threads) {
+    int axis = digit.step.getAxis();
+    if (digit.step.isZero() || !llvm::is_contained(axes, axis))
+      continue;
+    for (int64_t i = 0; i < shape[axis] * (digit.count - 1); ++i)
+      starts[axis].push_back(starts[axis][i] + digit.step[axis]);
+    digit.step[axis] = std::exchange(shape[axis], shape[axis] * digit.count);
+  }
+  Registers tile{Layout(shape, threads), values};
+  Layout result = tile.layout.withShape(kept);
+  if (shape == kept)
     return tile;
-  tile = convertLayout(builder, tile, tile.layout.without(axis));
-  tile.values = combineInThread(builder, op, tile, axis);
-  tile.shape[axis] = 1;
-  return tile;
+  tile = convertLayout(builder, tile, result.withShape(shape));
+  Partials partials;
+  for (auto [place, value] : llvm::zip(tile.getPlaces(), tile.values)) {
+    for (int axis : axes)
+      place[axis] = starts[axis][place[axis]];
+    partials[place] = value;
+  }
+  for (int axis : axes)
+    combineInThread(partials, {}, axis);
+  return {result, llvm::to_vector(llvm::make_second_range(partials))};
+}
+
+Registers Reduction::run() {
+  Registers tile = builder.read(op.getSource());
+  Digits threads(tile.layout.getThreads());
+  Partials partials;
+  for (auto [place, value] : llvm::zip(tile.getPlaces(), tile.values))
+    partials[place] = value;
+  for (int axis : axes)
+    combineInThread(partials, threads, axis);
+  auto values = llvm::to_vector(llvm::make_second_range(partials));
+  for (int bit = 0; bit < kLaneBits; ++bit)
+    if (Coords step = tile.layout.getStep(bit);
+        !step.isZero() && llvm::is_contained(axes, step.getAxis()))
+      combineLanes(values, threads, bit);
+  return combineWarps(values, threads);
 }
 
 void nv::lowerReduce(TeamBuilder &builder, TileReduceOp op) {
-  Registers tile = builder.read(op.getSource());
-  for (int axis : {1, 0})
-    if (getTileShape(op.getType())[axis] != tile.shape[axis])
-      tile = reduce(builder, op, tile, axis);
-  builder.replace(op, tile);
+  builder.replace(op, Reduction(builder, op).run());
 }

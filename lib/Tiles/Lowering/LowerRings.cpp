@@ -1,14 +1,11 @@
 // A ring that one team fills with its own threads and reads needs only that
-// team's barrier, in `ring.wait`. Any other has two mbarriers for each slot:
+// team's barrier, which follows `ring.wait`. Any other has two mbarriers for
+// each slot:
 //
-//   fill:     wait for empty[s], copy, complete full[s]
-//   wait:     wait for full[s]
-//   release:  each warp arrives on empty[s], in every block if it multicasts
-//
-// An mbarrier does not keep TMA's next write behind ordinary loads of the slot,
-// so threads that load from it run a proxy fence before they release it.
+//   fill, put:  wait for empty[s], write, complete full[s]
+//   wait:       wait for full[s]
+//   release:    each warp arrives on empty[s], in every block if it multicasts
 
-#include "../Transforms/Stages.h"
 #include "Lowerings.h"
 #include "Trips.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
@@ -22,18 +19,10 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-/// Whether anything but wgmma reads `tile`.
-static bool isLoaded(Value tile) {
-  return llvm::any_of(tile.getUsers(), [](Operation *user) {
-    if (auto transpose = dyn_cast<TileTransposeSharedOp>(user))
-      return isLoaded(transpose);
-    auto dot = dyn_cast<TileDotOp>(user);
-    return !dot || dot.getUnit() != DotUnit::WGMMA;
-  });
-}
-
-RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
-    : ring(op), type(op.getType()) {
+void RingLowering::create(TeamBuilder &builder) {
+  stagesStores = isStagedIn(ring);
+  // Either of these needs a chip that has stmatrix too.
+  hasStMatrix = usesMBarriers(ring) || isReadByWgmma(ring);
   for (SharedTileType tile : type.getTiles()) {
     offsets.push_back(slotBytes);
     slotBytes += llvm::alignTo(tile.getBytes(), kMaxSwizzlePeriod);
@@ -49,15 +38,12 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
   int64_t fillers = 1;
   llvm::SmallBitVector releasing(kMaxBlockThreads / kWarpSize);
   SetVector<Value> maps;
-  for (Operation *user : op->getUsers()) {
+  for (Operation *user : ring->getUsers()) {
     if (isa<RingPrefetchOp>(user))
       continue;
-    stagesStores |= llvm::any_of(user->getResults(), isStagedIn);
-    feedsWgmma |= llvm::any_of(user->getResults(), isReadByWgmma);
-    feedsLoads |= llvm::any_of(user->getResults(), isLoaded);
-    auto fill = dyn_cast<RingFillOp>(user);
     Team team = Team::of(user);
-    if (!fill)
+    auto fill = dyn_cast<RingFillOp>(user);
+    if (!fillsSlot(user))
       releasing.set(team.first, team.first + team.warps);
     else if (type.getEngine() != CopyEngine::TMA)
       fillers = team.getThreads();
@@ -65,16 +51,16 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
       for (unsigned number = 0; number < type.getTiles().size(); ++number) {
         maps.insert(getTensorMap(fill, number));
         if (countShares(fill, number) > 1)
-          cluster = *getClusterSize(op->getParentOp());
+          cluster = *getClusterSize(ring->getParentOp());
       }
   }
   int64_t blocks = llvm::product_of(cluster),
           releasers = std::max<int64_t>(releasing.count(), 1) * blocks;
   // Of teams that skip, one reads each slot.
-  for (Operation *user : op->getUsers())
+  for (Operation *user : ring->getUsers())
     if (isa<RingSkipOp>(user))
       releasers = Team::of(user).warps * blocks;
-  if (!usesMBarriers(op))
+  if (!usesMBarriers(ring))
     return;
   full = createBarriers(builder, type.getStages(), "full");
   empty = createBarriers(builder, type.getStages(), "empty");
@@ -96,7 +82,7 @@ RingLowering::RingLowering(TeamBuilder &builder, RingCreateOp op)
   // A block's barriers must be ready before its peers use them, and stay until
   // those are done.
   for (Operation *before :
-       {op.getOperation(), op->getBlock()->getTerminator()}) {
+       {ring.getOperation(), ring->getBlock()->getTerminator()}) {
     builder.setInsertionPoint(before);
     syncCluster(builder);
   }
@@ -278,74 +264,60 @@ void RingLowering::prefetch(TeamBuilder &builder, int64_t fills) {
   WarpBarrierOp::create(builder);
 }
 
-/// Loaded registers can wait for the next release, while the slot before is
-/// read.
-static Operation *findLatestWrite(RingFillOp fill) {
-  for (Operation *op = fill; (op = op->getNextNode());) {
-    if (isa<RingReleaseOp>(op) && op->getOperand(0) == fill.getRing())
-      return op;
-    if (op->getNumRegions() ||
-        llvm::is_contained(op->getOperands(), fill.getRing()))
-      break;
-  }
-  return fill;
+static Value commitCopies(TeamBuilder &builder) {
+  return DeviceAsyncCreateGroupOp::create(builder, ValueRange());
+}
+
+void RingLowering::produce(TeamBuilder &builder, Value predicate,
+                           function_ref<void(Value)> write) {
+  CopyEngine engine = type.getEngine();
+  builder.when(predicate, [&] {
+    auto [slot, isOdd] = advance(builder, filled);
+    builder.when(engine == CopyEngine::TMA ? builder.isLeader() : Value(), [&] {
+      // On the first lap this waits for parity 1, which a new barrier passes.
+      if (full) {
+        Value isEven = builder.equals(isOdd, 0);
+        waitForPhase(builder, empty, builder.toIndex(slot), isEven);
+      }
+      write(slot);
+      // TMA completes the barrier itself.
+      if (!full || engine == CopyEngine::TMA)
+        return;
+      if (engine == CopyEngine::CP_ASYNC)
+        DeviceAsyncWaitOp::create(builder, commitCopies(builder),
+                                  IntegerAttr());
+      if (ring.getProxyFence())
+        FenceProxyAsyncOp::create(builder);
+      MBarrierArriveOp::create(builder, full, builder.toIndex(slot));
+    });
+  });
+}
+
+void RingLowering::put(TeamBuilder &builder, RingPutOp op) {
+  produce(builder, op.getPredicate(), [&](Value slot) {
+    for (auto [number, tile] : llvm::enumerate(op.getTiles()))
+      getTile(builder, slot, number)
+          .write(builder, builder.read(tile), hasStMatrix);
+  });
 }
 
 void RingLowering::fill(TeamBuilder &builder, AlignmentAnalysis &alignment,
                         RingFillOp op) {
-  CopyEngine engine = type.getEngine();
-  SmallVector<Registers> loaded;
-  if (engine == CopyEngine::REGISTERS) {
-    for (auto [number, tile] : llvm::enumerate(type.getTiles())) {
-      Window window = op.getWindow(number);
-      loaded.push_back(loadTile(
-          builder, alignment, window,
-          RankedTensorType::get(
-              {tile.getRows(), tile.getColumns()}, tile.getElementType(),
-              getCoalescedLayout(tile, window.getMinorAxis(), builder.team))));
-    }
-    if (!full)
-      builder.setInsertionPoint(findLatestWrite(op));
-  }
-  auto commit = [&]() -> Value {
-    return DeviceAsyncCreateGroupOp::create(builder, ValueRange());
-  };
-  Trips trips(builder, op);
-  Value predicate = op.getPredicate();
-  builder.when(
-      engine == CopyEngine::CP_ASYNC ? trips.simplify(predicate) : predicate,
-      [&] {
-        auto [slot, isOdd] = advance(builder, filled);
-        builder.when(
-            engine == CopyEngine::TMA ? builder.isLeader() : Value(), [&] {
-              // On the first lap this waits for parity 1, which a new barrier
-              // passes.
-              if (full) {
-                Value isEven = builder.equals(isOdd, 0);
-                waitForPhase(builder, empty, builder.toIndex(slot), isEven);
-              }
-              if (engine == CopyEngine::TMA)
-                return copyWithTma(builder, op, slot);
-              for (unsigned number = 0; number < type.getTiles().size();
-                   ++number)
-                if (engine == CopyEngine::REGISTERS)
-                  getTile(builder, slot, number).write(builder, loaded[number]);
-                else
-                  copyAsync(builder, alignment, trips, op, number,
-                            getTile(builder, slot, number));
-              if (!full)
-                return;
-              if (engine == CopyEngine::CP_ASYNC)
-                DeviceAsyncWaitOp::create(builder, commit(), IntegerAttr());
-              if (feedsWgmma)
-                FenceProxyAsyncOp::create(builder);
-              MBarrierArriveOp::create(builder, full, builder.toIndex(slot));
-            });
-      });
-  if (engine == CopyEngine::TMA)
+  if (type.getEngine() == CopyEngine::TMA) {
+    produce(builder, op.getPredicate(),
+            [&](Value slot) { copyWithTma(builder, op, slot); });
     WarpBarrierOp::create(builder);
-  if (engine == CopyEngine::CP_ASYNC && !full)
-    commit();
+    return;
+  }
+  Trips trips(builder, op);
+  produce(builder, trips.simplify(op.getPredicate()), [&](Value slot) {
+    for (unsigned number = 0; number < type.getTiles().size(); ++number)
+      copyAsync(builder, alignment, trips, op, number,
+                getTile(builder, slot, number));
+  });
+  // `ahead` counts the fills with a false predicate too.
+  if (!full)
+    commitCopies(builder);
 }
 
 void RingLowering::wait(TeamBuilder &builder, RingWaitOp op) {
@@ -353,16 +325,11 @@ void RingLowering::wait(TeamBuilder &builder, RingWaitOp op) {
   if (full) {
     Value parity = builder.equals(isOdd, 1);
     waitForPhase(builder, full, builder.toIndex(slot), parity);
-  } else {
-    if (type.getEngine() == CopyEngine::CP_ASYNC)
-      DeviceAsyncWaitOp::create(
-          builder,
-          ub::PoisonOp::create(builder,
-                               builder.getType<DeviceAsyncTokenType>()),
-          builder.getI32IntegerAttr(op.getAhead()));
-    if (feedsWgmma)
-      FenceProxyAsyncOp::create(builder);
-    builder.sync();
+  } else if (type.getEngine() == CopyEngine::CP_ASYNC) {
+    DeviceAsyncWaitOp::create(
+        builder,
+        ub::PoisonOp::create(builder, builder.getType<DeviceAsyncTokenType>()),
+        builder.getI32IntegerAttr(op.getAhead()));
   }
   for (auto [number, tile] : llvm::enumerate(op.getTiles()))
     tile.replaceAllUsesWith(
@@ -375,8 +342,6 @@ void RingLowering::release(TeamBuilder &builder) {
   if (stagesStores)
     waitForStoreReads(builder);
   Value slot = builder.toIndex(advance(builder, released).first);
-  if (feedsLoads && type.getEngine() == CopyEngine::TMA)
-    FenceProxyAsyncOp::create(builder);
   WarpBarrierOp::create(builder);
   if (int64_t blocks = llvm::product_of(cluster); blocks > 1) {
     Value lane =

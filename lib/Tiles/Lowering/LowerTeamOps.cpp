@@ -1,6 +1,5 @@
 // tile.map, and the ops with which the warps of a team wait for each other.
 
-#include "../Transforms/Stages.h"
 #include "Lowerings.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -19,14 +18,7 @@ static Registers spread(TeamBuilder &builder, Registers tile, Type element) {
     Value owner = builder.apply<arith::AndIOp>(builder.getThread(), distinct);
     tile.values = builder.shuffle(tile.values, owner, /*byXor=*/false);
   } else {
-    auto type = SharedTileType::get(
-        builder.getContext(), tile.shape.row, tile.shape.column,
-        tile.values.front().getType(), false, kChunkBytes, kChunkBytes);
-    SharedTile shared(type, builder.i32(builder.getScratch(type.getBytes())));
-    builder.sync();
-    shared.write(builder, tile);
-    builder.sync();
-    tile = shared.read(builder, tile.layout, tile.shape);
+    tile = passThroughShared(builder, tile, tile.layout);
   }
   for (Value &value : tile.values)
     value = builder.fromBytes(value, element);
@@ -81,48 +73,39 @@ void nv::lowerSync(TeamBuilder &builder, TeamSyncOp op) {
   builder.sync();
 }
 
-// Warpgroup `g` waits on barrier `first + g`, where the one before it arrives.
-namespace {
-struct Turns {
-  Turns(TeamBuilder &builder, int64_t first)
-      : builder(builder), first(first),
-        count(builder.team.warps / kWarpgroupWarps),
-        own(builder.apply<arith::DivUIOp>(builder.getWarp(), kWarpgroupWarps)) {
-  }
-
-  template <typename Op>
-  void meet(Value warpgroup) {
-    Value barrier = builder.toIndex(builder.add(warpgroup, first));
-    Op::create(builder, barrier, builder.index(2 * kWarpgroupSize));
-  }
-  void take() { meet<NamedBarrierSyncOp>(own); }
-  void pass() {
-    meet<NamedBarrierArriveOp>(
-        builder.apply<arith::RemUIOp>(builder.add(own, 1), count));
-  }
-
-  TeamBuilder &builder;
-  int64_t first, count;
-  Value own;
-};
-} // namespace
-
-void nv::lowerTurn(TeamBuilder &builder, Operation *op, int64_t firstBarrier,
-                   bool isFirst) {
-  if (builder.team.warps <= kWarpgroupWarps)
+/// Warpgroup `g` waits on barrier `first + g`, where the one before it arrives.
+void nv::lowerTurn(TeamBuilder &builder, Operation *op, bool isFirst) {
+  Operation *start = op;
+  while (!isa<TurnTakeOp>(start))
+    start = start->getPrevNode();
+  int64_t count = countNamedBarriers(start);
+  if (!count)
     return;
+  int64_t first = *cast<TurnTakeOp>(start).getFirstBarrier();
+  auto getOwn = [&] {
+    return builder.apply<arith::DivUIOp>(builder.getWarp(), kWarpgroupWarps);
+  };
+  auto take = [&](Value own) {
+    Value barrier = builder.toIndex(builder.add(own, first));
+    NamedBarrierSyncOp::create(builder, barrier,
+                               builder.index(2 * kWarpgroupSize));
+  };
+  auto pass = [&](Value own) {
+    Value next = builder.apply<arith::RemUIOp>(builder.add(own, 1), count),
+          barrier = builder.toIndex(builder.add(next, first));
+    NamedBarrierArriveOp::create(builder, barrier,
+                                 builder.index(2 * kWarpgroupSize));
+  };
   if (isFirst) {
     // The last warpgroup gives the first its turn, which takes one back at the
     // end, so that no barrier is left half full.
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPoint(
         builder.team.op->getRegion(0).findAncestorOpInRegion(*op));
-    Turns turns(builder, firstBarrier);
-    builder.when(builder.equals(turns.own, turns.count - 1),
-                 [&] { turns.pass(); });
+    Value own = getOwn();
+    builder.when(builder.equals(own, count - 1), [&] { pass(own); });
     builder.setInsertionPoint(builder.getBlock()->getTerminator());
-    builder.when(builder.equals(turns.own, 0), [&] { turns.take(); });
+    builder.when(builder.equals(own, 0), [&] { take(own); });
   }
-  Turns turns(builder, firstBarrier);
-  isa<TurnTakeOp>(op) ? turns.take() : turns.pass();
+  op == start ? take(getOwn()) : pass(getOwn());
 }

@@ -1,13 +1,13 @@
 // Each tile op becomes the code of one thread, and each tensor that is left,
 // in arith, math and scf ops, becomes the vector of that thread's registers.
+// The stages have placed every wait, barrier and fence between tile ops, so
+// this adds only those that an op needs within itself.
 
-#include "../Analysis/Buffers.h"
-#include "../Transforms/Stages.h"
+#include "../Analysis/ShapeOps.h"
 #include "Lowerings.h"
 #include "Trips.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
 #include "mlir-nvgpu/Hardware/Budgets.h"
-#include "mlir-nvgpu/Tiles/Tiles.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -17,25 +17,11 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-/// Far more than a thread has, and about what compiles in a minute.
-constexpr int64_t kMaxHeldElements = 2048;
-
-/// For ops that move no data: `getSource` finds each result's place in the
-/// source.
-static void lowerRenaming(TeamBuilder &builder, Operation *op,
-                          function_ref<Position(Position)> getSource) {
-  Registers source = builder.read(op->getOperand(0));
-  Registers result = Registers::of(op->getResultTypes()[0]);
-  for (Position place : result.getPositions())
-    result.at(place) = source.at(getSource(place));
-  builder.replace(op->getResult(0), result);
-}
-
 static void lowerIota(TeamBuilder &builder, TileIotaOp op) {
   Registers tile = Registers::of(op.getType());
-  int axis = tile.shape.column > 1;
-  Value own = builder.getDistance(tile.layout.getSteps(), axis);
-  for (Position place : tile.getPositions()) {
+  int axis = llvm::max_element(tile.getShape()) - tile.getShape().begin();
+  Value own = builder.getDistance(tile.layout.getThreads(), axis);
+  for (Coords place : tile.getPlaces()) {
     Value number = builder.add(own, place[axis]);
     Type element = op.getType().getElementType();
     tile.at(place) =
@@ -73,13 +59,8 @@ static void lowerSelect(TeamBuilder &builder, arith::SelectOp op) {
 static void lowerShare(TeamBuilder &builder, TileShareOp op) {
   SharedTile tile(op.getType(),
                   builder.i32(builder.arena.allocate(op.getType().getBytes())));
-  if (op->getParentOp() != builder.team.op ||
-      op->getParentOfType<LoopLikeOpInterface>())
-    builder.sync();
-  tile.write(builder, builder.read(op.getSource()));
-  if (isReadByWgmma(op))
-    FenceProxyAsyncOp::create(builder);
-  builder.sync();
+  tile.write(builder, builder.read(op.getSource()),
+             /*hasStMatrix=*/isReadByWgmma(op));
   op.getShared().replaceAllUsesWith(builder.castTo(op.getType(), tile.start));
 }
 
@@ -87,25 +68,21 @@ namespace {
 class Lowering {
 public:
   explicit Lowering(Operation *kernel)
-      : kernel(kernel), overlapped(overlapDots(kernel)),
-        ordered(findOrderedAccesses(kernel)), waits(deferWaits(kernel)),
-        ops(findTileOps(kernel)), lanes(kernel), arena(kernel) {}
+      : kernel(kernel), ops(findTileOps(kernel)), lanes(kernel), arena(kernel) {
+  }
 
-  LogicalResult run();
+  void run();
 
 private:
   TeamBuilder getBuilder(Operation *op, const Team &team) {
     return {op, team, teams[team.op], arena};
   }
-  LogicalResult assignBarriers();
   void lower(Operation *op);
   void changeBudget(TeamBuilder &builder, RoleOp role);
   void lowerRoles(RoleOp first);
   void retype();
 
   Operation *kernel;
-  DenseSet<Operation *> overlapped, ordered;
-  DenseMap<Operation *, DeferredWait> waits;
   SmallVector<Operation *> ops;
   /// It stays right because nothing is erased until all ops are lowered.
   LaneIndexing lanes;
@@ -121,8 +98,6 @@ private:
 void Lowering::lower(Operation *op) {
   TeamBuilder builder = getBuilder(op, Team::of(op));
   AlignmentAnalysis alignment(lanes, op);
-  if (ordered.contains(op))
-    builder.sync();
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](TileLoadOp op) {
         builder.replace(
@@ -132,7 +107,7 @@ void Lowering::lower(Operation *op) {
         if (op.getTma())
           return lowerTmaStore(builder, teams[builder.team.op], kernel, op);
         storeTile(builder, alignment, op.getWindow(),
-                  builder.read(op.getTile()));
+                  builder.read(op.getTile()), op.getReduce());
       })
       .Case([&](arith::SelectOp op) { lowerSelect(builder, op); })
       .Case([&](TileIotaOp op) { lowerIota(builder, op); })
@@ -141,21 +116,8 @@ void Lowering::lower(Operation *op) {
             builder, getThreadVectorType(op.getType()), op.getInput());
         op.getResult().replaceAllUsesWith(builder.castTo(op.getType(), splat));
       })
-      .Case([&](TileBroadcastOp op) {
-        Position shape = getTileShape(op.getSource().getType());
-        lowerRenaming(builder, op, [&](Position place) {
-          return Position{place.row % shape.row, place.column % shape.column};
-        });
-      })
-      .Case([&](TileTransposeOp op) {
-        lowerRenaming(builder, op,
-                      [](Position place) { return place.transposedIf(true); });
-      })
-      .Case([&](TileSliceOp op) {
-        Position corner{int64_t(op.getRow()), int64_t(op.getColumn())};
-        lowerRenaming(builder, op,
-                      [&](Position place) { return corner + place; });
-      })
+      .Case<TileBroadcastOp, TileTransposeOp, TileReshapeOp, TileSliceOp,
+            TileConcatOp>([&](Operation *op) { lowerShapeOp(builder, op); })
       .Case([&](TileConvertLayoutOp op) {
         builder.replace(op, convertLayout(builder, builder.read(op.getSource()),
                                           getLayout(op.getType())));
@@ -164,12 +126,11 @@ void Lowering::lower(Operation *op) {
       .Case([&](TileShareOp op) { lowerShare(builder, op); })
       .Case([&](TileReadOp op) {
         builder.replace(op, SharedTile(builder, op.getShared())
-                                .read(builder, getLayout(op.getType()),
-                                      getTileShape(op.getType())));
+                                .read(builder, getLayout(op.getType())));
       })
-      .Case([&](TileDotOp op) {
-        lowerDot(builder, op, overlapped.contains(op), waits.lookup(op));
-      })
+      .Case([&](TileDotOp op) { lowerDot(builder, op); })
+      .Case([&](TileDotWaitOp op) { lowerDotWait(builder, op); })
+      .Case([&](scf::ForOp op) { carryAccumulators(builder, op); })
       .Case([&](TileMapOp op) { lowerMap(builder, op); })
       .Case([&](TileItemOp op) {
         op.replaceAllUsesWith(builder.read(op.getSource()).values.front());
@@ -180,7 +141,7 @@ void Lowering::lower(Operation *op) {
       })
       .Case([&](TileSliceSharedOp op) {
         SharedTile whole(builder, op.getSource());
-        Position corner{int64_t(op.getRow()), int64_t(op.getColumn())};
+        Coords corner{int64_t(op.getRow()), int64_t(op.getColumn())};
         op.replaceAllUsesWith(builder.castTo(
             op.getType(),
             builder.add(whole.start, whole.type.getOffset(corner))));
@@ -204,19 +165,20 @@ void Lowering::lower(Operation *op) {
       })
       .Case([&](TeamSyncOp op) { lowerSync(builder, op); })
       .Case<TurnTakeOp, TurnPassOp>([&](Operation *op) {
-        TeamState &state = teams[builder.team.op];
-        lowerTurn(builder, op, state.firstTurnBarrier,
-                  !std::exchange(state.hasTakenTurn, true));
+        lowerTurn(builder, op,
+                  !std::exchange(teams[builder.team.op].hasTakenTurn, true));
       })
       .Case([&](RingSkipOp op) {
         rings[op.getRing()]->skip(builder, op.getCount());
       })
       .Case([&](RingCreateOp op) {
-        rings[op] = std::make_unique<RingLowering>(builder, op);
+        rings[op] = std::make_unique<RingLowering>(op);
+        rings[op]->create(builder);
       })
       .Case([&](RingFillOp op) {
         rings[op.getRing()]->fill(builder, alignment, op);
       })
+      .Case([&](RingPutOp op) { rings[op.getRing()]->put(builder, op); })
       .Case([&](RingWaitOp op) { rings[op.getRing()]->wait(builder, op); })
       .Case([&](RingReleaseOp op) { rings[op.getRing()]->release(builder); });
   assumedAligned.insert_range(alignment.assumed);
@@ -272,7 +234,7 @@ void Lowering::lowerRoles(RoleOp first) {
 void Lowering::retype() {
   SmallVector<UnrealizedConversionCastOp> casts;
   auto retypeValue = [](Value value) {
-    if (isTile(value) && getLayout(value.getType()))
+    if (isTile(value) && getLayoutAttr(value.getType()))
       value.setType(getThreadVectorType(value.getType()));
   };
   kernel->walk([&](Operation *op) {
@@ -297,51 +259,8 @@ void Lowering::retype() {
   }
 }
 
-/// From 15 downwards, to above those that the kernel itself names.
-LogicalResult Lowering::assignBarriers() {
-  int64_t next = kNamedBarriers, highestNamed = 0;
-  kernel->walk([&](Operation *op) {
-    if (isa<NamedBarrierSyncOp, NamedBarrierArriveOp>(op))
-      highestNamed = std::max(
-          highestNamed, getConstantIntValue(op->getOperand(0)).value_or(0));
-  });
-  std::map<std::pair<int64_t, int64_t>, int64_t> barriers;
-  for (Operation *op : ops) {
-    int64_t before = next;
-    if (auto role = dyn_cast<RoleOp>(op); role && role.getWarps() > 1) {
-      int64_t &own = barriers[{role.getFirst(), role.getWarps()}];
-      teams[op].barrier = own = own ? own : --next;
-    }
-    if (Team team = Team::of(op); isa<TurnTakeOp>(op) &&
-                                  team.warps > kWarpgroupWarps &&
-                                  !teams[team.op].firstTurnBarrier)
-      teams[team.op].firstTurnBarrier = next -= team.warps / kWarpgroupWarps;
-    if (next != before && next <= highestNamed)
-      return op->emitOpError()
-             << "needs a named barrier, but other teams have all those above "
-             << highestNamed << ", the last that the kernel names";
-  }
-  return success();
-}
-
-/// Folding leaves a constant no line of its own.
-static Operation *findLocated(Operation *op) {
-  return isa<UnknownLoc>(op->getLoc()) && !op->use_empty() ? *op->user_begin()
-                                                           : op;
-}
-
-LogicalResult Lowering::run() {
-  if (failed(assignBarriers()))
-    return failure();
-  for (Operation *op : ops) {
-    for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
-      if (int64_t count = getThreadVectorType(tile.getType()).getNumElements();
-          count > kMaxHeldElements)
-        return findLocated(op)->emitOpError()
-               << "gives each thread " << count << " elements, but the "
-               << "limit is " << kMaxHeldElements
-               << "; use smaller tiles or more warps";
-  }
+void Lowering::run() {
+  arena.open();
   for (Operation *op : ops)
     lower(op);
   // A store has looked for these, so they stay until all are lowered.
@@ -374,46 +293,11 @@ LogicalResult Lowering::run() {
   countTrips(kernel);
   retype();
   (void)runRegionDCE(rewriter, kernel->getRegions());
-  return success();
 }
 
-LogicalResult nv::chooseLayouts(Operation *kernel, bool report) {
-  if (failed(checkTeams(kernel)))
+LogicalResult nv::convertTileOps(Operation *kernel) {
+  if (failed(checkLowerable(kernel)))
     return failure();
-  padTiles(kernel);
-  if (failed(prepareDots(kernel)) || failed(assignLayouts(kernel)))
-    return failure();
-  if (report)
-    kernel->walk([](TileConvertLayoutOp op) {
-      emitRemark(op.getLoc())
-          << "converting " << op.getSource().getType() << " to "
-          << getLayout(op.getType()) << " costs each thread "
-          << describeConversion(op);
-    });
-  return arrangeSharedTiles(kernel);
-}
-
-LogicalResult nv::lowerTiles(Operation *kernel) {
-  requireSeparateBuffers(kernel);
-  SmallVector<Operation *> kernels{kernel};
-  while (!kernels.empty()) {
-    kernel = kernels.pop_back_val();
-    if (failed(chooseLayouts(kernel)))
-      return failure();
-    skipRareWork(kernel);
-    hoistEpilogueLoads(kernel);
-    stageStoresInSlots(kernel);
-    splitEpilogues(kernel);
-    if (failed(repackSources(kernel, kernels)) ||
-        failed(Lowering(kernel).run()))
-      return failure();
-  }
+  Lowering(kernel).run();
   return success();
-}
-
-LogicalResult nv::lowerTilesPerWarp(Operation *kernel) {
-  kernel->setAttr(kPerWarpAttr, UnitAttr::get(kernel->getContext()));
-  LogicalResult result = lowerTiles(kernel);
-  kernel->removeAttr(kPerWarpAttr);
-  return result;
 }

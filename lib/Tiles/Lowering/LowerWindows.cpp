@@ -26,7 +26,7 @@ namespace {
 /// How wide the accesses to a window can be.
 struct Width {
   Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
-        const Window &window, Position shape, LayoutAttr layout);
+        const Window &window, const Layout &layout);
 
   int axis;
   int64_t run = 1;
@@ -38,6 +38,13 @@ struct Width {
 };
 } // namespace
 
+/// The dimensions that lead from one run along `axis` to the others.
+static SmallVector<int64_t> getOuterDims(const Window &window, int axis) {
+  return llvm::filter_to_vector(window.dims, [&](int64_t dim) {
+    return dim >= 0 && dim != window.dims[axis];
+  });
+}
+
 /// Whether `run` elements along `axis` start on a multiple of their size.
 static bool proveAligned(AlignmentAnalysis &alignment, const Window &window,
                          int axis, int64_t run) {
@@ -47,23 +54,27 @@ static bool proveAligned(AlignmentAnalysis &alignment, const Window &window,
   AlignmentAnalysis trial = alignment;
   if (trial.getAlignment(window.memref, getAsOpFoldResult(window.indices)) <
           bytes ||
-      (window.dims[!axis] >= 0 &&
-       trial.getStrideAlignment(window.memref, window.dims[!axis]) < bytes))
+      llvm::any_of(getOuterDims(window, axis), [&](int64_t dim) {
+        return trial.getStrideAlignment(window.memref, dim) < bytes;
+      }))
     return false;
   alignment.assumed = trial.assumed;
   return true;
 }
 
 Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
-             const Window &window, Position shape, LayoutAttr layout)
+             const Window &window, const Layout &layout)
     : axis(window.getMinorAxis()) {
   MemRefType type = window.memref.getType();
   int64_t bits = getStorageBits(type.getElementType()), dim = window.dims[axis];
   if (window.getStride(axis) != 1)
     return;
-  run = getRun(layout, shape, type.getElementType(), axis);
-  if (int64_t pitch = window.getStride(!axis); ShapedType::isStatic(pitch))
-    run = getEvenPart(run | pitch);
+  const Shape &shape = layout.getShape();
+  run = getRun(layout, type.getElementType(), axis);
+  for (int other : shape.getAxes())
+    if (int64_t pitch = window.getStride(other);
+        other != axis && ShapedType::isStatic(pitch))
+      run = getEvenPart(run | pitch);
   // An aligned run in a row of whole runs is inside or outside as a whole.
   if (run == 1 ||
       ((isKnownInside(window, shape, dim) || hasAlignedRows(window.memref) ||
@@ -74,7 +85,7 @@ Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
     run = 1;
     return;
   }
-  loops = run > 2 && layout.getHeldShape(shape)[!axis] <= 8;
+  loops = run > 2 && layout.getHeldShape().with(axis, 1).getNumElements() <= 8;
   Value corner = window.indices[dim],
         size = builder.createOrFold<memref::DimOp>(window.memref, dim);
   Value pointer =
@@ -83,10 +94,10 @@ Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
       builder.add(builder.apply<arith::DivUIOp>(pointer, bits / 8),
                   getLinearIndex(builder, window.memref, window.indices));
   odd = builder.apply<arith::OrIOp>(odd, corner);
-  if (window.dims[!axis] >= 0)
+  for (int64_t outer : getOuterDims(window, axis))
     odd = builder.apply<arith::OrIOp>(
         odd, memref::ExtractStridedMetadataOp::create(builder, window.memref)
-                 .getStrides()[window.dims[!axis]]);
+                 .getStrides()[outer]);
   Value reachesEdge = builder.compare(CmpIPredicate::sgt,
                                       builder.add(corner, shape[axis]), size);
   odd = builder.apply<arith::OrIOp>(
@@ -191,9 +202,9 @@ static SmallVector<Value> withWidth(
   return choice.getResults();
 }
 
-static SmallVector<Position> getCorners(const Registers &tile,
-                                        const Width &width) {
-  return llvm::filter_to_vector(tile.getPositions(), [&](Position place) {
+static SmallVector<Coords> getCorners(const Registers &tile,
+                                      const Width &width) {
+  return llvm::filter_to_vector(tile.getPlaces(), [&](Coords place) {
     return place[width.axis] % width.run == 0;
   });
 }
@@ -214,10 +225,9 @@ static std::optional<Registers> loadMatrices(TeamBuilder &builder,
                                              AlignmentAnalysis &alignment,
                                              const Window &window, Type tile) {
   MemRefType type = window.memref.getType();
-  Position shape = getTileShape(tile);
+  Shape shape = getTileShape(tile);
   int axis = window.getMinorAxis();
-  auto load =
-      MatrixLoad::find(getLayout(tile), shape, type.getElementType(), axis);
+  auto load = MatrixLoad::find(getLayout(tile), type.getElementType(), axis);
   if (!load || !isSharedSpace(type.getMemorySpace()) ||
       window.dims[axis] != type.getRank() - 1 || !type.isLastDimUnitStride())
     return std::nullopt;
@@ -227,9 +237,9 @@ static std::optional<Registers> loadMatrices(TeamBuilder &builder,
   if (!proveAligned(alignment, window, axis,
                     kChunkBytes * 8 / type.getElementTypeBitWidth()))
     return std::nullopt;
-  Cursor cursor(builder, window, shape, load->steps);
+  Cursor cursor(builder, window, shape, load->threads);
   return load->emit(builder, type.getElementType(),
-                    [&](Position row) { return cursor.getAddress(row); });
+                    [&](Coords row) { return cursor.getAddress(row); });
 }
 
 Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
@@ -238,12 +248,12 @@ Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
     return *matrices;
   Registers tile = Registers::of(type);
   Type element = getTileElementType(type);
-  Width width(builder, alignment, window, tile.shape, tile.layout);
-  SmallVector<Position> corners = getCorners(tile, width),
-                        line = getLine(width.axis, width.run);
+  Width width(builder, alignment, window, tile.layout);
+  SmallVector<Coords> corners = getCorners(tile, width),
+                      line = getLine(width.axis, width.run);
   auto load = [&](const Window &from, int64_t run) {
-    Cursor cursor(builder, from, tile.shape, tile.layout.getSteps());
-    return llvm::map_to_vector(corners, [&](Position corner) {
+    Cursor cursor(builder, from, tile.getShape(), tile.layout.getThreads());
+    return llvm::map_to_vector(corners, [&](Coords corner) {
       Address address = cursor.getAddress(corner);
       Value inside = cursor.isInside(corner);
       if (run * getStorageBits(element) < 8)
@@ -278,18 +288,24 @@ Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
 }
 
 void nv::storeTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
-                   const Window &window, const Registers &tile) {
-  Width width(builder, alignment, window, tile.shape, tile.layout);
-  SmallVector<Position> corners = getCorners(tile, width),
-                        line = getLine(width.axis, width.run);
+                   const Window &window, const Registers &tile,
+                   std::optional<AtomicKind> reduction) {
+  Width width(builder, alignment, window, tile.layout);
+  SmallVector<Coords> corners = getCorners(tile, width),
+                      line = getLine(width.axis, width.run);
   auto store = [&](const Window &to,
                    function_ref<Value(SmallVector<Value>)> getValue) {
-    Cursor cursor(builder, to, tile.shape, tile.layout.getSteps(),
+    Cursor cursor(builder, to, tile.getShape(), tile.layout.getThreads(),
                   builder.isOwner(tile.layout));
-    for (Position corner : corners) {
+    for (Coords corner : corners) {
       Value value = getValue(tile.gather(corner, line));
       Address address = cursor.getAddress(corner);
-      builder.store(value, address, cursor.isInside(corner));
+      Value isInside = cursor.isInside(corner);
+      if (reduction)
+        StoreReduceOp::create(builder, *reduction, value, address.memref,
+                              address.indices, isInside);
+      else
+        builder.store(value, address, isInside);
     }
   };
   auto storeRuns = [&] {

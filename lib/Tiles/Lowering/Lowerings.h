@@ -3,8 +3,9 @@
 #ifndef MLIR_NVGPU_LIB_TILES_LOWERING_LOWERINGS_H
 #define MLIR_NVGPU_LIB_TILES_LOWERING_LOWERINGS_H
 
-#include "../Transforms/Stages.h"
+#include "../Analysis/SharedUses.h"
 #include "TeamBuilder.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::nv {
 
@@ -12,10 +13,17 @@ class AlignmentAnalysis;
 class LaneIndexing;
 class Trips;
 
+/// Refuses what only the chosen layouts show to be wrong.
+LogicalResult checkLowerable(Operation *kernel);
+/// Refuses a kernel that has missed a stage without which it has no lowering.
+LogicalResult checkPrepared(Operation *kernel);
+LogicalResult convertTileOps(Operation *kernel);
+
 Registers loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
                    const Window &window, Type tile);
 void storeTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
-               const Window &window, const Registers &tile);
+               const Window &window, const Registers &tile,
+               std::optional<AtomicKind> reduction);
 
 /// A shared tile, at a byte of the arena that is an i32.
 struct SharedTile {
@@ -24,13 +32,9 @@ struct SharedTile {
       : type(cast<SharedTileType>(tile.getType())),
         start(builder.castTo(builder.getI32Type(), tile)) {}
 
-  SmallVector<int64_t> getOffsets(ArrayRef<Position> steps) const;
-  /// The address of the thread's first element.
-  LinearAddress getAddress(TeamBuilder &builder,
-                           ArrayRef<Position> steps) const;
-  /// Reads the part of `shape` at `corner`.
-  Registers read(TeamBuilder &builder, LayoutAttr layout, Position shape,
-                 Position corner = {}) const;
+  /// Reads the part at `corner` that `layout` is of.
+  Registers read(TeamBuilder &builder, const Layout &layout,
+                 const Coords &corner = {}) const;
   void write(TeamBuilder &builder, const Registers &tile,
              bool hasStMatrix = false) const;
 
@@ -38,42 +42,67 @@ struct SharedTile {
   Value start;
 };
 
+/// The thread's addresses in a shared tile.
+class TileAddress {
+public:
+  /// Thread 0 is at the tile's corner, and each digit adds its step.
+  TileAddress(TeamBuilder &builder, const SharedTile &tile,
+              ArrayRef<Digit> threads);
+
+  /// Moves on by an i32 along an axis that neither the digits nor the places
+  /// move along.
+  void advance(int axis, Value distance);
+  Address at(const Coords &place);
+
+private:
+  void move(LinearAddress &address, int axis, Value distance);
+
+  TeamBuilder &builder;
+  SharedTileType type;
+  LinearAddress first;
+  /// Along each axis whose parts start anywhere in a swizzle's pattern, the
+  /// thread's distance; else null. A place there needs an address of its own.
+  std::array<Value, 2> distances;
+  std::map<Coords, LinearAddress> moved;
+};
+
 /// How `ldmatrix` can fill a layout from rows that run along an axis.
 struct MatrixLoad {
-  static std::optional<MatrixLoad> find(LayoutAttr layout, Position shape,
-                                        Type element, int axis);
+  static std::optional<MatrixLoad> find(const Layout &layout, Type element,
+                                        int axis);
 
-  /// `getAddress` finds a row's start, given the thread's by `steps`.
+  /// `getAddress` finds a row's start, given the thread's by `threads`.
   Registers emit(TeamBuilder &builder, Type element,
-                 function_ref<Address(Position)> getAddress) const;
+                 function_ref<Address(const Coords &)> getAddress) const;
 
-  LayoutAttr layout;
-  Position shape;
+  Layout layout;
   bool transposes;
   /// From thread to thread, for the rows whose addresses they give.
-  SmallVector<Position> steps;
+  Digits threads;
   /// The elements that one instruction gives a thread, as bits.
-  SmallVector<Position> bases;
+  Steps bases;
   int matrices;
 };
 
 Registers convertLayout(TeamBuilder &builder, Registers tile,
-                        LayoutAttr layout);
+                        const Layout &layout);
+/// The same for whole bytes, in which only the owners' values count.
+Registers passThroughShared(TeamBuilder &builder, const Registers &tile,
+                            const Layout &layout);
 /// What that costs each thread.
 std::string describeConversion(TileConvertLayoutOp op);
 
+void lowerShapeOp(TeamBuilder &builder, Operation *op);
 void lowerReduce(TeamBuilder &builder, TileReduceOp op);
 
-/// Whether a wgmma reads `tile`, which then needs a proxy fence.
-bool isReadByWgmma(Value tile);
-void lowerDot(TeamBuilder &builder, TileDotOp op, bool isOverlapped,
-              DeferredWait wait);
+void lowerDot(TeamBuilder &builder, TileDotOp op);
+void lowerDotWait(TeamBuilder &builder, TileDotWaitOp op);
+/// Has a loop carry its products in flight as accumulators, and not as vectors.
+void carryAccumulators(TeamBuilder &builder, scf::ForOp loop);
 
 void lowerMap(TeamBuilder &builder, TileMapOp op);
 void lowerSync(TeamBuilder &builder, TeamSyncOp op);
-/// A team's turns have a named barrier for each warpgroup.
-void lowerTurn(TeamBuilder &builder, Operation *op, int64_t firstBarrier,
-               bool isFirst);
+void lowerTurn(TeamBuilder &builder, Operation *op, bool isFirst);
 
 void copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment, Trips &trips,
                RingFillOp fill, unsigned number, const SharedTile &tile);
@@ -109,8 +138,10 @@ void lowerClusterSum(TeamBuilder &block, TeamBuilder &builder,
 
 class RingLowering {
 public:
-  RingLowering(TeamBuilder &builder, RingCreateOp op);
+  explicit RingLowering(RingCreateOp op) : ring(op), type(op.getType()) {}
 
+  void create(TeamBuilder &builder);
+  void put(TeamBuilder &builder, RingPutOp op);
   void fill(TeamBuilder &builder, AlignmentAnalysis &alignment, RingFillOp op);
   void prefetch(TeamBuilder &builder, int64_t fills);
   void wait(TeamBuilder &builder, RingWaitOp op);
@@ -127,13 +158,15 @@ private:
   SharedTile getTile(TeamBuilder &builder, Value slot, unsigned number);
   int64_t countShares(RingFillOp op, unsigned number);
   Value getTensorMap(RingFillOp op, unsigned number);
+  /// Takes the next slot once it is free, and hands it over after `write`.
+  void produce(TeamBuilder &builder, Value predicate,
+               function_ref<void(Value)> write);
   void copyWithTma(TeamBuilder &builder, RingFillOp op, Value slot);
 
   RingCreateOp ring;
   RingType type;
-  bool feedsWgmma = false, feedsLoads = false;
-  bool stagesStores = false;
-  int64_t start, slotBytes = 0;
+  bool hasStMatrix = false, stagesStores = false;
+  int64_t start = 0, slotBytes = 0;
   SmallVector<int64_t> offsets;
   Counter filled, awaited, released;
   /// Null if team barriers hand the slots over.

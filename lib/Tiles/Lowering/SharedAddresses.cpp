@@ -16,7 +16,7 @@ static MemRefType getSharedRow(Type element,
                                  gpu::AddressSpace::Workgroup));
 }
 
-Arena::Arena(Operation *kernel) : kernel(kernel) {
+void Arena::open() {
   OpBuilder builder(kernel->getRegion(0));
   placeholder = UnrealizedConversionCastOp::create(
       builder, kernel->getLoc(), getSharedRow(builder.getI8Type()),
@@ -38,17 +38,17 @@ void Arena::finish() {
   placeholder->erase();
 }
 
-static Value createView(TeamBuilder &builder, Value memory, Value start,
-                        int64_t bytes, Type element) {
-  return memref::ViewOp::create(
-      builder, getSharedRow(element, bytes * 8 / getStorageBits(element)),
-      memory, builder.toIndex(start), ValueRange());
+Value TeamBuilder::view(Value memory, Value start, int64_t bytes,
+                        Type element) {
+  return create<memref::ViewOp>(
+      getSharedRow(element, bytes * 8 / getStorageBits(element)), memory,
+      toIndex(start), ValueRange());
 }
 
 LinearAddress::LinearAddress(TeamBuilder &builder, Value start, int64_t bytes,
                              int64_t period, Type element)
-    : builder(builder), part(createView(builder, builder.arena.getBytes(),
-                                        start, bytes, builder.getI8Type())),
+    : builder(builder), part(builder.view(builder.arena.getBytes(), start,
+                                          bytes, builder.getI8Type())),
       element(element), bytes(bytes), period(period), high(builder.i32(0)),
       low(high) {}
 
@@ -68,10 +68,10 @@ Address LinearAddress::at(int64_t offset) {
   int64_t flipped = offset % period & lowBits;
   Value &variant = variants[flipped];
   if (!variant)
-    variant = createView(builder, part,
-                         builder.apply<arith::XOrIOp>(
-                             builder.apply<arith::OrIOp>(high, low), flipped),
-                         bytes, element);
+    variant = builder.view(part,
+                           builder.apply<arith::XOrIOp>(
+                               builder.apply<arith::OrIOp>(high, low), flipped),
+                           bytes, element);
   return {variant,
           {builder.index((offset - flipped) * 8 / getStorageBits(element))}};
 }

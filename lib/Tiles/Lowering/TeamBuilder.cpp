@@ -8,35 +8,47 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-SmallVector<Value> Registers::gather(Position corner,
-                                     ArrayRef<Position> steps) const {
-  return llvm::map_to_vector(steps,
-                             [&](Position step) { return at(corner + step); });
+SmallVector<Value> Registers::gather(const Coords &corner,
+                                     ArrayRef<Coords> steps) const {
+  return llvm::map_to_vector(
+      steps, [&](const Coords &step) { return at(corner + step); });
 }
 
-void Registers::scatter(Position corner, ArrayRef<Position> steps,
+void Registers::scatter(const Coords &corner, ArrayRef<Coords> steps,
                         ValueRange run) {
   for (auto [step, value] : llvm::zip_equal(steps, run))
     at(corner + step) = value;
 }
 
-SmallVector<Position> nv::getSums(ArrayRef<Position> bases) {
-  SmallVector<Position> sums(1);
-  for (Position basis : bases)
+SmallVector<Coords> nv::getSums(ArrayRef<Coords> bases) {
+  SmallVector<Coords> sums(1);
+  for (Coords basis : bases)
     for (size_t i = 0, count = sums.size(); i < count; ++i)
       sums.push_back(sums[i] + basis);
   return sums;
 }
 
-SmallVector<Position> nv::getLine(int axis, int64_t run) {
+SmallVector<Coords> nv::getLine(int axis, int64_t run) {
   return llvm::map_to_vector(llvm::seq(run), [&](int64_t distance) {
-    return Position::along(axis, distance);
+    return Coords::along(axis, distance);
   });
 }
 
 VectorType nv::getThreadVectorType(Type tile) {
-  auto [rows, columns] = getLayout(tile).getHeldShape(getTileShape(tile));
-  return VectorType::get({rows, columns}, getTileElementType(tile));
+  Shape held = getLayout(tile).getHeldShape();
+  // Further axes would only nest the vector's arrays deeper.
+  int64_t columns = held.pop_back_val();
+  return VectorType::get({held.getNumElements(), columns},
+                         getTileElementType(tile));
+}
+
+SmallVector<int64_t> nv::getBitWeights(ArrayRef<Digit> digits,
+                                       StepWeight weigh) {
+  SmallVector<int64_t> weights;
+  for (const Digit &digit : digits)
+    for (int64_t times = 1; times < digit.count; times *= 2)
+      weights.push_back(weigh(digit.step * times));
+  return weights;
 }
 
 Value TeamBuilder::like(Value model, int64_t value) {
@@ -137,25 +149,61 @@ Value TeamBuilder::isSet(int bit) {
   return equals(apply<arith::AndIOp>(getThread(), 1 << bit), 1 << bit);
 }
 
-Value TeamBuilder::getDistance(ArrayRef<Position> steps, int axis) {
-  return toIndex(weigh(
-      getThread(),
-      llvm::map_to_vector(steps, [&](Position step) { return step[axis]; })));
+/// `number` is below `range`. What is past the digits moves above their bits.
+Value TeamBuilder::widenDigits(Value number, int64_t range,
+                               ArrayRef<Digit> digits) {
+  int64_t place = 1;
+  for (const Digit &digit : digits) {
+    int64_t wide = llvm::PowerOf2Ceil(digit.count);
+    range = llvm::divideCeil(range, digit.count);
+    if (wide != digit.count && range > 1)
+      number =
+          add(number, apply<arith::MulIOp>(
+                          apply<arith::DivUIOp>(number, place * digit.count),
+                          place * (wide - digit.count)));
+    place *= wide;
+  }
+  return number;
 }
 
-Value TeamBuilder::isOwner(LayoutAttr layout) {
-  int64_t copies = llvm::PowerOf2Ceil(team.getThreads()) - 1;
-  for (auto [bit, step] : llvm::enumerate(layout.getSteps()))
-    copies -= step.isZero() ? 0 : 1 << bit;
-  return copies ? equals(apply<arith::AndIOp>(getThread(), copies), 0)
-                : Value();
+Value TeamBuilder::getBits(ArrayRef<Digit> threads) {
+  return widenDigits(getThread(), team.getThreads(), threads);
+}
+
+Value TeamBuilder::weighThread(ArrayRef<Digit> threads, StepWeight weight) {
+  return weigh(getBits(threads), getBitWeights(threads, weight));
+}
+
+Value TeamBuilder::weighWarp(ArrayRef<Digit> threads, StepWeight weight) {
+  threads = threads.drop_front(std::min<size_t>(kLaneBits, threads.size()));
+  return weigh(widenDigits(getWarp(), team.warps, threads),
+               getBitWeights(threads, weight));
+}
+
+Value TeamBuilder::getDistance(ArrayRef<Digit> threads, int axis) {
+  return toIndex(
+      weighThread(threads, [&](const Coords &step) { return step[axis]; }));
+}
+
+Value TeamBuilder::isOwner(const Layout &layout) {
+  if (layout.getNumOwners() == team.getThreads())
+    return {};
+  SmallVector<int64_t> moves = getBitWeights(
+      layout.getThreads(), [](const Coords &step) { return !step.isZero(); });
+  int64_t copies = (llvm::PowerOf2Ceil(llvm::divideCeil(team.getThreads(),
+                                                        layout.getNumThreads()))
+                    << moves.size()) -
+                   1;
+  for (auto [bit, isMoving] : llvm::enumerate(moves))
+    copies -= isMoving << bit;
+  return equals(apply<arith::AndIOp>(getBits(layout.getThreads()), copies), 0);
 }
 
 void TeamBuilder::sync() {
   if (team.warps == 1) {
     create<WarpBarrierOp>();
-  } else if (isa<RoleOp>(team.op)) {
-    Value barrier = index(state.barrier);
+  } else if (auto role = dyn_cast<RoleOp>(team.op)) {
+    Value barrier = index(*role.getBarrier());
     create<NamedBarrierSyncOp>(barrier, index(team.getThreads()));
   } else {
     create<gpu::BarrierOp>();
@@ -285,8 +333,7 @@ Value TeamBuilder::castTo(Type type, Value value) {
 
 Registers TeamBuilder::read(Value tile) {
   Type type = tile.getType();
-  return {getTileShape(type), getLayout(type),
-          unpack(castTo(getThreadVectorType(type), tile))};
+  return {getLayout(type), unpack(castTo(getThreadVectorType(type), tile))};
 }
 
 void TeamBuilder::replace(Value tile, const Registers &registers) {

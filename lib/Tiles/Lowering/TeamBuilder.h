@@ -9,46 +9,47 @@
 
 namespace mlir::nv {
 
-/// One thread's share of a tile, row by row.
+/// One thread's share of a tile, in row-major order.
 struct Registers {
   /// With no values yet.
-  static Registers of(Type tile) {
-    return of(getTileShape(tile), getLayout(tile));
-  }
-  static Registers of(Position shape, LayoutAttr layout) {
-    return {shape, layout,
-            SmallVector<Value>(layout.getHeldShape(shape).getArea())};
+  static Registers of(Type tile) { return of(getLayout(tile)); }
+  static Registers of(const Layout &layout) {
+    return {layout, SmallVector<Value>(layout.getElementsPerThread())};
   }
 
-  SmallVector<Position> getPositions() const {
-    return layout.getHeldPositions(shape);
-  }
-  Value &at(Position element) {
-    return values[layout.getRegister(shape, element)];
-  }
-  Value at(Position element) const {
-    return values[layout.getRegister(shape, element)];
+  const Shape &getShape() const { return layout.getShape(); }
+  SmallVector<Coords> getPlaces() const { return layout.getHeldPlaces(); }
+  Value &at(const Coords &place) { return values[layout.getRegister(place)]; }
+  Value at(const Coords &place) const {
+    return values[layout.getRegister(place)];
   }
   /// The values at `corner` plus each of `steps`.
-  SmallVector<Value> gather(Position corner, ArrayRef<Position> steps) const;
-  void scatter(Position corner, ArrayRef<Position> steps, ValueRange run);
+  SmallVector<Value> gather(const Coords &corner, ArrayRef<Coords> steps) const;
+  void scatter(const Coords &corner, ArrayRef<Coords> steps, ValueRange run);
 
-  Position shape;
-  LayoutAttr layout;
+  Layout layout;
   SmallVector<Value> values;
 };
 
+/// What a step is worth, such as its bytes.
+using StepWeight = function_ref<int64_t(const Coords &)>;
+/// For each bit of `TeamBuilder::getBits`.
+SmallVector<int64_t> getBitWeights(ArrayRef<Digit> digits, StepWeight weigh);
+
 /// The sums of all subsets of `bases`, in the order of a binary count.
-SmallVector<Position> getSums(ArrayRef<Position> bases);
+SmallVector<Coords> getSums(ArrayRef<Coords> bases);
 /// The first `run` positions along `axis`.
-SmallVector<Position> getLine(int axis, int64_t run);
+SmallVector<Coords> getLine(int axis, int64_t run);
 
 VectorType getThreadVectorType(Type tile);
 
 /// The shared memory that a kernel's tiles need.
 class Arena {
 public:
-  explicit Arena(Operation *kernel);
+  explicit Arena(Operation *kernel) : kernel(kernel) {}
+
+  /// Gives the kernel a placeholder for the memory.
+  void open();
 
   int64_t allocate(int64_t bytes);
 
@@ -58,7 +59,7 @@ public:
   void finish();
 
 private:
-  Operation *kernel, *placeholder;
+  Operation *kernel, *placeholder = nullptr;
   int64_t size = 0;
 };
 
@@ -78,7 +79,6 @@ struct StoreBuffers {
 /// What the ops of one team share, each made when it is first needed.
 struct TeamState {
   Value thread, warp, leader;
-  int64_t barrier = 0, firstTurnBarrier = 0;
   bool hasTakenTurn = false;
   int64_t scratch = 0, scratchBytes = 0;
   /// For the team as a whole, and for each of its warps.
@@ -122,14 +122,23 @@ public:
   /// True in one thread of the team (sm_90).
   Value isLeader();
   Value isSet(int bit);
+  /// The thread's number, with whole bits for each of its digits.
+  Value getBits(ArrayRef<Digit> threads);
+  /// The sum of the weights of the thread's steps, as an i32.
+  Value weighThread(ArrayRef<Digit> threads, StepWeight weight);
+  /// The same without the lane's, which ptxas knows to be alike in a warp.
+  Value weighWarp(ArrayRef<Digit> threads, StepWeight weight);
   /// How far along `axis` the thread is from thread 0, as an index.
-  Value getDistance(ArrayRef<Position> steps, int axis);
+  Value getDistance(ArrayRef<Digit> threads, int axis);
   /// True in one of the threads that hold the same elements; null if all are.
-  Value isOwner(LayoutAttr layout);
+  Value isOwner(const Layout &layout);
   void sync();
   /// The start of bytes that the team may use from a barrier to the next but
   /// one.
   int64_t getScratch(int64_t bytes);
+
+  /// `bytes` of `memory` from an i32 `start` on, as a row of `element`.
+  Value view(Value memory, Value start, int64_t bytes, Type element);
 
   SmallVector<Value> load(const Address &from, int64_t count,
                           Value predicate = {});
@@ -157,6 +166,7 @@ public:
 
 private:
   Value like(Value model, int64_t value);
+  Value widenDigits(Value number, int64_t range, ArrayRef<Digit> digits);
 
   TeamState &state;
 };

@@ -9,7 +9,7 @@ using namespace mlir;
 using namespace mlir::nv;
 
 static int64_t countRows(SharedTileType tile, int64_t shares) {
-  return llvm::alignTo(tile.getStoredShape().row, kSwizzleRows) / shares;
+  return llvm::alignTo(tile.getStoredShape().row(), kSwizzleRows) / shares;
 }
 
 Value nv::createTensorMap(Operation *launch, Location loc, Value memref,
@@ -97,7 +97,7 @@ void nv::forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
     start = builder.add(
         start, builder.apply<arith::MulIOp>(first, tile.type.getSwizzle()));
   }
-  for (int64_t column = 0; column < tile.type.getStoredShape().column;
+  for (int64_t column = 0; column < tile.type.getStoredShape().column();
        column += shape.back())
     for (int64_t row = 0; row < rows; row += shape.end()[-2]) {
       SmallVector<Value> coordinates = corner;
@@ -108,7 +108,7 @@ void nv::forEachBox(TeamBuilder &builder, Value map, const SharedTile &tile,
           coordinate = builder.createOrFold<arith::IndexCastOp>(
               builder.getIndexType(), coordinate);
       int64_t offset = tile.type.getOffset(
-          Position{row, column}.transposedIf(tile.type.getColumnMajor()));
+          Coords{row, column}.transposedIf(tile.type.getColumnMajor()));
       copy(memref::ViewOp::create(builder, box, bytes,
                                   builder.toIndex(builder.add(start, offset)),
                                   ValueRange()),

@@ -16,57 +16,48 @@ struct Plan {
   /// What one warp, or else the team, has in a buffer.
   SharedTileType getBuffered() const;
 
-  LayoutAttr layout;
+  Layout layout;
   Value slot;
   SharedTileType type;
   /// The size of the pieces that one thread starts to store.
-  Position piece;
+  Shape piece;
   bool isPerWarp;
 };
 } // namespace
 
 Plan::Plan(TileStoreOp op, const Team &team)
     : layout(getLayout(op.getTile().getType())) {
-  Position shape = getTileShape(op.getTile().getType());
+  Shape shape = getTileShape(op.getTile().getType());
   Type element = op.getTile().getType().getElementType();
   int axis = op.getWindow().getMinorAxis();
   int64_t bytes = getStorageBits(element) / 8;
   type = SharedTileType::get(
-      op.getContext(), shape.row, shape.column, element, !axis,
+      op.getContext(), shape.row(), shape.column(), element, !axis,
       getEvenPart(shape[axis] * bytes | kWidestSwizzle), kChunkBytes);
   if (auto stage = op.getTile().getDefiningOp<TileStageOp>()) {
     slot = stage.getShared();
     type = stage.getShared().getType();
   }
 
-  piece = getGroupPart(layout, shape, kLaneBits);
+  piece = getGroupPart(layout, kLaneBits);
   isPerWarp =
       piece[!axis] % kSwizzleRows == 0 &&
       piece[axis] * bytes % type.getSwizzle() == 0 &&
-      layout.getHeldShape(shape).getArea() * team.getThreads() ==
-          shape.getArea() &&
-      llvm::all_of(layout.getSteps().take_front(kLaneBits), [&](Position step) {
-        return step.row < piece.row && step.column < piece.column;
-      });
+      layout.getNumOwners() == team.getThreads() &&
+      piece.contains(getReach(layout.getThreads().take_front(kLaneBits)));
   if (!isPerWarp)
     piece = shape;
 }
 
-static LayoutAttr getLaneLayout(LayoutAttr layout) {
-  return LayoutAttr::getShortest(layout.getContext(),
-                                 layout.getSteps().take_front(kLaneBits));
-}
-
-/// The steps from warp to warp, with zeros in place of the lanes'.
-static LayoutAttr getWarpLayout(LayoutAttr layout) {
-  SmallVector<Position> steps(layout.getSteps());
-  llvm::fill(MutableArrayRef(steps).take_front(kLaneBits), Position());
-  return LayoutAttr::getShortest(layout.getContext(), steps);
+/// As if each warp were one thread.
+static Layout getWarpLayout(const Layout &layout) {
+  Steps steps = layout.getSteps();
+  llvm::fill(MutableArrayRef(steps).take_front(kLaneBits), Coords());
+  return layout.withSteps(steps);
 }
 
 SharedTileType Plan::getBuffered() const {
-  return isPerWarp ? type.withShape(
-                         getWarpLayout(layout).getHeldShape(type.getShape()))
+  return isPerWarp ? type.withShape(getWarpLayout(layout).getHeldShape())
                    : type;
 }
 
@@ -139,10 +130,11 @@ static SharedTile stage(TeamBuilder &builder, TeamState &state,
   } else if (plan.isPerWarp) {
     waitForReads(builder, ElectOp::create(builder), 1);
     warp.sync();
-    tile.write(
-        warp,
-        {tile.type.getShape(), getLaneLayout(plan.layout), registers.values},
-        /*hasStMatrix=*/true);
+    tile.write(warp,
+               {Layout(tile.type.getShape(),
+                       Digits(plan.layout.getThreads().take_front(kLaneBits))),
+                registers.values},
+               /*hasStMatrix=*/true);
   } else {
     tile.write(builder, registers, /*hasStMatrix=*/true);
   }
@@ -156,7 +148,8 @@ static SharedTile stage(TeamBuilder &builder, TeamState &state,
 
 /// Skips a box that no 31-bit coordinates name, which is outside the array.
 static void storeBox(TeamBuilder &builder, Value box, Value map,
-                     ValueRange coordinates) {
+                     ValueRange coordinates,
+                     std::optional<TmaReduceKind> reduction) {
   Value bits = builder.index(0);
   for (Value coordinate : coordinates) {
     if (!llvm::isUInt<31>(getConstantIntValue(coordinate).value_or(0)))
@@ -166,7 +159,9 @@ static void storeBox(TeamBuilder &builder, Value box, Value map,
   Value fits = builder.compare(arith::CmpIPredicate::ule, bits,
                                builder.index(INT32_MAX));
   TmaAsyncStoreOp::create(builder, box, map, coordinates, fits,
-                          TmaReduceKindAttr());
+                          reduction
+                              ? builder.getAttr<TmaReduceKindAttr>(*reduction)
+                              : TmaReduceKindAttr());
 }
 
 void nv::lowerTmaStore(TeamBuilder &builder, TeamState &state,
@@ -175,50 +170,47 @@ void nv::lowerTmaStore(TeamBuilder &builder, TeamState &state,
   SharedTile tile = stage(builder, state, plan, builder.read(op.getTile()));
   Window window = op.getWindow();
   int axis = window.getMinorAxis();
-  Position box = plan.piece;
+  Shape box = plan.piece;
   box[axis] = plan.type.getSwizzle() / plan.type.getElementBytes();
   SharedTileType boxType = plan.type.withShape(box);
   Value &map = state.storeMaps[{op.getMemref(), boxType}];
   if (!map)
     map = createTensorMap(launch, op.getLoc(), op.getMemref(), boxType, 1);
 
-  LayoutAttr warps = plan.isPerWarp ? getWarpLayout(plan.layout)
-                                    : LayoutAttr::get(op.getContext(), {});
-  ArrayRef<Position> steps = warps.getSteps().drop_front(
-      std::min<size_t>(kLaneBits, warps.getSteps().size()));
-  Value warp = builder.getWarp();
+  Layout warps = plan.isPerWarp ? getWarpLayout(plan.layout)
+                                : Layout(plan.type.getShape(), {});
   if (plan.slot)
-    tile.start =
-        builder.add(tile.start, builder.weigh(warp, tile.getOffsets(steps)));
+    tile.start = builder.add(
+        tile.start,
+        builder.weighWarp(warps.getThreads(), [&](const Coords &step) {
+          return tile.type.getOffset(step);
+        }));
   for (int along : {0, 1}) {
     Value &index = window.indices[window.dims[along]];
-    index = builder.add(
-        index, builder.toIndex(builder.weigh(
-                   warp, llvm::map_to_vector(steps, [&](Position step) {
-                     return step[along];
-                   }))));
+    index = builder.add(index, builder.toIndex(builder.weighWarp(
+                                   warps.getThreads(), [&](const Coords &step) {
+                                     return step[along];
+                                   })));
   }
-  Position shape = plan.type.getShape();
   Value isIssuer =
       plan.isPerWarp ? ElectOp::create(builder) : builder.isLeader();
   builder.when(isIssuer, [&] {
-    int64_t held = warps.getHeldShape(shape).column;
-    for (auto [number, place] :
-         llvm::enumerate(warps.getHeldPositions(shape))) {
-      if (place.row % box.row || place.column % box.column)
+    int64_t held = warps.getHeldShape().column();
+    for (auto [number, place] : llvm::enumerate(warps.getHeldPlaces())) {
+      if (place.row() % box.row() || place.column() % box.column())
         continue;
       SmallVector<Value> indices = window.indices;
       for (int along : {0, 1})
         indices[window.dims[along]] =
             builder.add(indices[window.dims[along]], place[along]);
-      Position staged =
+      Coords staged =
           plan.slot ? place
-                    : Position{int64_t(number) / held, int64_t(number) % held};
+                    : Coords{int64_t(number) / held, int64_t(number) % held};
       forEachBox(
           builder, map,
           {boxType, builder.add(tile.start, tile.type.getOffset(staged))},
           indices, 1, Value(), [&](Value source, ValueRange coordinates) {
-            storeBox(builder, source, map, coordinates);
+            storeBox(builder, source, map, coordinates, op.getTmaReduction());
           });
     }
     TmaStoreCommitOp::create(builder);

@@ -12,7 +12,7 @@ namespace {
 /// A tensor core's use of a shared tile, or of its transpose.
 struct Product {
   int getKAxis() const { return (operand == MmaOperand::A) != isTransposed; }
-  Position getPart() const {
+  Shape getPart() const {
     return getWarpgroupPart(dot, operand).transposedIf(isTransposed);
   }
   bool isWgmma() { return dot.getUnit() == DotUnit::WGMMA; }
@@ -105,6 +105,11 @@ static SharedTileType arrange(Operation *owner, SharedTileType type,
   return type;
 }
 
+/// The axis along which neighbouring lanes hold a register tile.
+static int getLaneAxis(Value tile) {
+  return !getLayout(tile.getType()).getStep(0).row();
+}
+
 static LogicalResult arrangeRing(RingCreateOp create) {
   RingType type = create.getType();
   SmallVector<SharedTileType> arranged;
@@ -116,6 +121,8 @@ static LogicalResult arrangeRing(RingCreateOp create) {
         values.push_back(user->getResult(number));
       else if (auto fill = dyn_cast<RingFillOp>(user))
         minorAxis = fill.getWindow(number).getMinorAxis();
+      else if (auto put = dyn_cast<RingPutOp>(user))
+        minorAxis = getLaneAxis(put.getTiles()[number]);
     arranged.push_back(
         arrange(create, tile, values, minorAxis, type.getEngine()));
     if (!arranged.back())
@@ -128,7 +135,7 @@ static LogicalResult arrangeRing(RingCreateOp create) {
       for (auto [axis, tile] : llvm::zip(fill.getMulticast(), arranged))
         if (int64_t shares =
                 axis < 0 ? 0 : (*getClusterSize(create->getParentOp()))[axis];
-            shares && tile.getStoredShape().row % (shares * kSwizzleRows))
+            shares && tile.getStoredShape().row() % (shares * kSwizzleRows))
           return fill.emitOpError()
                  << "cannot multicast " << tile << ": its rows in memory are "
                  << "not " << shares << " shares of a multiple of 8";
@@ -149,8 +156,7 @@ LogicalResult nv::arrangeSharedTiles(Operation *kernel) {
       return success();
     SharedTileType type =
         arrange(share, share.getType(), {share.getShared()},
-                !getLayout(share.getSource().getType()).getStep(0).row,
-                CopyEngine::REGISTERS);
+                getLaneAxis(share.getSource()), CopyEngine::REGISTERS);
     if (type)
       share.getShared().setType(type);
     return success(bool(type));

@@ -3,7 +3,11 @@
 //
 // A *flexible* tile, such as a constant or a broadcast, has no layout of its
 // own. It is made again for each user, in the layout that the user wants.
+//
+// A shape op passes a layout on in both directions where that moves no data.
+// Where it cannot, each side keeps its own, and the op itself moves the data.
 
+#include "../Analysis/ShapeOps.h"
 #include "Stages.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -14,38 +18,63 @@ using namespace mlir::nv;
 
 static bool keepsLayout(Operation *op) {
   return op->hasTrait<OpTrait::Elementwise>() ||
-         isa<TileConvertLayoutOp, TileMapOp, TileRarelyOp, TileStageOp>(op);
+         isa<TileConvertLayoutOp, TileDotWaitOp, TileMapOp, TileRarelyOp,
+             TileStageOp>(op);
 }
 
-/// Whether each thread's part of the result is some of its part of the source.
-static bool isSlicing(Operation *op) {
-  return isa_and_nonnull<TileSliceOp, TileClusterSumOp>(op);
-}
-
-static bool fitsSlice(Operation *op, LayoutAttr layout) {
-  return layout.fitsSlice(getTileShape(op->getOperand(0).getType()),
-                          getTileShape(op->getResultTypes()[0]));
-}
+/// A share of a tile that is too small for copies to matter.
+constexpr int64_t kSmallShare = 8;
+/// Rows of up to this many bytes may each lie in one thread.
+constexpr int64_t kShortRowBytes = 64;
 
 static RankedTensorType withLayout(Type tile, LayoutAttr layout) {
   return cast<RankedTensorType>(tile).cloneWithEncoding(layout);
 }
 
-/// `layout` on a tile that may have only one row or column.
-static LayoutAttr project(LayoutAttr layout, Type tile) {
-  for (int axis : {0, 1})
-    if (getTileShape(tile)[axis] == 1)
-      layout = layout.without(axis);
-  return layout;
+static LayoutAttr toAttr(Value tile, const Layout &layout) {
+  return LayoutAttr::get(tile.getContext(), layout);
 }
 
-/// The layout of an operand from which `op` gives `result` without moving data.
-static LayoutAttr getSourceLayout(Operation *op, LayoutAttr result) {
-  if (isa<TileTransposeOp>(op))
-    return result.transposed();
-  if (isa<TileBroadcastOp>(op))
-    return project(result, op->getOperand(0).getType());
-  return result;
+static LayoutAttr toAttr(Value tile, const std::optional<Digits> &threads) {
+  return threads ? toAttr(tile, Layout(getTileShape(tile.getType()), *threads))
+                 : LayoutAttr();
+}
+
+static Layout fromAttr(Value tile, LayoutAttr layout) {
+  return layout.on(getTileShape(tile.getType()));
+}
+
+/// The layout of an operand from which its op gives `result` without moving
+/// data. Null if there is none.
+static LayoutAttr getSourceLayout(OpOperand &operand, LayoutAttr result) {
+  if (!isShapeOp(operand.getOwner()))
+    return result;
+  ShapeLink link(operand);
+  return toAttr(link.operand,
+                link.toOperand(fromAttr(link.result, result).getThreads()));
+}
+
+/// A warp on its own has no shared memory to move data through, and a
+/// `cluster_sum` sends each thread's registers as they are.
+static bool mustKeepData(Operation *op) {
+  return isShapeOp(op) &&
+         (isa<TileClusterSumOp>(op) || Team::of(op).isEachWarp);
+}
+
+static bool canGive(Operation *op, LayoutAttr layout) {
+  return !mustKeepData(op) ||
+         takesLayout(op, fromAttr(op->getResult(0), layout).getThreads());
+}
+
+/// Whether a layout that suits a `small` part leaves most threads with copies
+/// of the `large` tile that it is a part of.
+static bool isWasteful(Value large, LayoutAttr own, Value small,
+                       LayoutAttr others) {
+  int64_t share = fromAttr(large, own).getElementsPerThread();
+  return share > kSmallShare &&
+         share > 4 * fromAttr(small, others).getElementsPerThread() &&
+         share > 2 * getLeastShare(large.getType(),
+                                   Team::of(large.getParentBlock()));
 }
 
 /// Whether the rows of a product's result go into another's A, or are reduced.
@@ -57,7 +86,7 @@ static bool needsWholeRows(Value tile, DenseSet<Value> &visited) {
     if (isa<TileDotOp>(user) && use.getOperandNumber() == 0)
       return true;
     if (isa<TileReduceOp>(user))
-      return getTileShape(user->getResultTypes()[0]).row > 1;
+      return getTileShape(user->getResultTypes()[0]).row() > 1;
     Value next = keepsLayout(user) || isa<TileDotOp>(user) ? user->getResult(0)
                                                            : getReceiver(use);
     return next && needsWholeRows(next, visited);
@@ -87,7 +116,10 @@ private:
   bool choose(Value tile, LayoutAttr layout);
   bool wish(Value tile, LayoutAttr layout);
   LayoutAttr getDemand(OpOperand &operand);
+  LayoutAttr getShapeOpDemand(OpOperand &operand);
   LayoutAttr infer(Operation *op);
+  bool passesShapeOps(Value tile, const Digit &digit);
+  Layout getSeedLayout(Value tile);
 
   void releaseNamedResults();
   void anchor();
@@ -104,7 +136,7 @@ private:
   DenseSet<std::pair<Value, Attribute>> wished;
   DenseSet<Value> named;
   DenseMap<std::tuple<Value, Attribute, Block *>, Value> made;
-  bool hasFailed = false;
+  bool hasShapeOps = false, hasFailed = false;
 };
 } // namespace
 
@@ -125,7 +157,7 @@ bool Assignment::isFlexible(Value tile) {
     answer = isa<SplatElementsAttr>(constant.getValue());
   else if (isa_and_nonnull<tensor::SplatOp, TileIotaOp, TileBroadcastOp>(op))
     answer = true;
-  else if (op && (keepsLayout(op) || isa<TileTransposeOp>(op)))
+  else if (op && (keepsLayout(op) || takesAnyLayout(op)))
     answer = op->getNumResults() == 1 && !isa<TileMapOp, TileStageOp>(op) &&
              llvm::all_of(op->getOperands(), [&](Value operand) {
                return !isTile(operand) || isFlexible(operand);
@@ -137,15 +169,14 @@ LayoutAttr Assignment::getOrDefault(Value tile, Operation *user) {
   if (LayoutAttr layout = get(tile); layout || !isFlexible(tile))
     return layout;
   auto store = dyn_cast<TileStoreOp>(user);
-  return getCoalescedLayout(tile.getType(),
-                            store ? store.getWindow().getMinorAxis() : 1,
-                            Team::of(user));
+  int axis = store ? store.getWindow().getMinorAxis()
+                   : getTileShape(tile.getType()).getRank() - 1;
+  return toAttr(tile, getCoalescedLayout(tile.getType(), axis, Team::of(user)));
 }
 
 bool Assignment::choose(Value tile, LayoutAttr layout) {
-  Operation *op = tile.getDefiningOp();
-  return layout && !isFlexible(tile) &&
-         (!isSlicing(op) || fitsSlice(op, layout)) &&
+  return layout && !isFlexible(tile) && !get(tile) &&
+         canGive(tile.getDefiningOp(), layout) &&
          chosen.try_emplace(getCarried(tile), layout).second;
 }
 
@@ -157,30 +188,56 @@ bool Assignment::wish(Value tile, LayoutAttr layout) {
     return choose(tile, layout);
   bool changed = false;
   if (wished.insert({tile, layout}).second)
-    for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
-      changed |= wish(operand, getSourceLayout(op, layout));
+    for (OpOperand &operand : op->getOpOperands())
+      if (isTile(operand.get()))
+        changed |= wish(operand.get(), getSourceLayout(operand, layout));
   return changed;
+}
+
+LayoutAttr Assignment::getShapeOpDemand(OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  Value source = operand.get(), result = op->getResult(0);
+  LayoutAttr layout = get(result);
+  if (!layout)
+    return {};
+  LayoutAttr needed = getSourceLayout(operand, layout), own = get(source);
+  if (mustKeepData(op) || takesAnyLayout(op) || (own && needed == own))
+    return needed;
+  // A conversion moves all of the source, and the op only what it takes.
+  auto count = [](Value tile) {
+    return getTileShape(tile.getType()).getNumElements();
+  };
+  if (takesLayout(op, fromAttr(result, layout).getThreads()) &&
+      !isWasteful(source, needed, result, layout) &&
+      (!own || count(source) <= 2 * count(result)))
+    return needed;
+  return getOrDefault(source, op);
 }
 
 LayoutAttr Assignment::getDemand(OpOperand &operand) {
   Operation *op = operand.getOwner();
+  Value tile = operand.get();
   if (Value receiver = getReceiver(operand))
     return get(receiver);
   if (auto dot = dyn_cast<TileDotOp>(op)) {
     auto which = MmaOperand(operand.getOperandNumber());
-    return which == MmaOperand::C ? get(dot)
-                                  : getOperandLayout(dot, which, get(dot));
+    return which == MmaOperand::C
+               ? get(dot)
+               : toAttr(tile,
+                        getOperandLayout(dot, which, fromAttr(dot, get(dot))));
   }
-  if (keepsLayout(op) || isSlicing(op) || isa<TileTransposeOp>(op)) {
-    LayoutAttr result = get(op->getResult(0));
-    return result ? getSourceLayout(op, result) : result;
-  }
-  LayoutAttr own = getOrDefault(operand.get(), op);
+  if (keepsLayout(op))
+    return get(op->getResult(0));
+  if (isShapeOp(op))
+    return getShapeOpDemand(operand);
+  LayoutAttr own = getOrDefault(tile, op);
   auto store = dyn_cast<TileStoreOp>(op);
-  if (!store || store.getTma() || !own || named.contains(operand.get()))
+  if (!store || store.getTma() || !own || named.contains(tile))
     return own;
-  return getStoreLayout(own, store.getTile().getType(),
-                        store.getWindow().getMinorAxis(), Team::of(op));
+  return toAttr(tile,
+                getStoreLayout(fromAttr(tile, own),
+                               getTileElementType(tile.getType()),
+                               store.getWindow().getMinorAxis(), Team::of(op)));
 }
 
 LayoutAttr Assignment::infer(Operation *op) {
@@ -188,27 +245,37 @@ LayoutAttr Assignment::infer(Operation *op) {
     for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
       if (LayoutAttr layout = get(operand))
         return layout;
-  if (!isSlicing(op) && !isa<TileTransposeOp, TileReduceOp>(op))
+  if (auto reduce = dyn_cast<TileReduceOp>(op); reduce && !get(reduce))
+    if (LayoutAttr source = getOrDefault(reduce.getSource(), op))
+      return toAttr(reduce, fromAttr(reduce.getSource(), source)
+                                .withShape(getTileShape(reduce.getType())));
+  if (!isShapeOp(op) || isFlexible(op->getResult(0)) || get(op->getResult(0)))
     return {};
-  Type result = op->getResultTypes()[0];
-  LayoutAttr source = isa<TileReduceOp>(op)
-                          ? getOrDefault(op->getOperand(0), op)
-                          : get(op->getOperand(0));
-  if (!source || isa<TileTransposeOp>(op))
-    return source ? source.transposed() : source;
-  return isa<TileReduceOp>(op) ? project(source, result) : source;
+  for (OpOperand &operand : op->getOpOperands()) {
+    LayoutAttr source = get(operand.get());
+    if (!source)
+      continue;
+    ShapeLink link(operand);
+    auto threads = link.toResult(fromAttr(link.operand, source).getThreads());
+    if (LayoutAttr layout = toAttr(link.result, threads);
+        layout && takesLayout(op, *threads) &&
+        !isWasteful(link.result, layout, link.operand, source))
+      return layout;
+  }
+  return {};
 }
 
 /// A product or a reduction gives its own layout, and is converted to another.
 void Assignment::releaseNamedResults() {
   kernel->walk([](Operation *op) {
-    if (!isa<TileDotOp, TileReduceOp>(op) && !isSlicing(op))
+    if (!isa<TileDotOp, TileReduceOp>(op) && !isShapeOp(op))
       return;
     Value result = op->getResult(0);
-    LayoutAttr layout = getLayout(result.getType());
+    LayoutAttr layout = getLayoutAttr(result.getType());
     auto dot = dyn_cast<TileDotOp>(op);
-    if (!layout || (dot && isSumLayout(dot, layout)) ||
-        (isSlicing(op) && fitsSlice(op, layout)))
+    if (!layout ||
+        (dot && isAccumulatorLayout(dot, getLayout(dot.getType()))) ||
+        (isShapeOp(op) && canGive(op, layout)))
       return;
     OpBuilder builder(op->getNextNode());
     auto converted = TileConvertLayoutOp::create(builder, op->getLoc(),
@@ -222,17 +289,20 @@ void Assignment::anchor() {
   bool keepsRows = false;
   for (Operation *op : ops) {
     for (Value tile : getDefined(op))
-      if (LayoutAttr layout = getLayout(tile.getType())) {
+      if (LayoutAttr layout = getLayoutAttr(tile.getType())) {
         chosen[getCarried(tile)] = layout;
         named.insert(tile);
       }
+    hasShapeOps |= isShapeOp(op) && !takesAnyLayout(op);
     DenseSet<Value> visited;
     keepsRows |=
         isa<TileDotOp>(op) && needsWholeRows(op->getResult(0), visited);
   }
   for (Operation *op : ops)
     if (auto dot = dyn_cast<TileDotOp>(op))
-      choose(dot, getSumLayout(dot, keepsRows));
+      choose(dot,
+             toAttr(dot, getAccumulatorLayout(dot, getTileShape(dot.getType()),
+                                              keepsRows)));
 }
 
 /// A loop carries a tile as its body yields it, if that is known.
@@ -257,16 +327,78 @@ bool Assignment::backward() {
     if (isa<TileBroadcastOp>(op))
       continue;
     for (OpOperand &operand : op->getOpOperands())
-      if (isTile(operand.get()))
-        changed |= wish(operand.get(), getDemand(operand));
+      if (Value tile = operand.get();
+          isTile(tile) && (!get(tile) || isFlexible(tile)))
+        changed |= wish(tile, getDemand(operand));
   }
   return changed;
+}
+
+/// Whether the shape ops that a layout of `tile` would spread to can all keep
+/// `digit`.
+bool Assignment::passesShapeOps(Value tile, const Digit &digit) {
+  SmallVector<std::pair<Value, Digits>> pending;
+  DenseSet<Value> visited;
+  auto reach = [&](Value next, const std::optional<Digits> &threads) {
+    if (threads && next && isTile(next) && !isFlexible(next) && !get(next) &&
+        visited.insert(next).second)
+      pending.emplace_back(next, *threads);
+    return threads.has_value();
+  };
+  for (reach(tile, Digits{digit}); !pending.empty();) {
+    auto [value, threads] = pending.pop_back_val();
+    for (OpOperand &use : value.getUses()) {
+      Operation *user = use.getOwner();
+      if (!isShapeOp(user))
+        reach(keepsLayout(user) ? user->getResult(0) : getReceiver(use),
+              threads);
+      else if (!isa<TileBroadcastOp>(user) &&
+               !reach(user->getResult(0), ShapeLink(use).toResult(threads)))
+        return false;
+    }
+    Operation *op = value.getDefiningOp();
+    if (op && (keepsLayout(op) || isShapeOp(op)))
+      for (OpOperand &use : op->getOpOperands())
+        if (!reach(use.get(),
+                   isShapeOp(op) ? ShapeLink(use).toOperand(threads) : threads))
+          return false;
+  }
+  return true;
+}
+
+/// Coalesced, and if that costs nothing, such that no shape op moves data.
+Layout Assignment::getSeedLayout(Value tile) {
+  Type type = tile.getType();
+  Operation *op = tile.getDefiningOp();
+  auto load = dyn_cast_or_null<TileLoadOp>(op);
+  int axis =
+      load ? load.getWindow().getMinorAxis() : getTileShape(type).getRank() - 1;
+  Team team = Team::of(tile.getParentBlock());
+  if (mustKeepData(op))
+    return getCoalescedLayout(type, axis, team, 1, [&](const Digit &digit) {
+      return takesLayout(op, digit);
+    });
+  Layout plain = getCoalescedLayout(type, axis, team);
+  if (!hasShapeOps)
+    return plain;
+  Layout still =
+      getCoalescedLayout(type, axis, team, 1, [&](const Digit &digit) {
+        return passesShapeOps(tile, digit);
+      });
+  bool isCoalesced =
+      still.getStep(0)[axis] || !plain.getStep(0)[axis] ||
+      plain.getShape()[axis] * getRegisterBits(getTileElementType(type)) <=
+          8 * kShortRowBytes;
+  return isCoalesced && still.getElementsPerThread() <=
+                            std::max(plain.getElementsPerThread(), kSmallShare)
+             ? still
+             : plain;
 }
 
 bool Assignment::seed() {
   Value best;
   auto getWeight = [](Value tile) {
-    return std::pair(getTileShape(tile.getType()).getArea(),
+    return std::pair(getTileShape(tile.getType()).getNumElements(),
                      bool(tile.getDefiningOp<TileLoadOp>()));
   };
   for (Operation *op : ops)
@@ -274,17 +406,7 @@ bool Assignment::seed() {
       if (!get(tile) && !isFlexible(tile) && !isa<TileReduceOp>(op) &&
           (!best || getWeight(best) < getWeight(tile)))
         best = tile;
-  if (!best)
-    return false;
-  int axis = 1;
-  if (auto load = best.getDefiningOp<TileLoadOp>())
-    axis = load.getWindow().getMinorAxis();
-  Team team = Team::of(best.getParentBlock());
-  if (choose(best, getCoalescedLayout(best.getType(), axis, team)))
-    return true;
-  // A slice cannot be cut into the team's parts.
-  team.warps = llvm::bit_floor<uint64_t>(team.warps);
-  return choose(best, getCoalescedLayout(best.getType(), axis, team));
+  return best && choose(best, toAttr(best, getSeedLayout(best)));
 }
 
 Value Assignment::materialize(Value tile, LayoutAttr layout, Operation *user) {
@@ -309,10 +431,11 @@ Value Assignment::materialize(Value tile, LayoutAttr layout, Operation *user) {
   if (Value known = made.lookup({tile, layout, user->getBlock()}))
     return known;
   auto operands =
-      llvm::map_to_vector(source->getOperands(), [&](Value operand) {
-        return isTile(operand)
-                   ? materialize(operand, getSourceLayout(source, layout), user)
-                   : operand;
+      llvm::map_to_vector(source->getOpOperands(), [&](OpOperand &operand) {
+        return isTile(operand.get())
+                   ? materialize(operand.get(),
+                                 getSourceLayout(operand, layout), user)
+                   : operand.get();
       });
   if (isa<TileConvertLayoutOp>(source))
     return operands.front();
@@ -329,12 +452,10 @@ Value Assignment::materialize(Value tile, LayoutAttr layout, Operation *user) {
 /// copies or goes straight to the tensor cores.
 static void widen(TileLoadOp load) {
   Team team = Team::of(load);
-  LayoutAttr layout = getLayout(load.getType());
+  Layout layout = getLayout(load.getType());
   if (team.isEachWarp ||
       !isGlobalSpace(load.getMemref().getType().getMemorySpace()) ||
-      layout.getHeldShape(getTileShape(load.getType())).getArea()
-              << team.getBits() >
-          load.getType().getNumElements() ||
+      layout.getNumOwners() < 1 << team.getBits() ||
       llvm::any_of(load->getUses(), [](OpOperand &use) {
         return isa<TileDotOp>(use.getOwner()) && use.getOperandNumber() < 2;
       }))
@@ -343,9 +464,10 @@ static void widen(TileLoadOp load) {
   auto converted =
       TileConvertLayoutOp::create(builder, load.getLoc(), load.getType(), load);
   load.getTile().replaceAllUsesExcept(converted, converted);
-  load.getTile().setType(withLayout(
-      load.getType(), getStoreLayout(layout, load.getType(),
-                                     load.getWindow().getMinorAxis(), team)));
+  Type element = load.getType().getElementType();
+  load.getTile().setType(getTileType(
+      getStoreLayout(layout, element, load.getWindow().getMinorAxis(), team),
+      element));
 }
 
 LogicalResult Assignment::apply() {

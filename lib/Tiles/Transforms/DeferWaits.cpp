@@ -1,11 +1,30 @@
-// A wgmma runs in the background until the first op that needs it done. What
-// stands between the two overlaps with it:
+// Makes a wgmma asynchronous, and waits for it only at the first op that needs
+// it done. What stands between the two overlaps with it:
 //
-//   scores = dot(q, k)         start
-//   sums = dot(p, v, sums)     start
-//   release(keys)              wait for all but one
-//   p = softmax(scores)        runs beside the second product
-//   release(values)            wait for all
+//   scores = dot(q, k)          scores = dot async (q, k)
+//   o = dot(p, v, o)            o = dot async (p, v, o)
+//                               scores = dot_wait pending 1 for scores
+//   release(keys)         =>    release(keys)
+//   p = softmax(scores)         p = softmax(scores)
+//                               o = dot_wait pending 0 for o
+//   release(values)             release(values)
+//
+// The wait comes before the first op that is, or holds,
+//  1. a use of the result: the hardware guards no register of a wgmma;
+//  2. a release of a ring that the product reads, whose slot may then be
+//     filled again;
+//  3. an op that may become a call: ptxas serialises every wgmma of a kernel if
+//     one runs across a call;
+//  4. a role, which may change the budget of the registers in flight;
+// or that
+//  5. holds a wgmma in a region: a wait names a constant number of later
+//     products, and how many a region starts is not known;
+//  6. ends the block: the next trip of a loop may overwrite a shared operand,
+//     and ptxas serialises products that are in flight where branches join.
+// There is no wait at all if
+//  7. that op is a wgmma that only adds to the result, from the same slot. The
+//     tensor core runs the two in order, and whatever the second must be waited
+//     for at, so must the first.
 
 #include "Stages.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -14,13 +33,7 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-static bool isWgmma(Operation *op) {
-  auto dot = dyn_cast<TileDotOp>(op);
-  return dot && dot.getUnit() == DotUnit::WGMMA;
-}
-
-/// ptxas serialises every wgmma of a kernel if one runs across a call, and it
-/// makes calls of the exact divisions and roots.
+/// Rule 3. ptxas makes calls of the exact divisions and roots.
 static bool mayCall(Operation *op) {
   using namespace arith;
   if (auto flags = dyn_cast<ArithFastMathInterface>(op);
@@ -48,16 +61,18 @@ static bool mustWait(Operation *outer, TileDotOp dot) {
     });
   };
   WalkResult walk = outer->walk([&](Operation *op) -> WalkResult {
-    return failure(llvm::is_contained(op->getOperands(), dot.getD()) ||
-                   (isa<RingReleaseOp>(op) && readsRing(op->getOperand(0))) ||
-                   (isWgmma(op) && op != outer) || isa<RoleOp>(op) ||
-                   mayCall(op));
+    return failure(
+        llvm::is_contained(op->getOperands(), dot.getD()) ||        // Rule 1.
+        (isa<RingReleaseOp>(op) && readsRing(op->getOperand(0))) || // Rule 2.
+        mayCall(op) ||                                              // Rule 3.
+        isa<RoleOp>(op) ||                                          // Rule 4.
+        (isWgmma(op) && op != outer));                              // Rule 5.
   });
-  return walk.wasInterrupted() || outer->hasTrait<OpTrait::IsTerminator>();
+  return walk.wasInterrupted() ||
+         outer->hasTrait<OpTrait::IsTerminator>(); // Rule 6.
 }
 
-/// Whether `next` only adds to the result of `dot`, from the same slot. The
-/// tensor core runs the two in order, and the wait of `next` serves both.
+/// Rule 7.
 static bool continues(Operation *next, TileDotOp dot) {
   Operation *slot = getSharedRoot(dot.getB()).getDefiningOp();
   return isWgmma(next) && dot->hasOneUse() && next->getOperand(2) == dot &&
@@ -68,21 +83,36 @@ static bool continues(Operation *next, TileDotOp dot) {
              });
 }
 
-DenseMap<Operation *, DeferredWait> nv::deferWaits(Operation *kernel) {
-  DenseMap<Operation *, DeferredWait> waits;
+void nv::waitForProduct(ImplicitLocOpBuilder &builder, Value product,
+                        uint64_t pending) {
+  auto wait =
+      TileDotWaitOp::create(builder, product.getType(), product, pending);
+  product.replaceAllUsesExcept(wait.getTile(), wait);
+}
+
+static void defer(TileDotOp dot) {
+  Operation *next = dot->getNextNode();
+  uint64_t pending = 0;
+  bool overlaps = false;
+  for (; !mustWait(next, dot); next = next->getNextNode()) {
+    pending += isWgmma(next);
+    overlaps |=
+        !next->hasTrait<OpTrait::ConstantLike>() && !isa<TileDotWaitOp>(next);
+  }
+  if (continues(next, dot))
+    return dot.setIsAsync(true);
+  if (!overlaps)
+    return;
+  dot.setIsAsync(true);
+  ImplicitLocOpBuilder builder(dot.getLoc(), next);
+  waitForProduct(builder, dot, pending);
+}
+
+void nv::deferWaits(Operation *kernel) {
+  SmallVector<TileDotOp> dots;
   kernel->walk([&](TileDotOp dot) {
-    if (!isWgmma(dot))
-      return;
-    DeferredWait wait{dot->getNextNode(), 0};
-    bool overlaps = false;
-    for (; !mustWait(wait.before, dot);
-         wait.before = wait.before->getNextNode()) {
-      wait.pending += isWgmma(wait.before);
-      overlaps |= !wait.before->hasTrait<OpTrait::ConstantLike>();
-    }
-    wait.isChained = continues(wait.before, dot);
-    if (overlaps || wait.isChained)
-      waits[dot] = wait;
+    if (isWgmma(dot) && !dot.getIsAsync())
+      dots.push_back(dot);
   });
-  return waits;
+  llvm::for_each(dots, defer);
 }

@@ -1,8 +1,7 @@
-// A layout spreads only the even part of a tile's extents over the threads, so
-// a row of 1,000 would keep 8 threads busy, and one of 1,023 a single one. Such
-// an extent is rounded up in every tile of the kernel that has it. What lies in
-// the padding means nothing, and reaches no memory, reduction or product.
+// Rounds the sizes of tiles up as Analysis/Padding.h chooses. What lies in the
+// padding means nothing, and reaches no array, reduction or product.
 
+#include "../Analysis/Padding.h"
 #include "Stages.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -10,30 +9,9 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
-#include <set>
 
 using namespace mlir;
 using namespace mlir::nv;
-
-/// A thread's share of a tile that is not worth the masks.
-constexpr int64_t kSmallShare = 8;
-
-using Extents = std::set<int64_t, std::greater<>>;
-
-static Position pad(Position shape, const Extents &extents) {
-  for (int axis : {0, 1})
-    if (extents.count(shape[axis]))
-      shape[axis] = llvm::alignTo(
-          shape[axis],
-          std::min<int64_t>(llvm::PowerOf2Ceil(shape[axis]), kMaxBlockThreads));
-  return shape;
-}
-
-static SmallVector<Value> getTiles(Operation *op) {
-  SmallVector<Value> values(op->getOperands());
-  llvm::append_range(values, op->getResults());
-  return llvm::filter_to_vector(values, isTile);
-}
 
 /// What leaves the result of a reduction as it is; null if that is not known.
 static TypedAttr getNeutral(TileReduceOp op) {
@@ -52,68 +30,31 @@ static TypedAttr getNeutral(TileReduceOp op) {
   return arith::getNeutralElement(only).value_or(TypedAttr());
 }
 
-static bool canPad(Operation *op) {
-  if (Team::of(op).isEachWarp || llvm::any_of(getTiles(op), [](Value tile) {
-        return getLayout(tile.getType());
-      }))
-    return false;
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return isa<SplatElementsAttr>(constant.getValue());
-  if (auto store = dyn_cast<TileStoreOp>(op))
-    return !store.getTma();
-  if (auto reduce = dyn_cast<TileReduceOp>(op))
-    return bool(getNeutral(reduce));
-  if (auto dot = dyn_cast<TileDotOp>(op))
-    return dot.getUnit() == DotUnit::FMA && isTile(dot.getA()) &&
-           isTile(dot.getB());
-  return op->hasTrait<OpTrait::Elementwise>() ||
-         isa<scf::SCFDialect>(op->getDialect()) ||
-         isa<tensor::SplatOp, TileLoadOp, TileIotaOp, TileBroadcastOp,
-             TileTransposeOp, TileMapOp>(op);
+static Value inRegisters(ImplicitLocOpBuilder &builder, Value tile) {
+  if (isTile(tile))
+    return tile;
+  Type type = RankedTensorType::get(getTileShape(tile.getType()),
+                                    getTileElementType(tile.getType()));
+  return TileReadOp::create(builder, type, tile);
 }
 
-/// The most that a thread holds of any tile with this extent.
-static int64_t getShare(ArrayRef<Operation *> ops, int64_t extent,
-                        const Extents &padded) {
-  int64_t share = 0;
-  for (Operation *op : ops)
-    for (Value tile : llvm::make_filter_range(op->getResults(), isTile)) {
-      Position shape = getTileShape(tile.getType());
-      if (shape.row != extent && shape.column != extent)
-        continue;
-      int64_t area = pad(shape, padded).getArea();
-      share = std::max(share,
-                       area / getEvenPart(area | 1 << Team::of(op).getBits()));
-    }
-  return share;
-}
-
-static Extents chooseExtents(ArrayRef<Operation *> ops) {
-  Extents uneven, fixed, chosen;
-  for (Operation *op : ops)
-    for (Value tile : getTiles(op))
-      for (int axis : {0, 1})
-        if (int64_t extent = getTileShape(tile.getType())[axis];
-            !llvm::isPowerOf2_64(extent))
-          (canPad(op) ? uneven : fixed).insert(extent);
-  for (int64_t extent : uneven) {
-    if (fixed.count(extent))
-      continue;
-    int64_t before = getShare(ops, extent, chosen);
-    chosen.insert(extent);
-    if (before <= kSmallShare || 4 * getShare(ops, extent, chosen) > 3 * before)
-      chosen.erase(extent);
-  }
-  return chosen;
+/// Has `op` list the sizes that its tiles have without padding.
+static void recordSizes(Operation *op, ArrayRef<Shape> shapes) {
+  SmallVector<int64_t> sizes;
+  for (const Shape &shape : shapes)
+    llvm::append_range(sizes, shape);
+  op->setAttr("unpadded", Builder(op).getDenseI64ArrayAttr(sizes));
 }
 
 namespace {
 /// Keeps the padding of one op's tiles out of what the op does.
 class Masker : ImplicitLocOpBuilder {
 public:
-  Masker(Operation *op, Position shape, const Extents &extents)
-      : ImplicitLocOpBuilder(op->getLoc(), op), shape(shape),
-        padded(pad(shape, extents)) {}
+  Masker(Operation *op, Value tile, const Padding &padding)
+      : ImplicitLocOpBuilder(op->getLoc(), op),
+        shape(padding.getUnpadded(tile)), padded(padding.getPadded(tile)) {}
+
+  bool isPadded() const { return shape != padded; }
 
   /// The window's memref, cut off where the tile ended.
   Value cut(const Window &window);
@@ -122,16 +63,16 @@ public:
   void mask(TileMapOp op);
 
 private:
-  Type getTile(Position size, Type element) {
-    return RankedTensorType::get({size.row, size.column}, element);
+  Type getTile(Shape size, Type element) {
+    return RankedTensorType::get(size, element);
   }
-  Value splat(Position size, TypedAttr value) {
+  Value splat(Shape size, TypedAttr value) {
     return create<arith::ConstantOp>(DenseElementsAttr::get(
         cast<ShapedType>(getTile(size, value.getType())), value));
   }
   Value isInside();
 
-  Position shape, padded;
+  Shape shape, padded;
 };
 } // namespace
 
@@ -141,7 +82,7 @@ Value Masker::cut(const Window &window) {
   auto get = [&](OpFoldResult value) {
     return getValueOrCreateConstantIndexOp(*this, getLoc(), value);
   };
-  for (int axis : {0, 1}) {
+  for (int axis : shape.getAxes()) {
     if (shape[axis] == padded[axis])
       continue;
     int64_t dim = window.dims[axis];
@@ -158,10 +99,10 @@ Value Masker::cut(const Window &window) {
 
 Value Masker::isInside() {
   Value inside;
-  for (int axis : {0, 1}) {
+  for (int axis : shape.getAxes()) {
     if (shape[axis] == padded[axis])
       continue;
-    Position line{1, 1};
+    Shape line(shape.size(), 1);
     line[axis] = padded[axis];
     Value numbers = create<TileIotaOp>(getTile(line, getI32Type()));
     Value test =
@@ -176,8 +117,8 @@ Value Masker::isInside() {
 
 void Masker::fill(OpOperand &tile, TypedAttr filler) {
   if (Value inside = isInside())
-    tile.set(
-        create<arith::SelectOp>(inside, tile.get(), splat(padded, filler)));
+    tile.set(create<arith::SelectOp>(inside, inRegisters(*this, tile.get()),
+                                     splat(padded, filler)));
 }
 
 void Masker::mask(TileMapOp op) {
@@ -201,39 +142,104 @@ void Masker::mask(TileMapOp op) {
   yield->setOperands(choice.getResults());
 }
 
-static void retype(Operation *op, const Extents &extents) {
+static Type getPaddedType(Value value, const Padding &padding) {
+  if (auto tile = dyn_cast<RankedTensorType>(value.getType()))
+    return tile.clone(padding.getPadded(value));
+  if (auto tile = dyn_cast<SharedTileType>(value.getType()))
+    return tile.withShape(padding.getPadded(value));
+  auto ring = dyn_cast<RingType>(value.getType());
+  if (!ring)
+    return value.getType();
+  SmallVector<SharedTileType> tiles;
+  for (auto [number, tile] : llvm::enumerate(ring.getTiles()))
+    tiles.push_back(tile.withShape(padding.getPadded(value, number)));
+  return RingType::get(ring.getContext(), ring.getStages(), ring.getEngine(),
+                       tiles);
+}
+
+static void retype(Operation *op, const Padding &padding) {
+  auto isPadded = [&](Value tile) {
+    return padding.getPadded(tile) != padding.getUnpadded(tile);
+  };
+  auto reduce = dyn_cast<TileReduceOp>(op);
+  if ((isa<TileReshapeOp, TileSliceOp, TileConcatOp>(op) ||
+       (reduce && !getNeutral(reduce))) &&
+      !op->hasAttr("unpadded") &&
+      (llvm::any_of(op->getOperands(), isPadded) || isPadded(op->getResult(0))))
+    recordSizes(op,
+                llvm::map_to_vector(
+                    llvm::concat<Value>(op->getOperands(), op->getResults()),
+                    [&](Value tile) { return padding.getUnpadded(tile); }));
+
   SmallVector<Value> values(op->getResults());
   for (Region &region : op->getRegions())
     llvm::append_range(values, region.getArguments());
-  for (Value tile : llvm::make_filter_range(values, isTile)) {
-    auto [rows, columns] = pad(getTileShape(tile.getType()), extents);
-    tile.setType(cast<RankedTensorType>(tile.getType()).clone({rows, columns}));
-  }
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+  for (Value value : values)
+    value.setType(getPaddedType(value, padding));
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isPadded(constant))
     constant.setValueAttr(
         cast<SplatElementsAttr>(constant.getValue())
             .resizeSplat(cast<ShapedType>(constant.getType())));
 }
 
-/// `shapes` are those that the op's tiles had.
-static void grow(Operation *op, ArrayRef<Position> shapes,
-                 const Extents &extents) {
-  retype(op, extents);
-  Masker masker(op, shapes.front(), extents);
+/// Zeros in one operand would not do, as the other's padding may be a NaN.
+static void maskDepth(TileDotOp dot, const Padding &padding) {
+  if (padding.getUnpadded(dot.getA()).column() == dot.getK())
+    return;
+  for (OpOperand *operand : {&dot.getAMutable(), &dot.getBMutable()}) {
+    Masker masker(dot, operand->get(), padding);
+    if (auto share = operand->get().getDefiningOp<TileShareOp>()) {
+      operand->set(share.getSource());
+      if (share->use_empty())
+        share.erase();
+    }
+    masker.fill(*operand, Builder(dot).getZeroAttr(
+                              getTileElementType(operand->get().getType())));
+  }
+}
+
+static void mask(Operation *op, const Padding &padding) {
+  if (auto dot = dyn_cast<TileDotOp>(op))
+    return maskDepth(dot, padding);
+  if (!isa<TileLoadOp, TileStoreOp, TileReduceOp, TileMapOp, TileVoteOp,
+           TileRarelyOp>(op))
+    return;
+  Masker masker(
+      op, isa<TileLoadOp, TileMapOp>(op) ? op->getResult(0) : op->getOperand(0),
+      padding);
+  if (!masker.isPadded())
+    return;
   if (auto load = dyn_cast<TileLoadOp>(op))
     load.getMemrefMutable().set(masker.cut(load.getWindow()));
   else if (auto store = dyn_cast<TileStoreOp>(op))
     store.getMemrefMutable().set(masker.cut(store.getWindow()));
-  else if (auto reduce = dyn_cast<TileReduceOp>(op))
-    masker.fill(reduce.getSourceMutable(), getNeutral(reduce));
   else if (auto map = dyn_cast<TileMapOp>(op))
     masker.mask(map);
-  else if (isa<TileDotOp>(op))
-    for (int operand : {0, 1})
-      Masker(op, shapes[operand], extents)
-          .fill(op->getOpOperand(operand),
-                Builder(op).getZeroAttr(
-                    getTileElementType(op->getOperand(operand).getType())));
+  else if (!isa<TileReduceOp>(op))
+    masker.fill(op->getOpOperand(0), Builder(op).getBoolAttr(false));
+  else if (TypedAttr neutral = getNeutral(cast<TileReduceOp>(op)))
+    masker.fill(op->getOpOperand(0), neutral);
+}
+
+/// Passes the operands and the result of a product through slices that take all
+/// of them, so that it can be padded on its own.
+static void untie(TileDotOp dot) {
+  ImplicitLocOpBuilder builder(dot.getLoc(), dot);
+  auto copy = [&](Value tile, RankedTensorType type) {
+    auto slice = TileSliceOp::create(builder, type, tile, Coords());
+    recordSizes(slice, {getTileShape(type), getTileShape(type)});
+    return slice;
+  };
+  for (OpOperand &operand : dot->getOpOperands()) {
+    Value tile = inRegisters(builder, operand.get());
+    operand.set(
+        copy(tile, cast<RankedTensorType>(tile.getType()).dropEncoding()));
+  }
+  builder.setInsertionPointAfter(dot);
+  TileSliceOp result = copy(dot, dot.getType());
+  dot.getD().replaceAllUsesExcept(result, result);
+  dot.getD().setType(dot.getType().dropEncoding());
 }
 
 /// Folding leaves constants and splats outside, where other kernels share them.
@@ -249,20 +255,24 @@ static bool bringInside(Value tile, Operation *kernel) {
 }
 
 void nv::padTiles(Operation *kernel) {
-  if (chooseExtents(findTileOps(kernel)).empty())
+  SmallVector<Operation *> ops = findTileOps(kernel);
+  if (!Padding::isWorthFinding(ops))
     return;
+  Padding padding(ops);
+  for (Operation *op : ops)
+    if (auto dot = dyn_cast<TileDotOp>(op);
+        dot && padding.isStuck(dot) && !Team::of(dot).isEachWarp)
+      untie(dot);
   for (Operation *op : findTileOps(kernel))
     for (OpOperand &operand : op->getOpOperands())
       if (isTile(operand.get()) && !bringInside(operand.get(), kernel))
         return;
-  SmallVector<Operation *> ops = findTileOps(kernel);
-  Extents extents = chooseExtents(ops);
-  auto shapes = llvm::map_to_vector(ops, [](Operation *op) {
-    return llvm::map_to_vector(
-        getTiles(op), [](Value tile) { return getTileShape(tile.getType()); });
-  });
-  for (auto [op, own] : llvm::zip(ops, shapes))
-    if (llvm::any_of(
-            own, [&](Position shape) { return shape != pad(shape, extents); }))
-      grow(op, own, extents);
+  ops = findTileOps(kernel);
+  padding = Padding(ops);
+  if (padding.isEmpty())
+    return;
+  for (Operation *op : ops)
+    retype(op, padding);
+  for (Operation *op : ops)
+    mask(op, padding);
 }

@@ -33,8 +33,8 @@ static LogicalResult checkUnwritten(RingFillOp fill, Operation *kernel) {
 /// What the host has made for each memref and kind of rows.
 using Views = std::map<std::pair<void *, Rows>, Repacked>;
 
-static LogicalResult checkTmaStore(TileStoreOp store, Operation *kernel,
-                                   const LaneIndexing &lanes) {
+LogicalResult nv::checkTmaStore(TileStoreOp store, Operation *kernel,
+                                const LaneIndexing &lanes) {
   Window window = store.getWindow();
   int axis = window.getMinorAxis();
   int64_t rank = window.indices.size(),
@@ -46,18 +46,28 @@ static LogicalResult checkTmaStore(TileStoreOp store, Operation *kernel,
       isGlobal(window.memref))
     return store.emitOpError(
         "with tma needs a memref of rank 2 to 5 from outside a gpu.launch");
-  Position shape = getTileShape(store.getTile().getType());
+  Shape shape = getTileShape(store.getTile().getType());
   int64_t start = lanes.get(window.indices[order.back()]).getDivisor();
   if ((start | shape[axis]) * bytes % kChunkBytes ||
       shape[!axis] % kSwizzleRows)
     return store.emitOpError(
         "with tma stores a multiple of 8 rows, whose start and length are "
         "known to be multiples of 16 bytes");
-  for (Operation *user : window.memref.getUsers())
-    if (auto other = dyn_cast<TileStoreOp>(user);
-        kernel->isProperAncestor(user) && !(other && other.getTma()) &&
-        !isa<memref::DimOp>(user))
-      return user->emitOpError("uses a buffer that its kernel stores with tma");
+  return success();
+}
+
+/// No barrier orders a TMA store with what threads do. Reductions of one kind
+/// need no order.
+static LogicalResult checkOnlyStored(TileStoreOp store, Operation *kernel) {
+  for (Operation *user : store.getMemref().getUsers()) {
+    auto other = dyn_cast<TileStoreOp>(user);
+    if (kernel->isProperAncestor(user) && !isa<memref::DimOp>(user) &&
+        !(other && (other.getTma() || other.getReduce()) &&
+          other.getReduce() == store.getReduce()))
+      return user->emitOpError()
+             << "uses a buffer that its kernel "
+             << (store.getReduce() ? "reduces into" : "stores") << " with tma";
+  }
   return success();
 }
 
@@ -140,6 +150,8 @@ static void guardTmaStore(TileStoreOp store, Operation *kernel, Views &views) {
 static LogicalResult prepareTmaStores(Operation *kernel) {
   SmallVector<TileStoreOp> stores;
   kernel->walk([&](TileStoreOp store) {
+    if (store.getReduce() && !store.getTmaReduction())
+      store.setTma(false);
     if (store.getTma())
       stores.push_back(store);
   });
@@ -147,7 +159,8 @@ static LogicalResult prepareTmaStores(Operation *kernel) {
     return success();
   LaneIndexing lanes(kernel);
   for (TileStoreOp store : stores)
-    if (failed(checkTmaStore(store, kernel, lanes)))
+    if (failed(checkTmaStore(store, kernel, lanes)) ||
+        failed(checkOnlyStored(store, kernel)))
       return failure();
   Views views;
   for (TileStoreOp store : stores)
@@ -155,7 +168,26 @@ static LogicalResult prepareTmaStores(Operation *kernel) {
   return success();
 }
 
-LogicalResult nv::repackSources(Operation *kernel,
+const char *nv::findCopyProblem(RingFillOp fill, unsigned number,
+                                Operation *kernel, const LaneIndexing &lanes) {
+  auto launch = dyn_cast<gpu::LaunchOp>(kernel);
+  RingType ring = fill.getRing().getType();
+  SharedTileType tile = ring.getTiles()[number];
+  Window window = fill.getWindow(number);
+  Value start = window.indices[window.dims[!tile.getColumnMajor()]];
+  if (!launch || launch.getAsyncToken() ||
+      kernel->isAncestor(window.memref.getParentBlock()->getParentOp()))
+    return "reads only memrefs from outside a gpu.launch that is not async";
+  if (lanes.get(start).getDivisor() * tile.getElementBytes() < kChunkBytes)
+    return "starts only at a multiple of 16 bytes into a row, which one of the "
+           "indices is not known to be";
+  if (ring.getEngine() == CopyEngine::TMA &&
+      window.indices.size() > kMaxTmaRank)
+    return "reads memrefs of rank 5 at most";
+  return nullptr;
+}
+
+LogicalResult nv::prepareCopies(Operation *kernel,
                                 SmallVectorImpl<Operation *> &added) {
   if (failed(prepareTmaStores(kernel)))
     return failure();
@@ -164,7 +196,6 @@ LogicalResult nv::repackSources(Operation *kernel,
   if (fills.empty())
     return success();
   LaneIndexing lanes(kernel);
-  auto launch = dyn_cast<gpu::LaunchOp>(kernel);
   Views views;
   for (RingFillOp fill : fills) {
     if (failed(checkUnwritten(fill, kernel)))
@@ -174,19 +205,8 @@ LogicalResult nv::repackSources(Operation *kernel,
     for (auto [number, tile] : llvm::enumerate(ring.getTiles())) {
       Window window = fill.getWindow(number);
       int minorAxis = !tile.getColumnMajor();
-      int64_t rank = window.indices.size(), minor = window.dims[minorAxis];
-      const char *problem = nullptr;
-      if (!launch || launch.getAsyncToken() ||
-          kernel->isAncestor(window.memref.getParentBlock()->getParentOp()))
-        problem =
-            "reads only memrefs from outside a gpu.launch that is not async";
-      else if (lanes.get(window.indices[minor]).getDivisor() *
-                   tile.getElementBytes() <
-               kChunkBytes)
-        problem = "starts only at a multiple of 16 bytes into a row, which one "
-                  "of the indices is not known to be";
-      else if (ring.getEngine() == CopyEngine::TMA && rank > kMaxTmaRank)
-        problem = "reads memrefs of rank 5 at most";
+      int64_t rank = window.indices.size();
+      const char *problem = findCopyProblem(fill, number, kernel, lanes);
       if (problem && ring.getEngine() != CopyEngine::REGISTERS)
         return fill.emitOpError()
                << stringifyEnum(ring.getEngine()) << " " << problem

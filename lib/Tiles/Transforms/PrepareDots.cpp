@@ -52,9 +52,10 @@ static void prepareWgmma(ImplicitLocOpBuilder &builder, TileDotOp dot) {
   Tf32Parts a = splitForTf32(builder, read(builder, dot.getA()));
   // The parts of B must lie along K, so B itself is best read that way.
   Tf32Parts b = splitForTf32(
-      builder,
-      read(builder, dot.getB(),
-           getCoalescedLayout(dot.getB().getType(), 0, Team::of(dot))));
+      builder, read(builder, dot.getB(),
+                    LayoutAttr::get(dot.getContext(),
+                                    getCoalescedLayout(dot.getB().getType(), 0,
+                                                       Team::of(dot)))));
   b = {share(builder, b.big), share(builder, b.small)};
   dot.getD().replaceAllUsesWith(multiplyInThree(
       builder, a, b, dot.getC(), [&](Value left, Value right, Value sums) {
@@ -69,6 +70,8 @@ LogicalResult nv::prepareDots(Operation *kernel) {
   WalkResult result = kernel->walk([](TileDotOp dot) -> WalkResult {
     Team team = Team::of(dot);
     ImplicitLocOpBuilder builder(dot.getLoc(), dot);
+    if (std::optional<std::string> misfit = dot.findMisfit())
+      return dot.emitOpError() << *misfit << ", and this one cannot be padded";
     if (dot.getUnit() == DotUnit::MMA_SYNC)
       return success();
     if (team.isEachWarp)
@@ -83,10 +86,9 @@ LogicalResult nv::prepareDots(Operation *kernel) {
              << "wgmma needs whole warpgroups of 4 warps, but the team is "
                 "warps "
              << team.first << " to " << team.first + team.warps - 1;
-    Position held =
-        getSumLayout(dot, false).getHeldShape(getTileShape(dot.getType()));
-    if (int64_t registers =
-            held.getArea() * dot.getType().getElementTypeBitWidth() / 32;
+    int64_t held = getAccumulatorLayout(dot, getTileShape(dot.getType()))
+                       .getElementsPerThread();
+    if (int64_t registers = held * dot.getType().getElementTypeBitWidth() / 32;
         registers > kRegistersPerThread)
       return dot.emitOpError()
              << "gives each thread " << registers

@@ -5,6 +5,7 @@
 //   c = select(rare, b, a)    =>          select(rare, f(a), a)
 //                                       } else { a }
 
+#include "../Analysis/ShapeOps.h"
 #include "Stages.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -13,13 +14,12 @@
 using namespace mlir;
 using namespace mlir::nv;
 
-/// Whether a warp can run `op` without the others.
-static bool isWarpLocal(Operation *op) {
+bool nv::isWarpLocal(Operation *op) {
   if (auto reduce = dyn_cast<TileReduceOp>(op)) {
     Type source = reduce.getSource().getType();
-    Position whole = getTileShape(source),
-             own = getGroupPart(getLayout(source), whole, kLaneBits);
-    return llvm::all_of(std::array{0, 1}, [&](int axis) {
+    Shape whole = getTileShape(source),
+          own = getGroupPart(getLayout(source), kLaneBits);
+    return llvm::all_of(whole.getAxes(), [&](int axis) {
       return own[axis] == whole[axis] ||
              getTileShape(reduce.getType())[axis] == whole[axis];
     });
@@ -27,8 +27,8 @@ static bool isWarpLocal(Operation *op) {
   return isMemoryEffectFree(op) && op->getNumResults() == 1 &&
          isTile(op->getResult(0)) &&
          (op->hasTrait<OpTrait::Elementwise>() ||
-          isa<TileBroadcastOp, TileTransposeOp, TileSliceOp, TileIotaOp,
-              tensor::SplatOp>(op));
+          (isShapeOp(op) && !movesData(op)) ||
+          isa<TileIotaOp, tensor::SplatOp>(op));
 }
 
 static bool selectsOn(Operation *op, Value rare) {

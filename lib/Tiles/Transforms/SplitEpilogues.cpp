@@ -29,12 +29,12 @@ private:
   bool staysInItsStrip(Op access);
   bool canMove(Operation *op);
   void add(Value tile);
-  Position getPart(Value tile, Position strip);
-  bool fits(Position strip);
-  int64_t getExcess(Position strip);
-  void addStrip(Position corner, Position size);
+  Shape getPart(Value tile, Shape strip);
+  bool fits(Shape strip);
+  int64_t getExcess(Shape strip);
+  void addStrip(Coords corner, Shape size);
 
-  Position shape;
+  Shape shape;
   SetVector<Value> inputs;
   SetVector<Operation *> ops;
 };
@@ -98,23 +98,25 @@ void Epilogue::add(Value tile) {
 }
 
 /// How much of `tile` goes into a strip.
-Position Epilogue::getPart(Value tile, Position strip) {
-  Position whole = getTileShape(tile.getType());
-  return {std::min(whole.row, strip.row), std::min(whole.column, strip.column)};
+Shape Epilogue::getPart(Value tile, Shape strip) {
+  Shape whole = getTileShape(tile.getType());
+  for (int axis : whole.getAxes())
+    strip[axis] = std::min(whole[axis], strip[axis]);
+  return strip;
 }
 
-bool Epilogue::fits(Position strip) {
+bool Epilogue::fits(Shape strip) {
   auto fitsTile = [&](Value tile) {
-    Position whole = getTileShape(tile.getType()), part = getPart(tile, strip);
+    Shape whole = getTileShape(tile.getType()), part = getPart(tile, strip);
     auto shared = dyn_cast<SharedTileType>(tile.getType());
     if (!shared)
-      return getLayout(tile.getType()).fitsSlice(whole, part);
+      return Layout::fits(part, getLayout(tile.getType()).getThreads());
     int minor = !shared.getColumnMajor();
     return part[!minor] == whole[!minor] &&
            part[minor] * shared.getElementBytes() % shared.getSwizzle() == 0;
   };
   for (TileStoreOp store : stores)
-    for (int axis : {0, 1})
+    for (int axis : shape.getAxes())
       if (store.getTma() && strip[axis] != shape[axis] &&
           strip[axis] < kStagedExtent)
         return false;
@@ -127,60 +129,65 @@ bool Epilogue::fits(Position strip) {
 }
 
 /// Falls for as long as smaller strips help.
-int64_t Epilogue::getExcess(Position strip) {
+int64_t Epilogue::getExcess(Shape strip) {
   int64_t loadedBits = 0, stagedBits = 0;
   // Without sums beside them, the loads have all the registers.
   for (Operation *op : ops)
     if (isa<TileLoadOp, TileReadOp>(op) && !inputs.empty()) {
       Value tile = op->getResult(0);
       loadedBits += getLayout(tile.getType())
-                        .getHeldShape(getPart(tile, strip))
-                        .getArea() *
+                        .withShape(getPart(tile, strip))
+                        .getElementsPerThread() *
                     getRegisterBits(getTileElementType(tile.getType()));
     }
   for (TileStoreOp store : stores)
     if (Type tile = store.getTile().getType(); store.getTma())
       stagedBits =
-          std::max(stagedBits,
-                   strip.getArea() * getRegisterBits(getTileElementType(tile)));
+          std::max(stagedBits, strip.getNumElements() *
+                                   getRegisterBits(getTileElementType(tile)));
   return std::max(loadedBits / 32, kLoadedRegisters) +
          std::max(stagedBits / 8, kStagedBytes);
 }
 
-void Epilogue::addStrip(Position corner, Position size) {
+void Epilogue::addStrip(Coords corner, Shape size) {
   ImplicitLocOpBuilder builder(stores.back().getLoc(), stores.back());
   auto slice = [&](Value tile, const Strip &part) -> Value {
     Type type = part.of(tile.getType());
-    int64_t row = *getConstantIntValue(part.corner[0]),
-            column = *getConstantIntValue(part.corner[1]);
+    Coords start(*getConstantIntValues(part.corner));
     if (!isTile(tile))
-      return TileSliceSharedOp::create(builder, type, tile, row, column);
+      return TileSliceSharedOp::create(builder, type, tile, start.row(),
+                                       start.column());
     return inputs.contains(tile)
-               ? TileSliceOp::create(builder, type, tile, row, column)
+               ? TileSliceOp::create(builder, type, tile, start)
                : Value();
   };
-  Strip strip{
-      size,
-      {builder.getIndexAttr(corner.row), builder.getIndexAttr(corner.column)}};
+  Strip strip{size, getAsIndexOpFoldResult(builder.getContext(), corner)};
   StripBuilder(builder, slice)
       .store(stores, SmallVector<Strip>(stores.size(), strip));
 }
 
 void Epilogue::split() {
   // Strips are powers of two, but for the last, which takes what is left.
-  Position strip = shape;
-  for (int axis : {1, 0})
-    for (Position less = strip; less[axis] > 1; strip = less) {
+  Shape strip = shape;
+  for (int axis : llvm::reverse(shape.getAxes()))
+    for (Shape less = strip; less[axis] > 1; strip = less) {
       less[axis] = llvm::bit_floor<uint64_t>(less[axis] - 1);
       if (!fits(less) || getExcess(less) >= getExcess(strip))
         break;
     }
   if (strip == shape)
     return;
-  for (int64_t row = 0; row < shape.row; row += strip.row)
-    for (int64_t column = 0; column < shape.column; column += strip.column)
-      addStrip({row, column}, {std::min(strip.row, shape.row - row),
-                               std::min(strip.column, shape.column - column)});
+  Shape counts = shape;
+  for (int axis : shape.getAxes())
+    counts[axis] = llvm::divideCeil(shape[axis], strip[axis]);
+  for (Coords corner : Layout(counts, {}).getHeldPlaces()) {
+    Shape size = strip;
+    for (int axis : shape.getAxes()) {
+      corner[axis] *= strip[axis];
+      size[axis] = std::min(strip[axis], shape[axis] - corner[axis]);
+    }
+    addStrip(corner, size);
+  }
   SmallVector<Operation *> inOrder(ops.getArrayRef());
   llvm::append_range(inOrder, stores);
   llvm::sort(inOrder,

@@ -9,7 +9,7 @@ using namespace mlir::nv;
 
 Strip Strip::within(Type tile) const {
   Strip part = *this;
-  for (int axis : {0, 1})
+  for (int axis : shape.getAxes())
     if (getTileShape(tile)[axis] == 1) {
       part.shape[axis] = 1;
       part.corner[axis] = Builder(tile.getContext()).getIndexAttr(0);
@@ -20,16 +20,19 @@ Strip Strip::within(Type tile) const {
 Type Strip::of(Type tile) const {
   if (auto shared = dyn_cast<SharedTileType>(tile))
     return shared.withShape(shape);
-  return RankedTensorType::get({shape.row, shape.column},
-                               getTileElementType(tile), getLayout(tile));
+  return RankedTensorType::get(shape, getTileElementType(tile),
+                               getLayoutAttr(tile));
 }
 
 bool nv::worksOnStrips(Operation *op) {
+  if (auto transpose = dyn_cast<TileTransposeOp>(op))
+    return transpose.getSourceAxes() == Coords{1, 0} &&
+           transpose.getType().getRank() == 2;
   return op->getNumResults() == 1 &&
          (op->hasTrait<OpTrait::Elementwise>() ||
           isa<TileLoadOp, TileReadOp, TileStageOp, TileBroadcastOp,
-              TileTransposeOp, TileConvertLayoutOp, TileIotaOp,
-              arith::ConstantOp, tensor::SplatOp>(op));
+              TileConvertLayoutOp, TileIotaOp, arith::ConstantOp,
+              tensor::SplatOp>(op));
 }
 
 SmallVector<Value> StripBuilder::moveCorner(Location loc, Window window,
@@ -74,10 +77,11 @@ Value StripBuilder::repeat(Operation *op, const Strip &strip) {
 
 Value StripBuilder::get(Value tile, Strip strip) {
   strip = strip.within(tile.getType());
-  std::tuple key(tile, strip.of(tile.getType()),
-                 strip.corner[0].getOpaqueValue(),
-                 strip.corner[1].getOpaqueValue());
-  if (Value known = made.lookup(key))
+  std::vector<const void *> key{tile.getAsOpaquePointer(),
+                                strip.of(tile.getType()).getAsOpaquePointer()};
+  for (OpFoldResult start : strip.corner)
+    key.push_back(start.getOpaqueValue());
+  if (Value known = made[key])
     return known;
   Value result = slice(tile, strip);
   if (!result)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mlir_nvgpu._mlir_libs import _nvgpu
-from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES
 from mlir_nvgpu.errors import CompileError
 
 ARCHITECTURES = tuple(_nvgpu.targets())
@@ -82,5 +81,8 @@ class Target:
     ) -> dict[TensorUnit, tuple[int, int, int]]:
         """Those that multiply A by B into C, the fastest first, each with the multiples of M, N
         and K that it needs for a tile of about `shape`. The types are as MLIR spells them."""
+        # The tables bring NumPy, which lowering to PTX does without.
+        from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES
+
         inputs = ("tf32" if each == "f32" else PTX_NAMES.get(each, "") for each in (a, b))
         return dict(_nvgpu.mma_choices(self.arch, *inputs, PTX_NAMES.get(c, ""), *shape))

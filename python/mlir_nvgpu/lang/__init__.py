@@ -30,7 +30,7 @@ from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle, with_layout
 from mlir_nvgpu.lang.ops.loops import grouped, tiles, unrolled
 from mlir_nvgpu.lang.ops.maths import erf, fast_divide, fast_exp2, fast_tanh, fma, rsqrt
 from mlir_nvgpu.lang.ops.products import dot
-from mlir_nvgpu.lang.ops.shaping import reduce
+from mlir_nvgpu.lang.ops.reductions import reduce
 from mlir_nvgpu.lang.ops.shared import Ring, Shared, pipelined, share
 from mlir_nvgpu.lang.ops.teams import (
     Barrier,

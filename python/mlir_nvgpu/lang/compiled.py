@@ -11,7 +11,7 @@ from mlir_nvgpu.compiler.diagnostics import Position
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import Source
 from mlir_nvgpu.lang.frontend.tracing import Trace
-from mlir_nvgpu.lang.ir.choices import Choices, read_choices
+from mlir_nvgpu.lang.ir.choices import Choices, Steps, read_choices
 from mlir_nvgpu.lang.ir.types import element_type
 from mlir_nvgpu.lang.kinds import DType
 from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle
@@ -25,12 +25,17 @@ class Conversion(NamedTuple):
 
     position: Position
     shape: tuple[int, ...]
-    source: Layout
-    target: Layout
+    # None for a tile that no `Layout` describes, such as one of three axes.
+    source: Layout | None
+    target: Layout | None
     cost: str
 
     def __str__(self) -> str:
         return f"{self.position}: a tile of {self.shape} costs each thread {self.cost}"
+
+
+def _as_layout(steps: Steps | None) -> Layout | None:
+    return None if steps is None else Layout(steps)
 
 
 def _as_python_sees(value_type: Any, dtype: DType) -> Any:
@@ -75,7 +80,7 @@ class Compiled(Program):
     def conversions(self) -> list[Conversion]:
         """The changes of layout that remain, with what each costs."""
         return [
-            Conversion(position, shape, Layout(source), Layout(target), cost)
+            Conversion(position, shape, _as_layout(source), _as_layout(target), cost)
             for position, shape, source, target, cost in self._choices.conversions
         ]
 

@@ -30,10 +30,7 @@ def as_dtype(dtype: Any) -> DType:
 
 
 def as_shape(shape: Any) -> Shape:
-    """The shape of a new tile. This is the one place that limits the number of axes."""
     sizes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
-    if len(sizes) > 2:
-        raise Misuse(f"a tile has at most two axes, but this would have the shape {sizes}")
     if min(sizes, default=1) < 1:
         raise Misuse(f"no axis of a tile is empty, but this would have the shape {sizes}")
     return sizes

@@ -60,7 +60,7 @@ class InMemory(RunTime):
 
 
 class Tile(RunTime):
-    """A matrix or a vector in registers, or a scalar if its shape is `()`. It never changes."""
+    """An array of any rank in registers, or a scalar if its shape is `()`. It never changes."""
 
     __slots__ = ("ir", "kind", "terms", "window")
 
@@ -92,6 +92,12 @@ class Tile(RunTime):
     def T(self) -> Any:
         return FUNCTIONS["transpose"](self)
 
+    def transpose(self, *axes: Any) -> Any:
+        return FUNCTIONS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def reshape(self, *shape: Any) -> Any:
+        return FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
+
     __add__, __radd__ = _operator("add")
     __sub__, __rsub__ = _operator("subtract")
     __mul__, __rmul__ = _operator("multiply")
@@ -118,6 +124,9 @@ class Tile(RunTime):
 
     astype = _numpy_method("astype")
     view = _numpy_method("view")
+    ravel = flatten = _numpy_method("ravel")
+    squeeze = _numpy_method("squeeze")
+    swapaxes = _numpy_method("swapaxes")
     clip = _numpy_method("clip")
     sum = _numpy_method("sum")
     prod = _numpy_method("prod")

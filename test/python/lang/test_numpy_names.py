@@ -21,8 +21,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 NAMED = [getattr(np, name) for name in FUNCTIONS if hasattr(np, name)]
 UFUNCS = [each for each in NAMED if isinstance(each, np.ufunc) and each is not np.matmul]
-# These need a shape, a dtype or a condition, and have tests of their own.
+# These need a shape, a dtype, a condition or a list, and have tests of their own.
 OTHERS = {np.astype, np.broadcast_to, np.dot, np.where}
+OTHERS |= {np.concatenate, np.split, np.stack, np.unstack}
 ARRAY_FUNCTIONS = [each for each in NAMED if not isinstance(each, np.ufunc) and each not in OTHERS]
 MATH = [each for each in overrides._AT_RUN_TIME if each.__module__ == "math"]
 EXACT = {"add", "subtract", "multiply", "divide", "sqrt", "square", "remainder", "rint"}
@@ -140,10 +141,18 @@ PARAMETERS = {
     (np.clip,): ("a_min", "a_max"),
     (np.zeros_like, np.ones_like): ("dtype",),
     (np.full_like,): ("fill_value", "dtype"),
-    (np.round, np.transpose): (),
+    (np.round, np.ravel): (),
+    (np.transpose,): ("axes",),
+    (np.flip, np.squeeze, np.expand_dims): ("axis",),
+    (np.swapaxes,): ("axis1", "axis2"),
+    (np.moveaxis,): ("source", "destination"),
+    (np.reshape,): ("shape",),
 }
 CHOICES = {
     "axis": [None, 0, 1, -1, (0, 1)],
+    "axes": [None, (0, 1), (-1, 0)],
+    **dict.fromkeys(("axis1", "axis2", "source", "destination"), (0, 1, -1)),
+    "shape": [-1, (2, 2, 8), (16, -1)],
     "dtype": [None, np.float32, np.float64, np.int32],
     "out": [None],
     "ddof": [0, 1],
@@ -203,7 +212,7 @@ def test_the_other_array_functions():
         (lambda a: np.mean(a, 0, None, a[0]), "np.mean takes only"),
         (lambda a: np.dot(a, a, a), "np.dot takes only its input, b"),
         (lambda a: np.round(a, 2), "np.round takes only its input"),
-        (lambda a: np.transpose(a, (0, 1)), "np.transpose takes only its input"),
+        (lambda a: np.ravel(a, "F"), "np.ravel takes only its input"),
         (lambda a: np.add(a, a, dtype=float), "np.add takes only its inputs"),
         (lambda a: np.emath.sqrt(a), "scimath.sqrt does not work"),
         (lambda a: round(a[0, 0], 1), "round takes no number of digits"),

@@ -299,12 +299,12 @@ def test_a_constant_assertion(n, x):
 
 @refused("'wgmma' cannot multiply float32[16, 16]", "nl.dot")
 def test_a_unit_that_does_not_fit(n, x):
-    nl.dot(x[:16, :16], x[:16, :16], unit="wgmma")
+    nl.dot(x[:16, :16], x[:16, :16], dtype=np.float64, unit="wgmma")
 
 
-@refused("a ring copies tiles as they lie in an array", "nl.Ring")
-def test_a_ring_of_computed_tiles(n, x):
-    nl.Ring(2).fill(x[:8, :8] + 1)
+@refused("tma copies matrices as they lie in an array", "nl.Ring")
+def test_tma_of_computed_tiles(n, x):
+    nl.Ring(2, engine="tma").fill(x[:8, :8] + 1)
 
 
 @refused("starts only at a multiple of 16 bytes", "ring.fill")

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mlir_nvgpu.compiler.diagnostics import Position
+from mlir_nvgpu.compiler.targets import Target
 from mlir_nvgpu.lang import limits
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.types import T, Value, ValueId
@@ -54,7 +55,7 @@ class Launch:
 
 class Builder:
     def __init__(self, arch: str, site: Position) -> None:
-        self.arch = arch
+        self.target = Target(arch)
         self.site = site
         self.regions = [Region()]
         # Both are None on the host.

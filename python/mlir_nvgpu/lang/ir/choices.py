@@ -1,7 +1,7 @@
 """Takes a kernel's IR, and gives the layouts and swizzles that the compiler chooses for it."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mlir_nvgpu.compiler.diagnostics import Diagnostics, Position, position_of
 from mlir_nvgpu.compiler.operations import descendants, ir, run_passes
@@ -14,8 +14,8 @@ Steps = tuple[tuple[int, int], ...]
 class Conversion(NamedTuple):
     position: Position
     shape: Shape
-    source: Steps
-    target: Steps
+    source: Steps | None
+    target: Steps | None
     cost: str
 
 
@@ -25,9 +25,15 @@ class Choices(NamedTuple):
     conversions: list[Conversion]
 
 
-def _steps(tensor: ir.Type) -> Steps:
-    steps = re.findall(r"\[(\d+), (\d+)\]", str(tensor))
-    return tuple((int(row), int(column)) for row, column in steps)
+def _steps(tensor: Any) -> Steps | None:
+    """None unless it is a matrix whose threads are told apart by bits."""
+    steps = [
+        (int(row) << bit, int(column) << bit)
+        for row, column, parts in re.findall(r"\[(\d+), (\d+)\](?: \* (\d+))?", str(tensor))
+        for bit in range((int(parts or 2) - 1).bit_length())
+    ]
+    is_binary = all(sum(step).bit_count() <= 1 for step in steps) and len(steps) <= 10
+    return tuple(steps) if tensor.rank == 2 and is_binary else None
 
 
 def read_choices(source: Source) -> Choices:
@@ -35,18 +41,18 @@ def read_choices(source: Source) -> Choices:
     with diagnostics.context():
         module = source.parse()
         run_passes(module, "canonicalize,nvgpu-choose-layouts{report}")
-        costs = iter(re.findall(r"costs each thread (.*)", "\n".join(diagnostics.warnings)))
         for op in descendants(module.operation):
             position = position_of(op.location) or Position("", 0, 0)
             for tile in op.results:
-                if isinstance(tile.type, ir.RankedTensorType):
-                    choices.tiles.append((position.line, _steps(tile.type)))
+                is_in_registers = isinstance(tile.type, ir.RankedTensorType)
+                if is_in_registers and (steps := _steps(tile.type)) is not None:
+                    choices.tiles.append((position.line, steps))
                 for width in re.findall(r"swizzle = (\d+)", str(tile.type)):
                     choices.tiles.append((position.line, int(width)))
-            if op.name == "nvgpu.tile.convert_layout":
+            if "nvgpu.cost" in op.attributes:
                 before, after = op.operands[0].type, op.result.type
-                layouts = _steps(before), _steps(after)
+                cost = ir.StringAttr(op.attributes["nvgpu.cost"]).value
                 choices.conversions.append(
-                    Conversion(position, tuple(before.shape), *layouts, next(costs))
+                    Conversion(position, tuple(after.shape), _steps(before), _steps(after), cost)
                 )
     return choices

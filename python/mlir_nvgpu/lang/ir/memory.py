@@ -25,7 +25,7 @@ class Address(NamedTuple):
 
 def _tile_at(address: Address, dims: Sequence[int]) -> str:
     """An axis that the tile lacks runs along no dimension, which is spelled -1."""
-    return f"{address} dims [{integers([-1, -1, *dims][-2:])}]"
+    return f"{address} dims [{integers([-1, -1, *dims][-max(2, len(dims)) :])}]"
 
 
 def allocate(dtype: DType, sizes: Indices) -> Value[MemRef]:
@@ -52,8 +52,17 @@ def load_tile(address: Address, dims: Sequence[int], shape: Shape) -> Value[Kind
     return tiles.reshape(builder().emit_value(op, kind), shape)
 
 
-def store_tile(tile: Value[Kind], address: Address, dims: Sequence[int], *, tma: bool) -> None:
-    operands = f"{tile}, {_tile_at(address, dims)}{attributes({'tma': bool(tma)})}"
+def _update(name: str, address: Address) -> str:
+    """`name` is what follows `atomic_` in the name of the language's function."""
+    is_unsigned = name in ("max", "min") and address.memref.type.element.kind == "u"
+    return "u" * is_unsigned + name
+
+
+def store_tile(
+    tile: Value[Kind], address: Address, dims: Sequence[int], *, tma: bool, reduce: str | None
+) -> None:
+    reduction = f" reduce {_update(reduce, address)}" if reduce else ""
+    operands = f"{tile}, {_tile_at(address, dims)}{reduction}{attributes({'tma': bool(tma)})}"
     builder().emit(f"nvgpu.tile.store {operands} : {type_of(tile)} to {type_of(address.memref)}")
 
 
@@ -76,15 +85,15 @@ def load(address: Address, predicate: Value[Kind]) -> Value[Vector]:
     return builder().emit_value(f"nvgpu.load {address}, predicate = {predicate} : {types}", vector)
 
 
-def store(vector: Value[Vector], address: Address, predicate: Value[Kind]) -> None:
+def store(
+    vector: Value[Vector], address: Address, predicate: Value[Kind], reduce: str | None
+) -> None:
+    op = f"nvgpu.store.reduce {_update(reduce, address)}" if reduce else "nvgpu.store"
     types = f"{type_of(vector)} to {type_of(address.memref)}"
-    builder().emit(f"nvgpu.store {vector}, {address}, predicate = {predicate} : {types}")
+    builder().emit(f"{op} {vector}, {address}, predicate = {predicate} : {types}")
 
 
 def atomic(update: str, address: Address, operands: Sequence[Value[Kind]]) -> Value[Kind]:
-    """`update` is what follows `atomic_` in the name of the language's function."""
+    op = f"nvgpu.atomic {_update(update, address)} {address}, {names(operands)}"
     kind = Kind(address.memref.type.element)
-    if update in ("max", "min") and kind.dtype.kind == "u":
-        update = f"u{update}"
-    op = f"nvgpu.atomic {update} {address}, {names(operands)} : {type_of(address.memref)}"
-    return builder().emit_value(op, kind)
+    return builder().emit_value(f"{op} : {type_of(address.memref)}", kind)

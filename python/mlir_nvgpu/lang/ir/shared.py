@@ -53,6 +53,11 @@ def fill(
     )
 
 
+def put(ring: Value[RingType], tiles: Sequence[Value[Kind]], condition: Value[Kind] | None) -> None:
+    operands = f"{ring}, {names(tiles)}{f' if {condition}' if condition else ''}"
+    builder().emit(f"nvgpu.ring.put {operands} : {type_of(ring)}, {types(tiles)}")
+
+
 def wait(ring: Value[RingType], ahead: int) -> list[Value[SharedTile]]:
     b = builder()
     tiles = [b.new_value(tile) for tile in ring.type.tiles]

@@ -1,14 +1,13 @@
 """Takes register tiles, and emits the ops that make, reshape, reduce and multiply them.
 
-The dialect's tiles all have two axes. A vector goes in and comes out as one row, and a scalar as
-a tile of one element.
+A vector goes in and comes out as one row, and a scalar as a tile of one element.
 """
 
 from collections.abc import Callable, Sequence
 
 from mlir_nvgpu.lang.ir.builder import Region, builder
 from mlir_nvgpu.lang.ir.syntax import attributes, braced, integers, names, typed, types
-from mlir_nvgpu.lang.ir.types import SharedTile, Value, matrix_shape, shaped, spell, type_of
+from mlir_nvgpu.lang.ir.types import SharedTile, Value, shaped, spell, tensor_shape, type_of
 from mlir_nvgpu.lang.kinds import INT32, Kind, Shape
 
 ScalarCode = Callable[..., Value[Kind]]
@@ -33,26 +32,45 @@ def broadcast(value: Value[Kind], shape: Shape) -> Value[Kind]:
     kind = Kind(value.type.dtype, shape)
     if not value.type.shape:
         return builder().emit_pure(f"tensor.splat {value} : {spell(kind)}", kind)
+    if len(shape) > 2:
+        value = reshape(value, (*[1] * len(shape), *value.type.shape)[-len(shape) :])
     if type_of(value) == spell(kind):
         return value.seen_as(kind)
     return _reshaping("nvgpu.tile.broadcast", value, shape)
 
 
-def transpose(tile: Value[Kind]) -> Value[Kind]:
-    return _reshaping("nvgpu.tile.transpose", tile, matrix_shape(tile.type.shape)[::-1])
+def transpose(tile: Value[Kind], order: Sequence[int] = (1, 0)) -> Value[Kind]:
+    shape = tuple(tensor_shape(tile.type.shape)[axis] for axis in order)
+    rest = f" order [{integers(order)}]" if len(order) > 2 else ""
+    return _reshaping("nvgpu.tile.transpose", tile, shape, rest)
 
 
 def reshape(tile: Value[Kind], shape: Shape) -> Value[Kind]:
-    """Adds or drops axes of size 1. With none left, it gives a scalar."""
-    kind = Kind(tile.type.dtype, shape)
+    """With no axis left, it gives a scalar."""
+    kind, old, new = Kind(tile.type.dtype, shape), *map(tensor_shape, (tile.type.shape, shape))
     if not shape:
         return builder().emit_pure(f"nvgpu.tile.item {tile} : {type_of(tile)}", kind)
-    is_turned = matrix_shape(shape) != matrix_shape(tile.type.shape)
-    return (transpose(tile) if is_turned else tile).seen_as(kind)
+    if new == old:
+        return tile.seen_as(kind)
+    if len(old) == 2 and 1 in old and new == old[::-1]:
+        return transpose(tile).seen_as(kind)
+    return _reshaping("nvgpu.tile.reshape", tile, shape)
 
 
-def slice_(tile: Value[Kind], offsets: Sequence[int], shape: Shape) -> Value[Kind]:
-    return _reshaping("nvgpu.tile.slice", tile, shape, f"[{integers([0, *offsets][-2:])}]")
+def slice_(tile: Value[Kind], spans: Sequence[range]) -> Value[Kind]:
+    padded = [range(1), *spans][-max(2, len(spans)) :]
+    rest = f"[{integers([span.start for span in padded])}]"
+    if any(span.step != 1 for span in padded):
+        rest += f" strides [{integers([span.step for span in padded])}]"
+    return _reshaping("nvgpu.tile.slice", tile, tuple(map(len, spans)), rest)
+
+
+def concatenate(tiles: Sequence[Value[Kind]], axis: int) -> Value[Kind]:
+    shape = list(tiles[0].type.shape)
+    shape[axis] = sum(tile.type.shape[axis] for tile in tiles)
+    kind = Kind(tiles[0].type.dtype, tuple(shape))
+    op = f"nvgpu.tile.concat {names(tiles)} axis {axis + (len(shape) == 1)}"
+    return builder().emit_pure(f"{op} : {types(tiles)} -> {spell(kind)}", kind)
 
 
 def _scalar_region(code: ScalarCode, tiles: Sequence[Value[Kind]]) -> tuple[str, Kind]:

@@ -70,10 +70,9 @@ class Value(NamedTuple, Generic[T_co]):
         return self.id
 
 
-def matrix_shape(shape: Shape) -> tuple[int, int]:
-    """The dialect's tiles all have two axes, so a vector is one row."""
-    rows, columns = (1, 1, *shape)[-2:]
-    return rows, columns
+def tensor_shape(shape: Shape) -> Shape:
+    """A vector is one row, so that it can meet matrices and shared memory as it is."""
+    return (1, 1, *shape)[-max(2, len(shape)) :]
 
 
 def element_type(dtype: DType) -> str:
@@ -82,7 +81,7 @@ def element_type(dtype: DType) -> str:
 
 def shaped(kind: Kind) -> str:
     """The sizes and the element, with which the type of a tile begins."""
-    return "x".join([*map(str, matrix_shape(kind.shape)), element_type(kind.dtype)])
+    return "x".join([*map(str, tensor_shape(kind.shape)), element_type(kind.dtype)])
 
 
 @functools.lru_cache(maxsize=4096)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from mlir_nvgpu.devices.config import capability
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import builder, team
@@ -16,6 +15,7 @@ from mlir_nvgpu.lang.kinds import (
     as_dtype,
     as_shape,
     broadcast_shapes,
+    is_float,
     is_integer,
 )
 from mlir_nvgpu.lang.ops.arithmetic import where
@@ -28,7 +28,8 @@ from mlir_nvgpu.lang.ops.casts import (
     integer,
 )
 from mlir_nvgpu.lang.ops.elements import map_elements
-from mlir_nvgpu.lang.ops.shaping import expand_key, indices_along, reshape
+from mlir_nvgpu.lang.ops.shaping import indices_along, reshape
+from mlir_nvgpu.lang.ops.subscripts import expand_key
 from mlir_nvgpu.lang.ops.windows import Memory, Window, length_of
 from mlir_nvgpu.lang.tile import InMemory, Tile, kind_of
 
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
     Element = typing_extensions.TypeVar("Element", default=Any)
 else:
     Element = TypeVar("Element")
+
+# The fewest bytes of a float that each atomic update takes, if it takes any. Integers need four.
+_FLOAT_BYTES = {"add": 2, "max": 2, "min": 2, "exchange": 4}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,18 +118,24 @@ class Array(InMemory, Generic[Element]):
         if not gathered:
             return Window(self.memory, tuple(origin), tuple(lengths), shape)
         if lengths:
-            self._index_slice(origin, lengths, gathered)
+            self._index_slices(origin, lengths, gathered)
         return origin
 
-    def _index_slice(self, origin: list[Any], lengths: dict[int, int], gathered: list[int]) -> None:
-        """Turns the one slice beside one vector of indices into indices too."""
-        if len(lengths) > 1 or len(gathered) > 1 or origin[gathered[0]].ndim > 1:
-            raise Misuse("beside a slice there can be only one tile of indices, with one axis")
-        [(dim, length)] = lengths.items()
-        origin[dim] = origin[dim] + indices_along((length,), 0)
-        # As in NumPy, a slice gives the rows only if no other index stands before it.
-        rows = dim if dim == self.axes[0] else gathered[0]
-        origin[rows] = reshape(origin[rows], (len(origin[rows]), 1))
+    def _index_slices(
+        self, origin: list[Any], lengths: dict[int, int], gathered: list[int]
+    ) -> None:
+        """Turns the slices beside tiles of indices into indices too."""
+        common = broadcast_shapes(*(origin[dim].shape for dim in gathered))
+        others = [axis for axis, dim in enumerate(self.axes) if dim not in lengths]
+        # As in NumPy, the other indices give the first axes unless they stand side by side.
+        before = others[0] if others[-1] - others[0] < len(others) else 0
+        sliced = [*lengths.values()]
+        shape = (*sliced[:before], *common, *sliced[before:])
+        for number, dim in enumerate(lengths):
+            axis = number if number < before else number + len(common)
+            origin[dim] = origin[dim] + indices_along(shape, axis)
+        for dim in gathered:
+            origin[dim] = reshape(origin[dim], (*origin[dim].shape, *[1] * len(sliced[before:])))
 
     def element_indices(self, key: Any) -> list[Any]:
         place = self.locate(key)
@@ -162,11 +172,25 @@ class Array(InMemory, Generic[Element]):
         tile = cast(map_elements(load_element, [predicate, *indices], stored), self.dtype)
         return tile if other is None else where(predicate, tile, cast(other, self.dtype))
 
-    def store(self, key: Any, value: Any, *, mask: Any = True, tma: bool = False) -> None:
+    def store(
+        self,
+        key: Any,
+        value: Any,
+        *,
+        mask: Any = True,
+        tma: bool = False,
+        reduce: str | None = None,
+    ) -> None:
         """`self[key] = value`, but only where `mask` is true.
 
         With `tma`, the store goes on in the background where the chip and the array allow it.
+        `reduce` is "add", "max", "min", "and", "or" or "xor": each element is then combined with
+        the one in the array, atomically, and in no order among all that reduce into it.
         """
+        if reduce is not None:
+            if reduce not in ("add", "max", "min", "and", "or", "xor"):
+                raise Misuse(f"a store reduces by add, max, min, and, or or xor, not by {reduce!r}")
+            self.check_update(reduce, f"a store that reduces by {reduce}")
         place, stored = self.locate(key), self.memory.ir.type.element
         value = cast(cast(value, self.dtype), stored)
         builder().written.add(self.memory.parameter)
@@ -174,19 +198,27 @@ class Array(InMemory, Generic[Element]):
             raise Misuse("TMA stores a tile at two slices, with no mask")
         if isinstance(place, Window) and mask is True:
             tile = ir.tiles.as_tensor(broadcast(value, place.shape).ir)
-            is_async = tma and place.suits_tma() and capability(builder().arch) >= 90
-            ir.memory.store_tile(tile, place.address(), place.dims, tma=is_async)
+            is_async = tma and place.suits_tma() and builder().target.has("tma")
+            ir.memory.store_tile(tile, place.address(), place.dims, tma=is_async, reduce=reduce)
             return
 
         def store_element(predicate: Tile, element: Tile, *indices: Any) -> None:
             vector = ir.memory.to_vector(element.ir)
-            ir.memory.store(vector, self.memory.at(indices), as_tile(predicate).ir)
+            ir.memory.store(vector, self.memory.at(indices), as_tile(predicate).ir, reduce)
 
         indices = self.element_indices(key)
         map_elements(
             store_element,
             [self.predicate(indices, mask), broadcast_to_indices(value, indices), *indices],
         )
+
+    def check_update(self, update: str, what: str) -> None:
+        """Refuses an atomic update that the array's dtype does not have."""
+        fewest_bytes = _FLOAT_BYTES.get(update) if is_float(self.dtype) else 4
+        if fewest_bytes is None or self.dtype.itemsize < fewest_bytes:
+            floats = _FLOAT_BYTES.get(update)
+            others = f", and floats of {8 * floats} bits or more" if floats else ""
+            raise Misuse(f"{what} takes integers of 32 or 64 bits{others}, not {self.dtype}")
 
     def __getitem__(self, key: Any) -> Any:
         return self.load(*(key if isinstance(key, tuple) else [key]))

@@ -5,24 +5,17 @@ from typing import Any
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import builder, team
-from mlir_nvgpu.lang.kinds import is_float
 from mlir_nvgpu.lang.ops.arrays import Array, broadcast_to_indices
 from mlir_nvgpu.lang.ops.casts import cast, constant
 from mlir_nvgpu.lang.ops.elements import map_elements, only_if
 from mlir_nvgpu.lang.tile import Tile
-
-# The fewest bytes of a float that each update takes, if it takes any. Integers need four.
-_FLOAT_BYTES = {"add": 2, "max": 4, "min": 4, "exchange": 4}
 
 
 def _update(name: str, array: Array[Any], key: Any, values: list[Any], mask: Any) -> Any:
     if not isinstance(array, Array):
         raise Misuse(f"atomic_{name} takes an array and a subscript, not {array!r}")
     dtype, memory = array.dtype, array.memory
-    fewest_bytes = _FLOAT_BYTES.get(name) if is_float(dtype) else 4
-    if fewest_bytes is None or dtype.itemsize < fewest_bytes:
-        taken = "integers" if fewest_bytes is None else "integers and floats"
-        raise Misuse(f"atomic_{name} takes {taken} of 32 or 64 bits, not {dtype}")
+    array.check_update(name, f"atomic_{name}")
     builder().written.add(memory.parameter)
 
     def update_element(predicate: Any, *operands: Any) -> Any:

@@ -12,7 +12,7 @@ from mlir_nvgpu.drawing import CHARACTER_WIDTH, Canvas, Drawable, shade
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import team
-from mlir_nvgpu.lang.ir.types import matrix_shape
+from mlir_nvgpu.lang.ir.types import tensor_shape
 from mlir_nvgpu.lang.ops.teams import WARP_SIZE
 from mlir_nvgpu.lang.tile import Tile
 
@@ -113,9 +113,9 @@ class Swizzle(Drawable):
 
 def with_layout(tile: Any, layout: Layout) -> Any:
     """The same elements, held as `layout` says. A vector counts as one row."""
-    if not isinstance(tile, Tile) or not tile.shape or not isinstance(layout, Layout):
-        raise Misuse(f"with_layout takes a tile and a Layout, not {tile!r} and {layout!r}")
-    if any(size % unit for size, unit in zip(matrix_shape(tile.shape), layout.shape, strict=True)):
+    if not isinstance(tile, Tile) or tile.ndim not in (1, 2) or not isinstance(layout, Layout):
+        raise Misuse(f"with_layout takes a matrix and a Layout, not {tile!r} and {layout!r}")
+    if any(size % unit for size, unit in zip(tensor_shape(tile.shape), layout.shape, strict=True)):
         raise Misuse(f"the layout fits multiples of {layout.shape}, which {tile.shape} is not")
     if (needed := 1 << len(layout.steps)) > (threads := team("a layout").warps * WARP_SIZE):
         raise Misuse(f"the layout needs {needed} threads, but the team has {threads}")

@@ -1,9 +1,8 @@
 """Takes two tiles and an accumulator, and gives their MMA on the fastest unit that can run it."""
 
+import math
 from typing import Any
 
-from mlir_nvgpu.devices.config import capability
-from mlir_nvgpu.dialects.nvgpu_hardware import PTX_NAMES, mma_instructions, wgmma_instructions
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import builder, team
@@ -14,6 +13,7 @@ from mlir_nvgpu.lang.kinds import (
     INT32,
     DType,
     Kind,
+    Shape,
     as_dtype,
     is_float,
 )
@@ -22,42 +22,34 @@ from mlir_nvgpu.lang.ops.shared import Shared
 from mlir_nvgpu.lang.ops.teams import WARPGROUP_WARPS
 from mlir_nvgpu.lang.tile import Tile, implements
 
-_WGMMA_ROWS = 64
+# How many times its own work a padded product may cost, and still beat plain multiply-adds.
+_MOST_PADDING = 4
+# How much more padding than that of `mma.sync` a wgmma makes up for.
+_WGMMA_LEAD = 4 / 3
 
 
-def _ptx_name(dtype: DType) -> str:
-    if is_float(dtype):
-        return PTX_NAMES[element_type(dtype)]
-    return f"{'u' if dtype.kind == 'u' else 's'}{8 * dtype.itemsize}"
+def _input_type(dtype: DType) -> str:
+    return "u" * (dtype.kind == "u") + element_type(dtype)
 
 
-def _units(a: Any, b: Any, sums: DType) -> dict[str, tuple[int, ...] | None]:
-    """Each unit that can run the product, the fastest first, with the shape of its instruction."""
-    arch, (first, warps) = builder().arch, team("dot")
-    (m, k), (_, n) = a.shape, b.shape
-    inputs = {"tf32" if each.dtype == FLOAT32 else _ptx_name(each.dtype) for each in (a, b)}
+def _units(a: Any, b: Any, sums: DType) -> dict[str, Shape]:
+    """Each unit that can run the product, the fastest first, with its multiples of M, N and K."""
+    first, warps = team("dot")
+    sizes = a.shape[0], b.shape[1], a.shape[1]
+    types = _input_type(a.dtype), _input_type(b.dtype), _input_type(sums)
+    units: dict[str, Shape] = dict(builder().target.tensor_units(*types, sizes).items())
+    if first % WARPGROUP_WARPS or warps % WARPGROUP_WARPS:
+        units.pop("wgmma", None)
+    units["fma"] = 1, 1, 1
 
-    def takes(row: Any) -> bool:
-        return inputs <= set(row.inputs) and _ptx_name(sums) in row.accumulators and k % row.k == 0
+    def cost(unit: str) -> tuple[bool, float]:
+        pairs = zip(sizes, units[unit], strict=True)
+        work = math.prod(-(-size // step) * step / size for size, step in pairs)
+        # A tensor core that needs no padding needs no masks either.
+        is_exact = work == 1 and unit != "fma"
+        return not is_exact, work * {"wgmma": 1 / _WGMMA_LEAD, "fma": _MOST_PADDING}.get(unit, 1)
 
-    units: dict[str, tuple[int, ...] | None] = {}
-    has_warpgroups = arch == "sm_90a" and first % WARPGROUP_WARPS == warps % WARPGROUP_WARPS == 0
-    fits = (takes(row) and (n - 1) % max(row.n) + 1 in row.n for row in wgmma_instructions())
-    if has_warpgroups and m % _WGMMA_ROWS == 0 and any(fits):
-        units["wgmma"] = None
-    rows = [
-        row
-        for row in mma_instructions()
-        if takes(row)
-        and not row.selectors
-        and row.products == 1
-        and capability(row.target) <= capability(arch)
-        and m % row.m == n % row.n == 0
-    ]
-    if rows:
-        best = max(rows, key=lambda row: row.m * row.n * row.k)
-        units["mma_sync"] = best.m, best.n, best.k
-    return units | {"fma": None}
+    return {unit: units[unit] for unit in sorted(units, key=cost)}
 
 
 @implements("matmul")
@@ -98,10 +90,11 @@ def dot(
     if unit not in (None, *units):
         raise Misuse(
             f"{unit!r} cannot multiply {a.kind} by {b.kind} into {kind.dtype} on "
-            f"{team('dot').warps} warps of {builder().arch}; {' and '.join(units)} can"
+            f"{team('dot').warps} warps of {builder().target.arch}; {' and '.join(units)} can"
         )
     unit = unit or next(iter(units))
-    return Tile(ir.tiles.dot(unit, a.ir, b.ir, accumulator.ir, mma_shape=units[unit], tf32=tf32))
+    mma_shape = units[unit] if unit == "mma_sync" else None
+    return Tile(ir.tiles.dot(unit, a.ir, b.ir, accumulator.ir, mma_shape=mma_shape, tf32=tf32))
 
 
 # The third parameter of np.dot is no accumulator.

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from mlir_nvgpu.devices.config import capability
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import Team, builder, launch, team
@@ -14,16 +13,16 @@ from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape
 from mlir_nvgpu.lang.ops.casts import cast, index
 from mlir_nvgpu.lang.ops.layouts import Swizzle
 from mlir_nvgpu.lang.ops.loops import Loop, iteration_space
-from mlir_nvgpu.lang.ops.teams import require_hopper
+from mlir_nvgpu.lang.ops.teams import require
 from mlir_nvgpu.lang.ops.windows import Window
 from mlir_nvgpu.lang.tile import FUNCTIONS, InMemory, RunTime, Tile
-
-_ENGINES = {"tma": 90, "cp_async": 80, "registers": 0}  # with the oldest chip for each
 
 
 def _tile_type(kind: Kind, swizzle: int | None = None, is_column_major: bool = False) -> SharedTile:
     if kind.dtype == BOOL:
         raise Misuse("shared memory holds no booleans; use astype(np.uint8)")
+    if len(kind.shape) > 2:
+        raise Misuse(f"shared memory holds vectors and matrices, not {kind}; use reshape")
     if swizzle is None:
         return SharedTile(kind)
     return SharedTile(kind, Swizzle(operator.index(swizzle)).width, is_column_major)
@@ -73,7 +72,8 @@ class Ring(RunTime):
     """A producer-consumer pipeline with a slot of shared memory for each of its `stages`.
 
     The first `fill` says what a slot holds.
-    `engine` is "tma", "cp_async" or "registers"; by default the first that the chip has.
+    `engine` is "tma", "cp_async" or "registers"; by default the first that the chip has, or
+    "registers" if the first `fill` is of tiles that no engine can copy.
     With TMA, a block starts by bringing its first `prefetch` fills into L2, which an `early` grid
     does while the launch before it still runs.
     """
@@ -88,12 +88,15 @@ class Ring(RunTime):
     ):
         b = builder()
         self._launch, self._site = launch("a Ring"), b.site
-        available = [name for name, oldest in _ENGINES.items() if capability(b.arch) >= oldest]
+        available = [*filter(b.target.has, ("tma", "cp_async")), "registers"]
         if engine not in (None, *available):
-            raise Misuse(f"the engine is {engine!r}, but {b.arch} has {', '.join(available)}")
+            raise Misuse(
+                f"the engine is {engine!r}, but {b.target.arch} has {', '.join(available)}"
+            )
         self.stages, self.engine = operator.index(stages), engine or available[0]
         if not 1 <= self.stages <= 64:
             raise Misuse(f"a ring has 1 to 64 stages, not {stages}")
+        self._is_engine_chosen = engine is not None
         self._swizzle, self._prefetch = swizzle, operator.index(prefetch)
         if not 0 <= self._prefetch <= 1024:
             raise Misuse(f"a ring prefetches 0 to 1024 fills, not {prefetch}")
@@ -105,32 +108,57 @@ class Ring(RunTime):
             raise Misuse("this ring belongs to another grid")
         self._teams.add(team("a Ring"))
         if len(self._teams) > 1:
-            require_hopper("a ring between roles")
+            require("tma", "a ring between roles")
         if self._ir is None:
             raise Misuse(f"no fill has said what the ring holds; write one above this {action}")
         return self._ir
 
     def fill(self, *tiles: Any, when: Any = True, multicast: Any = None) -> None:
-        """Waits for a free slot, and starts to copy into it what `tiles` would load.
+        """Waits for a free slot, and starts to copy `tiles` into it.
+
+        The ring's engine copies matrices as they lie in an array, in place of their loads. Any
+        other tile, such as one that the team has computed, is written from its registers.
 
         `multicast` has, for each tile, None or an axis of the cluster. All blocks along that axis
         must ask for the same tile, and each then fetches only its share.
         """
-        windows = [_window(tile) for tile in tiles]
-        slot = tuple(map(self._describe, windows))
+        for tile in tiles:
+            if not isinstance(tile, Tile) or not tile.shape:
+                raise Misuse(f"a ring is filled with tiles, not {tile!r}")
+        condition = None if when is True else cast(when, BOOL).ir
+        if computed := [tile for tile in tiles if not tile.window or tile.ndim != 2]:
+            self._require_registers(computed[0], multicast)
+            self._hold(tuple(_tile_type(tile.kind, self._swizzle) for tile in tiles))
+            ir.shared.put(self._use("fill"), [tile.ir for tile in tiles], condition)
+            return
+        windows = [tile.window for tile in tiles]
+        self._hold(tuple(map(self._describe, windows)))
+        ir.shared.fill(
+            self._use("fill"),
+            [window.address() for window in windows],
+            [window.dims for window in windows],
+            condition=condition,
+            multicast=self._multicast(multicast, len(tiles)),
+        )
+
+    def _require_registers(self, tile: Tile, multicast: Any) -> None:
+        if not self._is_engine_chosen and not self._ir and multicast is None:
+            self.engine = "registers"
+        if self.engine != "registers" or multicast is not None:
+            copier = self.engine if multicast is None else "a multicast"
+            raise Misuse(
+                f"{copier} copies matrices as they lie in an array, such as "
+                f"a[i : i + 64, k : k + 32] or its transpose, but {tile!r} is not one\n"
+                'note: a ring whose engine is "registers" takes any tile'
+            )
+
+    def _hold(self, slot: tuple[SharedTile, ...]) -> None:
         held = self._ir.type.tiles if self._ir else slot
         if not slot or slot != held:
             needed = ", ".join(str(tile.kind) for tile in held) or "at least one tile"
             raise Misuse(f"each fill of this ring needs {needed}")
         if self._ir is None:
             self._create(slot)
-        ir.shared.fill(
-            self._use("fill"),
-            [window.address() for window in windows],
-            [window.dims for window in windows],
-            condition=None if when is True else cast(when, BOOL).ir,
-            multicast=self._multicast(multicast, len(slot)),
-        )
 
     def _describe(self, window: Window) -> SharedTile:
         is_column_major = window.dims[0] == window.memory.storage.unit_axis
@@ -154,7 +182,7 @@ class Ring(RunTime):
         used = [None if axis is None or self._launch.cluster[axis] == 1 else axis for axis in axes]
         if all(axis is None for axis in used):
             return None
-        require_hopper("multicast")
+        require("clusters", "multicast")
         return used
 
     def wait(self, *, ahead: int = 0) -> Any:
@@ -172,16 +200,6 @@ class Ring(RunTime):
     def skip(self, count: Any) -> None:
         """Leaves the next slots to another role of this size, which must wait for them first."""
         ir.shared.skip(self._use("skip"), index(count))
-
-
-def _window(tile: Any) -> Window:
-    window = tile.window if isinstance(tile, Tile) else None
-    if not isinstance(window, Window) or len(window.dims) != 2:
-        raise Misuse(
-            f"a ring copies tiles as they lie in an array, such as a[i : i + 64, k : k + 32] or "
-            f"its transpose, but {tile!r} is not one"
-        )
-    return window
 
 
 def pipelined(

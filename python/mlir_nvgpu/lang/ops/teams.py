@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from mlir_nvgpu.devices.config import capability
+from mlir_nvgpu.compiler.targets import first_with
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import Launch, Region, Team, builder, launch, team
@@ -86,13 +86,13 @@ def _grid(
         raise Misuse("a grid and a cluster have one to three sizes")
     cluster = tuple(_count("a size of the cluster", n, _MAX_CLUSTER) for n in (*cluster, 1, 1)[:3])
     if _count("the size of the cluster", math.prod(cluster), _MAX_CLUSTER) > 1:
-        require_hopper("a cluster")
+        require("clusters", "a cluster")
     blocks = [index(size, "the size of a grid") for size in (*sizes, 1, 1)[:3]]
     limit = _MAX_WARPS if warps is None else _count("warps", warps, _MAX_WARPS)
     b.launch = current = Launch(Region(isolated=True), limit, cluster)
     b.team = Team(0, warps or WARPGROUP_WARPS)
     with b.inside(current.region):
-        if early and capability(b.arch) >= 90:
+        if early and b.target.has("dependent_launch"):
             ir.gpu.wait_for_previous_grid()
             ir.gpu.launch_next_grid()
         places = tuple(map(block_id, range(len(sizes))))
@@ -113,9 +113,11 @@ def _block_level(what: str, *, may_repeat: bool = False) -> Launch:
     return current
 
 
-def require_hopper(what: str) -> None:
-    if capability(arch := builder().arch) < 90:
-        raise Misuse(f"{what} needs sm_90, but the kernel is compiled for {arch}")
+def require(feature: str, what: str) -> None:
+    if not (target := builder().target).has(feature):
+        raise Misuse(
+            f"{what} needs {first_with(feature)}, but the kernel is compiled for {target.arch}"
+        )
 
 
 def role(warps: int, *, registers: int | None = None, first: int | None = None) -> IsolatedScope:
@@ -141,7 +143,7 @@ def _role(warps: int, registers: int | None, first: int | None) -> Iterator[None
     with b.inside(Region(isolated=True)) as region:
         yield
     b.team = block
-    has_budget = registers is not None and b.arch == "sm_90a"
+    has_budget = registers is not None and b.target.has("register_budgets")
     ir.gpu.role(Team(first, warps), operator.index(registers or 0) if has_budget else None, region)
 
 
@@ -153,7 +155,7 @@ def sync() -> None:
 
 def sync_cluster() -> None:
     """Waits for all blocks of the cluster, which then see each other's earlier writes."""
-    require_hopper("sync_cluster")
+    require("clusters", "sync_cluster")
     _block_level("sync_cluster", may_repeat=True)
     ir.gpu.sync_cluster()
 
@@ -164,10 +166,10 @@ def cluster_sum(tile: Tile, strips: int = 1) -> Any:
     The block of rank `r` gets strip `r` of `strips`, and any further blocks get zeros. Each block
     runs it once, outside run-time control flow.
     """
-    require_hopper("cluster_sum")
+    require("clusters", "cluster_sum")
     blocks = math.prod(launch("cluster_sum").cluster)
-    if not isinstance(tile, Tile) or not tile.shape or tile.dtype.itemsize < 4:
-        raise Misuse(f"cluster_sum adds tiles of 32 or 64 bits, not {tile!r}; use astype")
+    if not isinstance(tile, Tile) or tile.ndim not in (1, 2) or tile.dtype.itemsize < 4:
+        raise Misuse(f"cluster_sum adds matrices of 32 or 64 bits, not {tile!r}; use astype")
     *rows, columns = tile.shape
     if columns % _count("strips", strips, blocks):
         raise Misuse(f"{columns} columns are not {strips} equal strips")

@@ -60,8 +60,9 @@ class Window(NamedTuple):
     dims: tuple[int, ...]
     shape: Shape
 
-    def transposed(self) -> "Window":
-        return self._replace(dims=self.dims[::-1], shape=self.shape[::-1])
+    def transposed(self, order: tuple[int, ...]) -> "Window":
+        dims, shape = (tuple(each[axis] for axis in order) for each in (self.dims, self.shape))
+        return self._replace(dims=dims, shape=shape)
 
     def address(self) -> Address:
         return self.memory.at(self.origin)

@@ -111,7 +111,8 @@ class _AttentionTask(Task):
     def rank(
         variant: AttentionVariant, sizes: tuple[int, ...], target: Target, multiprocessors: int
     ) -> list[AttentionConfig]:
-        if not target.tensor_units(*[stored_element(variant.q.dtype)] * 2, "f32"):
+        element = stored_element(variant.q.dtype)
+        if not target.tensor_units(element, element, "f32"):
             raise ValueError(
                 f"{target.arch} has no tensor cores for attention on {variant.q.dtype}"
             )

@@ -1,8 +1,11 @@
-// Takes the latency of memory out of the code that follows a main loop.
+// Moves the loads of an epilogue's vectors, such as a bias, up before the main
+// loop, which then hides their latency. They must fit the registers that the
+// loop leaves free.
 
 #include "../Analysis/Buffers.h"
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir-nvgpu/Hardware/Budgets.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -12,33 +15,30 @@ using namespace mlir::nv;
 constexpr int64_t kSpareRegisters = 56;
 
 static int64_t countRegisters(Type tile) {
-  return llvm::divideCeil(
-      getLayout(tile).getHeldShape(getTileShape(tile)).getArea() *
-          getRegisterBits(getTileElementType(tile)),
-      32);
+  return llvm::divideCeil(getLayout(tile).getElementsPerThread() *
+                              getRegisterBits(getTileElementType(tile)),
+                          32);
 }
 
 /// What a thread has left during `loop`, or nothing if that runs no wgmma.
 static int64_t countFreeRegisters(scf::ForOp loop, Operation *kernel) {
+  if (llvm::none_of(loop.getOps<TileDotOp>(), isWgmma))
+    return 0;
   auto role = dyn_cast<RoleOp>(Team::of(loop).op);
   int64_t free =
       role && role.getRegisters()
           ? *role.getRegisters()
-          : std::min<int64_t>(kRegistersPerThread,
-                              kRegistersPerBlock /
-                                  std::max<int64_t>(countThreads(kernel), 1));
+          : getLaunchBudget(std::max<int64_t>(countThreads(kernel), 1));
   for (Value carried : llvm::make_filter_range(loop.getResults(), isTile))
     free -= countRegisters(carried.getType());
   int64_t fresh = 0;
-  bool hasWgmma = false;
   for (TileDotOp dot : loop.getOps<TileDotOp>()) {
-    hasWgmma |= dot.getUnit() == DotUnit::WGMMA;
     if (!isa<BlockArgument>(Value(dot.getC())))
       fresh = std::max(fresh, countRegisters(dot.getType()));
     if (isTile(dot.getA()))
       return 0;
   }
-  return hasWgmma ? free - fresh - kSpareRegisters : 0;
+  return free - fresh - kSpareRegisters;
 }
 
 /// Whether no load from global memory can tell on which side of `op` it is.
@@ -47,8 +47,9 @@ static bool hidesNoWrite(Operation *op) {
               return success(
                   isMemoryEffectFree(inner) ||
                   isa<scf::ForOp, scf::IfOp, TileLoadOp, TileReadOp, TileDotOp,
-                      RingFillOp, RingWaitOp, RingReleaseOp, RingSkipOp,
-                      NamedBarrierSyncOp, NamedBarrierArriveOp>(inner));
+                      RingFillOp, RingPutOp, RingWaitOp, RingReleaseOp,
+                      RingSkipOp, NamedBarrierSyncOp, NamedBarrierArriveOp>(
+                      inner));
             }).wasInterrupted();
 }
 
@@ -95,60 +96,5 @@ void nv::hoistEpilogueLoads(Operation *kernel) {
           !isWritten(load.getMemref(), kernel) && moveUp(load, place))
         free -= countRegisters(load.getType());
     }
-  });
-}
-
-/// Whether each slot of `ring` is read by one team, and written by this block.
-static bool isPrivate(TypedValue<RingType> ring) {
-  SetVector<Operation *> readers;
-  bool skips = false;
-  for (Operation *user : ring.getUsers()) {
-    if (auto fill = dyn_cast<RingFillOp>(user);
-        fill && !fill.getMulticast().empty())
-      return false;
-    skips |= isa<RingSkipOp>(user);
-    if (isa<RingWaitOp>(user))
-      readers.insert(Team::of(user).op);
-  }
-  return ring.getType().getEngine() == CopyEngine::TMA &&
-         (skips || readers.size() == 1);
-}
-
-static bool releases(Operation *op, Value ring) {
-  return llvm::any_of(ring.getUsers(), [&](Operation *user) {
-    return isa<RingReleaseOp>(user) && op->isAncestor(user);
-  });
-}
-
-/// Whether the tile that `read` reads is held, and of no more use, at `store`.
-static bool isSpare(TileReadOp read, TileStoreOp store) {
-  TypedValue<SharedTileType> slot = read.getShared();
-  auto wait = slot.getDefiningOp<RingWaitOp>();
-  if (!wait || !slot.hasOneUse() || wait->getBlock() != store->getBlock() ||
-      read.getType() != store.getTile().getType() ||
-      slot.getType().getColumnMajor() == store.getWindow().getMinorAxis() ||
-      !isPrivate(wait.getRing()))
-    return false;
-  Operation *op = wait;
-  while (op && !releases(op, wait.getRing()))
-    op = op->getNextNode();
-  return op && store->isBeforeInBlock(op);
-}
-
-void nv::stageStoresInSlots(Operation *kernel) {
-  // The lowering trusts these, so only those stay that are proved here.
-  kernel->walk([](TileStageOp stage) {
-    stage.replaceAllUsesWith(stage.getSource());
-    stage.erase();
-  });
-  kernel->walk([](TileStoreOp store) {
-    if (!store.getTma())
-      return;
-    for (Operation *op = store; (op = op->getPrevNode());)
-      if (auto read = dyn_cast<TileReadOp>(op); read && isSpare(read, store)) {
-        OpBuilder builder(store);
-        return store.getTileMutable().set(TileStageOp::create(
-            builder, store.getLoc(), store.getTile(), read.getShared()));
-      }
   });
 }

@@ -1,0 +1,45 @@
+#include "SharedUses.h"
+
+using namespace mlir;
+using namespace mlir::nv;
+
+bool nv::releases(Operation *op, Value ring) {
+  return llvm::any_of(ring.getUsers(), [&](Operation *user) {
+    return isa<RingReleaseOp>(user) && op->isAncestor(user);
+  });
+}
+
+bool nv::usesMBarriers(Value ring) {
+  return cast<RingType>(ring.getType()).getEngine() == CopyEngine::TMA ||
+         !llvm::all_equal(llvm::map_range(
+             llvm::make_filter_range(
+                 ring.getUsers(),
+                 [](Operation *user) { return !isa<RingPrefetchOp>(user); }),
+             [](Operation *user) { return Team::of(user).op; }));
+}
+
+bool nv::needsBarrierAfter(Operation *op) {
+  return isa<TileShareOp>(op) ||
+         (isa<RingWaitOp>(op) && !usesMBarriers(op->getOperand(0)));
+}
+
+/// Whether `holds` of an op that touches the memory behind `shared`.
+static bool hasAccess(Value shared, function_ref<bool(Operation *)> holds) {
+  return llvm::any_of(shared.getUsers(), [&](Operation *user) {
+    if (isa<SharedTileType>(shared.getType()) &&
+        !isa<TileTransposeSharedOp, TileSliceSharedOp>(user))
+      return holds(user);
+    return llvm::any_of(user->getResults(),
+                        [&](Value part) { return hasAccess(part, holds); });
+  });
+}
+
+bool nv::isReadByWgmma(Value shared) { return hasAccess(shared, isWgmma); }
+
+bool nv::isReadByThreads(Value shared) {
+  return hasAccess(shared, [](Operation *op) { return !isWgmma(op); });
+}
+
+bool nv::isStagedIn(Value shared) {
+  return hasAccess(shared, llvm::IsaPred<TileStageOp>);
+}

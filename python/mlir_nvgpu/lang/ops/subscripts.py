@@ -1,0 +1,68 @@
+"""Takes a register tile and a subscript, and gives the elements that it names."""
+
+import math
+import operator
+from typing import Any
+
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import team
+from mlir_nvgpu.lang.kinds import (
+    BOOL,
+    INT32,
+)
+from mlir_nvgpu.lang.ops.arithmetic import where
+from mlir_nvgpu.lang.ops.casts import (
+    cast,
+    integer,
+    view,
+)
+from mlir_nvgpu.lang.ops.reductions import reduce
+from mlir_nvgpu.lang.ops.shaping import indices_along, reshape, take_spans
+from mlir_nvgpu.lang.ops.teams import WARP_SIZE
+from mlir_nvgpu.lang.tile import Tile, implements
+
+
+def expand_key(key: Any, rank: int) -> list[Any]:
+    """A subscript with one entry for each axis, besides its `None`s."""
+    entries = list(key) if isinstance(key, tuple) else [key]
+    missing = rank - sum(entry is not None and entry is not ... for entry in entries)
+    dots = [place for place, entry in enumerate(entries) if entry is ...]
+    if missing < 0 or len(dots) > 1:
+        raise Misuse(f"there are too many indices for {rank} {'axis' if rank == 1 else 'axes'}")
+    place = dots[0] if dots else len(entries)
+    entries[place : place + 1] = [slice(None)] * missing
+    return entries
+
+
+@implements("getitem")
+def subscript(tile: Tile, key: Any) -> Tile:
+    entries, shape = expand_key(key, tile.ndim), []
+    spans: list[Any] = []
+    for entry in entries:
+        if entry is None:
+            shape.append(1)
+            continue
+        whole = range(tile.shape[len(spans)])
+        if not isinstance(entry, slice):
+            place = integer(entry, "an index into a tile")
+            spans.append(place if isinstance(place, Tile) else whole[whole[place] :][:1])
+            continue
+        spans.append(span := whole[entry])
+        shape.append(len(span))
+    if not tile.shape:
+        return reshape(tile, tuple(shape))
+    # A slice with fewer elements than threads would give each thread a copy of the rest too.
+    is_small = math.prod(shape) < WARP_SIZE * team("a tile").warps
+    for axis, span in enumerate(spans):
+        if isinstance(span, Tile) or (is_small and len(span) == 1 < tile.shape[axis]):
+            tile = _extract(tile, axis, span if isinstance(span, Tile) else span.start)
+            spans[axis] = range(1)
+    return reshape(take_spans(tile, spans), tuple(shape))
+
+
+def _extract(tile: Tile, axis: int, place: Any) -> Tile:
+    """The elements at one place along `axis`, or zeros if there is none at `place`."""
+    bits = cast(tile, INT32) if tile.dtype == BOOL else view(tile, f"u{tile.dtype.itemsize}")
+    is_there = indices_along(tile.shape, axis, INT32) == place
+    picked = reduce(operator.or_, where(is_there, bits, 0), axis, keepdims=True)
+    return cast(picked, BOOL) if tile.dtype == BOOL else view(picked, tile.dtype)
