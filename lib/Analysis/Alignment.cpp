@@ -3,6 +3,7 @@
 #include "mlir-nvgpu/Analysis/Assertions.h"
 #include "mlir-nvgpu/Analysis/Callers.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
+#include "mlir-nvgpu/Analysis/MemoryAccess.h"
 #include "mlir-nvgpu/Dialect/Types.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -25,35 +26,50 @@ static int64_t getElementBytes(Value memref) {
       1);
 }
 
-static bool keepsWholeRows(memref::SubViewOp corner) {
+static bool keepsWholeRows(memref::SubViewOp view) {
   SmallVector<int64_t> strides =
-      corner.getSourceType().getStridesAndOffset().first;
+      view.getSourceType().getStridesAndOffset().first;
   int64_t dim = llvm::find(strides, 1) - strides.begin();
-  OpFoldResult size = corner.getMixedSizes()[dim];
+  OpFoldResult size = view.getMixedSizes()[dim];
+  if (!isZeroInteger(view.getMixedOffsets()[dim]))
+    return false;
   if (std::optional<int64_t> known = getConstantIntValue(size))
     return *known > 0 &&
-           *known * getStorageBits(corner.getType().getElementType()) %
+           *known * getStorageBits(view.getType().getElementType()) %
                    (kArgumentAlignment * 8) ==
                0;
-  return isAssertedEqual(cast<Value>(size), {corner.getSource(), dim}, corner);
+  return isAssertedEqual(cast<Value>(size), {view.getSource(), dim}, view);
+}
+
+static bool hasOneUnitStride(Type memref) {
+  auto type = dyn_cast<MemRefType>(memref);
+  return type && type.isStrided() &&
+         llvm::count(type.getStridesAndOffset().first, 1) == 1;
+}
+
+static bool isArgumentWith(Value memref, StringRef attribute) {
+  auto argument = dyn_cast<BlockArgument>(memref);
+  auto function =
+      dyn_cast<FunctionOpInterface>(memref.getParentBlock()->getParentOp());
+  return argument && argument.getOwner()->isEntryBlock() && function &&
+         argument.getArgNumber() < function.getNumArguments() &&
+         function.getArgAttr(argument.getArgNumber(), attribute) &&
+         hasOneUnitStride(memref.getType());
 }
 
 bool nv::hasAlignedRows(Value memref) {
-  if (auto corner = memref.getDefiningOp<memref::SubViewOp>())
-    return corner.hasZeroOffset() && corner.hasUnitStride() &&
-           corner.getDroppedDims().none() &&
-           hasAlignedRows(corner.getSource()) && keepsWholeRows(corner);
+  if (auto view = memref.getDefiningOp<memref::SubViewOp>())
+    return view.hasUnitStride() && view.getDroppedDims().none() &&
+           hasAlignedRows(view.getSource()) && keepsWholeRows(view);
+  if (auto cast = memref.getDefiningOp<memref::CastOp>())
+    return hasOneUnitStride(cast.getType()) && hasAlignedRows(cast.getSource());
   if (auto view = memref.getDefiningOp<memref::ReinterpretCastOp>())
     return view->hasAttr(kAlignedRowsAttr);
-  auto argument = dyn_cast<BlockArgument>(memref);
-  auto type = dyn_cast<MemRefType>(memref.getType());
-  auto function =
-      dyn_cast<FunctionOpInterface>(memref.getParentBlock()->getParentOp());
-  return argument && argument.getOwner()->isEntryBlock() && function && type &&
-         argument.getArgNumber() < function.getNumArguments() &&
-         function.getArgAttr(argument.getArgNumber(), kAlignedRowsAttr) &&
-         type.isStrided() &&
-         llvm::count(type.getStridesAndOffset().first, 1) == 1;
+  return isArgumentWith(memref, kAlignedRowsAttr);
+}
+
+bool nv::hasOddRows(Value memref) {
+  return isArgumentWith(getRoot(memref), "nvgpu.odd_rows");
 }
 
 /// The memref of the same shape and address that `memref` only restates.

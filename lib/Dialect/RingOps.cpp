@@ -30,9 +30,9 @@ LogicalResult RingFillOp::verify() {
 
 LogicalResult RingPutOp::verify() {
   RingType ring = getRing().getType();
-  if (ring.getEngine() != CopyEngine::REGISTERS)
-    return emitOpError() << "needs a ring whose engine is registers, not "
-                         << stringifyEnum(ring.getEngine());
+  if (ring.getEngine() == CopyEngine::TMA)
+    return emitOpError(
+        "needs a ring whose engine is registers or cp_async, not tma");
   if (getTiles().size() != ring.getTiles().size())
     return emitOpError() << "a slot holds " << ring.getTiles().size()
                          << " tiles, not " << getTiles().size();

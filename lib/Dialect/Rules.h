@@ -49,6 +49,9 @@ LogicalResult verifyReduction(Operation *op, AtomicKind kind, Type element);
 /// Whether a bulk copy has that reduction, with a tensor map or without.
 bool canReduce(TmaReduceKind kind, Type element, bool hasMap);
 
+/// The region of a reduction or a scan.
+LogicalResult verifyCombiner(Operation *op);
+
 /// A place that a register tile or a shared tile can move to and from.
 LogicalResult verifyWindow(Operation *op, const Window &window, Type tile);
 

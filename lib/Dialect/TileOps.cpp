@@ -104,20 +104,24 @@ LogicalResult TileIotaOp::verify() {
   return success();
 }
 
-LogicalResult TileReduceOp::verifyRegions() {
-  Block &body = getCombiner().front();
-  Type element = getType().getElementType();
-  auto yield = dyn_cast<YieldOp>(body.back());
-  if (!yield || body.getArgumentTypes() != TypeRange{element, element} ||
-      yield.getOperandTypes() != TypeRange{element})
-    return emitOpError() << "the region must take two of " << element
-                         << ", and yield one";
-  for (Operation &op : body)
-    if (!isMemoryEffectFree(&op) || op.hasTrait<TileLevel>())
-      return op.emitOpError(
+LogicalResult nv::verifyCombiner(Operation *op) {
+  Block &body = op->getRegion(0).front();
+  auto elements = llvm::map_to_vector(op->getResultTypes(), getTileElementType);
+  SmallVector<Type> pairs = elements;
+  pairs.append(elements);
+  auto yield = body.empty() ? YieldOp() : dyn_cast<YieldOp>(body.back());
+  if (!yield || body.getArgumentTypes() != TypeRange(pairs) ||
+      yield.getOperandTypes() != TypeRange(elements))
+    return op->emitOpError() << "the region must take two of "
+                             << TypeRange(elements) << ", and yield one";
+  for (Operation &inner : body)
+    if (!isMemoryEffectFree(&inner) || inner.hasTrait<TileLevel>())
+      return inner.emitOpError(
           "cannot combine scalars, as it is run in any order");
   return success();
 }
+
+LogicalResult TileReduceOp::verifyRegions() { return verifyCombiner(*this); }
 
 static LogicalResult verifyResult(Operation *op) {
   Type source = op->getOperand(0).getType(), result = op->getResultTypes()[0];

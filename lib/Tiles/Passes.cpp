@@ -31,6 +31,7 @@ namespace mlir::nv {
 #define GEN_PASS_DEF_NUMBERBARRIERS
 #define GEN_PASS_DEF_PADTILES
 #define GEN_PASS_DEF_PIPELINEDOTS
+#define GEN_PASS_DEF_PIPELINELOADS
 #define GEN_PASS_DEF_PLACEPROXYFENCES
 #define GEN_PASS_DEF_PLACETEAMBARRIERS
 #define GEN_PASS_DEF_PREPARECOPIES
@@ -143,6 +144,7 @@ struct StagePass : Base {
 #define STAGE(Name)                                                            \
   struct Name : StagePass<nv::impl::Name##Base<Name>> {}
 STAGE(CheckTeams);
+STAGE(PipelineLoads);
 STAGE(PadTiles);
 STAGE(PrepareDots);
 STAGE(AssignLayouts);

@@ -28,6 +28,7 @@ static LogicalResult run(Operation *kernel, SmallVectorImpl<Operation *> &) {
 
 static const Stage kLayoutStages[] = {
     {"nvgpu-check-teams", run<checkTeams>},
+    {"nvgpu-pipeline-loads", run<pipelineLoads>},
     {"nvgpu-pad-tiles", run<padTiles>},
     {"nvgpu-prepare-dots", run<prepareDots>},
     {"nvgpu-assign-layouts", run<assignLayouts>},

@@ -9,6 +9,7 @@
 #include "mlir-nvgpu/Analysis/WmmaOps.h"
 #include "mlir-nvgpu/Dialect/NVGPU.h"
 #include "mlir-nvgpu/Passes.h"
+#include "mlir-nvgpu/Tiles/Tiles.h"
 #include "mlir-nvgpu/Transforms/RecordedTarget.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -24,6 +25,14 @@ namespace mlir::nv {
 
 using namespace mlir;
 using namespace mlir::nv;
+
+static bool isInWarpgroupRole(Operation *op) {
+  for (; op->getParentOp(); op = op->getParentOp())
+    if (op->getParentOp()->hasAttr(kWarpgroupsAttr) &&
+        op->getParentRegion()->getRegionNumber() == 0)
+      return true;
+  return false;
+}
 
 static Requirement getRequirement(Operation *op) {
   if (auto own = dyn_cast<DeviceOpInterface>(op))
@@ -145,7 +154,7 @@ static LogicalResult checkKernel(gpu::GPUFuncOp kernel, SymbolTable &symbols) {
   SmallVector<Operation *> budgetChanges;
   auto check = [&](Operation *op) -> WalkResult {
     int group = getGroupSize(op);
-    if (threads && *threads % group) {
+    if (threads && *threads % group && !isInWarpgroupRole(op)) {
       InFlightDiagnostic error = op->emitOpError();
       error << "is run by whole "
             << (group == kWarpSize ? "warps" : "warpgroups") << " of " << group

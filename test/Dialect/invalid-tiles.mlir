@@ -357,7 +357,7 @@ func.func @other_run(%run: vector<4xf16>, %m: memref<8xf32>, %i: index) {
 
 func.func @put_by_tma(%ring: !nvgpu.ring<1, tma, [<8x8xf32>]>,
     %a: tensor<8x8xf32>) {
-  // expected-error @below {{needs a ring whose engine is registers}}
+  // expected-error @below {{needs a ring whose engine is registers or cp_async}}
   nvgpu.ring.put %ring, %a : !nvgpu.ring<1, tma, [<8x8xf32>]>, tensor<8x8xf32>
   return
 }

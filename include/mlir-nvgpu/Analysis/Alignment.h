@@ -20,6 +20,10 @@ constexpr StringLiteral kAlignedRowsAttr = "nvgpu.aligned_rows";
 /// 16 bytes.
 bool hasAlignedRows(Value memref);
 
+/// Whether `memref` is of an argument with `nvgpu.odd_rows`: a hint that its
+/// rows start anywhere, and are worth the code that realigns them.
+bool hasOddRows(Value memref);
+
 class AlignmentAnalysis {
 public:
   /// The facts are those that hold at `user`.

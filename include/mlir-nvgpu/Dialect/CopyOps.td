@@ -55,6 +55,9 @@ def NVGPU_LoadOp : NVGPU_DeviceOp<"load", "Base", [AttrSizedOperandSegments]> {
     The bytes lie side by side from `indices` on, whatever the memref's strides and element type,
     in global or shared memory, at a multiple of their number. A false predicate gives zeros.
 
+    On this op and on `store`, and on the tile ops that become them, `nvgpu.cache` may be
+    `"evict_first"`, `"evict_last"` or `"no_allocate"`: how long L1 is to keep global memory.
+
     ```mlir
     func.func @example(%src: memref<?xf16>, %i: index, %inside: i1) {
       %run = nvgpu.load %src[%i], predicate = %inside : memref<?xf16> -> vector<8xf16>

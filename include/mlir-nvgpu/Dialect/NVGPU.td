@@ -3,6 +3,8 @@
 
 include "mlir-nvgpu/Dialect/BarrierOps.td"
 include "mlir-nvgpu/Dialect/CopyOps.td"
+include "mlir-nvgpu/Dialect/ExchangeOps.td"
+include "mlir-nvgpu/Dialect/GatherOps.td"
 include "mlir-nvgpu/Dialect/GridOps.td"
 include "mlir-nvgpu/Dialect/MmaOps.td"
 include "mlir-nvgpu/Dialect/RingOps.td"

@@ -70,8 +70,11 @@ def NVGPU_RingFillOp : NVGPU_TileLevelOp<"ring.fill", [AttrSizedOperandSegments]
 def NVGPU_RingPutOp : NVGPU_TileLevelOp<"ring.put", [AttrSizedOperandSegments]> {
   let summary = "Writes register tiles into the next slot of a ring";
   let description = [{
-    The `ring.fill` of tiles that the team has computed, for a ring whose engine is `registers`. It
-    waits until the slot is released. With a false `if` nothing happens.
+    The `ring.fill` of tiles that the team holds. It waits until the slot is released. With a false
+    `if` nothing happens.
+
+    The engine is `registers` or `cp_async`. The second copies each 16 bytes that come straight from a
+    `tile.load` or a `tile.gather` in the background, if the kernel does not write their memref.
 
     ```mlir
     !ring = !nvgpu.ring<2, registers, [<64x128xf16>]>

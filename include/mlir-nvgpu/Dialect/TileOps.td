@@ -234,9 +234,9 @@ def NVGPU_TileConvertLayoutOp : NVGPU_ReshapingOp<"convert_layout"> {
 }
 
 def NVGPU_YieldOp : NVGPU_Op<"yield", [Pure, Terminator, ReturnLike,
-                                       ParentOneOf<["TileReduceOp", "TileMapOp", "RoleOp",
-                                                    "EachWarpOp"]>]> {
-  let summary = "Ends the region of a `tile.reduce`, a `tile.map`, a `role` or an `each_warp`";
+                                       ParentOneOf<["TileReduceOp", "TileScanOp", "TileMapOp",
+                                                    "RoleOp", "EachWarpOp"]>]> {
+  let summary = "Ends the region of a tile op, a `role` or an `each_warp`";
   let description = [{
     ```mlir
     func.func @example() {

@@ -34,6 +34,14 @@ def CheckTeams : TilePass<"check-teams"> {
   }];
 }
 
+def PipelineLoads : TilePass<"pipeline-loads"> {
+  let summary = "Copy the tiles of a loop that multiplies or reduces into a ring, ahead of their use";
+  let description = [{
+    It runs on a launch whose `nvgpu.pipeline` names the chip, and on each innermost loop there that
+    has no ring. It also folds the vectors of any ring into rows of 128 bytes.
+  }];
+}
+
 def PadTiles : TilePass<"pad-tiles"> {
   let summary = "Round up the sizes of tiles that would leave most threads idle";
   let description = [{

@@ -8,6 +8,9 @@
 
 namespace mlir::nv {
 
+/// On the `scf.if` of a role whose first region whole warpgroups enter.
+constexpr StringLiteral kWarpgroupsAttr = "nvgpu.whole_warpgroups";
+
 /// `kernel` is a `gpu.launch` or a function.
 LogicalResult chooseLayouts(Operation *kernel, bool report = false);
 LogicalResult lowerTiles(Operation *kernel);

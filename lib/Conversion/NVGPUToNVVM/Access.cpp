@@ -1,7 +1,8 @@
-// Plain loads and stores. LLVM would branch round one that has a predicate, so
-// those are inline PTX.
+// Plain loads and stores. LLVM would branch round one that has a predicate, and
+// knows no cache hints, so those are inline PTX.
 
 #include "Families.h"
+#include "mlir-nvgpu/Transforms/CacheHints.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -19,8 +20,12 @@ struct Words {
     address = emitter.toSpace(
         emitter.address(memref, adaptor.getMemref(), adaptor.getIndices()),
         isShared ? kSharedSpace : kGlobalSpace);
+    auto hint = op->template getAttrOfType<StringAttr>(kCacheAttr);
+    hasHint =
+        hint && !isShared && llvm::is_contained(kCacheHints, hint.getValue());
     qualifiers = llvm::formatv(
-        "{0}{1}.b{2}", isShared ? "shared" : "global",
+        "{0}{1}{2}.b{3}", isShared ? "shared" : "global",
+        hasHint ? ".L1::" + hint.str() : "",
         bits > 32 ? ".v" + std::to_string(bits / 32) : "", std::min(bits, 32));
   }
 
@@ -31,6 +36,7 @@ struct Words {
   Type word;
   VectorType type;
   Value address;
+  bool hasHint;
   std::string qualifiers;
 };
 } // namespace
@@ -39,7 +45,7 @@ static LogicalResult lowerLoad(LoadOp op, LoadOp::Adaptor adaptor,
                                Emitter &emitter) {
   Words words(op, adaptor, emitter);
   Value loaded;
-  if (Value predicate = adaptor.getPredicate()) {
+  if (Value predicate = adaptor.getPredicate(); predicate || words.hasHint) {
     InlinePtx ptx(emitter);
     std::string results = ptx.updatedList(SmallVector<Value>(
         words.type.getNumElements(),
@@ -63,7 +69,7 @@ static LogicalResult lowerStore(StoreOp op, StoreOp::Adaptor adaptor,
                                 Emitter &emitter) {
   Words words(op, adaptor, emitter);
   Value stored = emitter.bitcast(adaptor.getValue(), words.type);
-  if (!adaptor.getPredicate()) {
+  if (!adaptor.getPredicate() && !words.hasHint) {
     emitter.create<LLVM::StoreOp>(stored, words.address, words.bits / 8);
     return emitter.replaceWith();
   }

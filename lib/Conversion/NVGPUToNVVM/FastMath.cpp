@@ -34,6 +34,7 @@ static LogicalResult approximate(Op op, typename Op::Adaptor adaptor,
       !getElementTypeOrSelf(op.getType()).isF32())
     return failure();
   StringRef name = isa<math::Exp2Op>(*op)   ? "ex2.approx.ftz"
+                   : isa<math::Log2Op>(*op) ? "lg2.approx"
                    : isa<math::TanhOp>(*op) ? "tanh.approx"
                    : isa<math::SqrtOp>(*op) ? "sqrt.approx"
                                             : "div.approx.ftz";
@@ -68,6 +69,6 @@ static LogicalResult lowerFma(math::FmaOp op, math::FmaOp::Adaptor adaptor,
 void nv::addFastMathLowerings(const LLVMTypeConverter &converter,
                               RewritePatternSet &patterns) {
   addLowerings(converter, patterns, approximate<math::Exp2Op>,
-               approximate<math::TanhOp>, approximate<math::SqrtOp>,
-               approximate<arith::DivFOp>, lowerFma);
+               approximate<math::Log2Op>, approximate<math::TanhOp>,
+               approximate<math::SqrtOp>, approximate<arith::DivFOp>, lowerFma);
 }

@@ -35,6 +35,19 @@ bool nv::mayBeSameView(Value a, Value b, Operation *kernel) {
          succeeded(verifyCompatibleShape(a.getType(), b.getType()));
 }
 
+bool nv::isWritten(Value memref, Operation *kernel) {
+  return kernel
+      ->walk([&](Operation *op) -> WalkResult {
+        return success(llvm::none_of(op->getOperands(), [&](Value operand) {
+          return isa<MemRefType>(operand.getType()) && !isa<RingFillOp>(op) &&
+                 mayBeOneBuffer(operand, memref, kernel) && !onlyReads(op) &&
+                 (!isa<MemoryEffectOpInterface>(op) ||
+                  llvm::is_contained(getWrittenOperands(op), operand));
+        }));
+      })
+      .wasInterrupted();
+}
+
 namespace {
 struct Use {
   bool isWritten = false;

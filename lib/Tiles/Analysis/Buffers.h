@@ -30,6 +30,9 @@ inline bool mayBeOneBuffer(Value a, Value b, Operation *kernel) {
          mayBeSameView(getRoot(a), getRoot(b), kernel);
 }
 
+/// Whether any op of `kernel` may write the buffer behind `memref`.
+bool isWritten(Value memref, Operation *kernel);
+
 /// Has each launch of `kernel` require what the functions above assume: that no
 /// buffer that it writes overlaps another, unless they are the same view.
 void requireSeparateBuffers(Operation *kernel);

@@ -22,6 +22,7 @@
 
 #include "Ordering.h"
 
+#include "Accesses.h"
 #include "Buffers.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Analysis/MemoryAccess.h"
@@ -80,7 +81,7 @@ namespace {
 struct Access {
   Operation *op;
   Window window;
-  /// Null for a map, which may reach any element.
+  /// Null for a map or a gather, which may reach any element.
   Type tile;
   bool writes;
   std::optional<AtomicKind> reduction = {};
@@ -138,11 +139,11 @@ SetVector<Operation *> nv::findOrderedAccesses(Operation *kernel) {
   SetVector<Operation *> ordered;
   SmallVector<Access> accesses;
   kernel->walk([&](Operation *op) {
-    if (auto load = dyn_cast<TileLoadOp>(op))
-      accesses.push_back({op, load.getWindow(), load.getType(), false});
-    if (auto store = dyn_cast<TileStoreOp>(op); store && !store.getTma())
-      accesses.push_back({op, store.getWindow(), store.getTile().getType(),
-                          true, store.getReduce()});
+    if (auto own = TileAccess::of(op);
+        own && !(isa<TileStoreOp>(op) && cast<TileStoreOp>(op).getTma()))
+      accesses.push_back({op, own->window,
+                          own->offsets.empty() ? own->tile.getType() : Type(),
+                          own->writes, own->reduction});
     if (auto map = op->getParentOfType<TileMapOp>())
       for (Value operand : op->getOperands())
         if (auto memref = dyn_cast<TypedValue<MemRefType>>(operand);

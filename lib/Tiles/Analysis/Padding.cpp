@@ -172,7 +172,8 @@ void Padding::addRules(Operation *op) {
       .Case<TileReshapeOp, TileSliceOp, TileConcatOp>(
           [&](Operation *) { addShapeRules(op); })
       .Case<tensor::SplatOp, TileMapOp, TileRarelyOp, TileVoteOp, TileShareOp,
-            TileReadOp, TileDotWaitOp>([&](Operation *) { tieAll(); })
+            TileReadOp, TileDotWaitOp, TileGatherOp, TileScatterOp, TileScanOp,
+            TileSwapOp>([&](Operation *) { tieAll(); })
       .Case([&](arith::ConstantOp constant) {
         isa<SplatElementsAttr>(constant.getValue()) ? tieAll() : fixAll();
       })
@@ -180,6 +181,15 @@ void Padding::addRules(Operation *op) {
       .Case([&](TileStoreOp store) {
         // A tensor map is the whole array, so it cannot end with the tile.
         store.getTma() ? fixAll() : addWindow(store.getWindow());
+      })
+      // The padding of a row comes after all of its places.
+      .Case([&](TileTakeOp take) {
+        tie(take, take.getPlaces());
+        get(take.getSource(), 0).isFixed = true;
+      })
+      .Case([&](TileBincountOp count) {
+        tie(count.getSource(), count.getPlaces());
+        get(count, 0).isFixed = true;
       })
       .Case([&](TileIotaOp iota) {
         for (auto [axis, size] : llvm::enumerate(iota.getType().getShape()))

@@ -249,6 +249,9 @@ LogicalResult nv::checkTeams(Operation *kernel) {
       return op->emitOpError()
              << "ends with warp " << role.getFirst() + role.getWarps() - 1
              << ", but the block has " << threads / kWarpSize;
+    if (isa<TileTakeOp, TileBincountOp>(op) && team.isEachWarp)
+      return op->emitOpError(
+          "needs shared memory, which a warp on its own lacks");
     if (isa<RingCreateOp>(op) &&
         (op->getParentOp() != kernel || team.isEachWarp))
       return op->emitOpError("must be at the top level of its kernel");

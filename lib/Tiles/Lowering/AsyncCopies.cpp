@@ -2,6 +2,8 @@
 // inside its source or becomes zeros. In a loop, a chunk costs one comparison
 // and one multiply-add; all else is the same in each trip, and LLVM hoists it.
 
+#include "../Analysis/Buffers.h"
+#include "Cursor.h"
 #include "Lowerings.h"
 #include "Trips.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
@@ -9,6 +11,7 @@
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -57,6 +60,34 @@ private:
   SmallVector<Progression> corner;
 };
 } // namespace
+
+/// The memory of a memref as one row, from element `offset` of its buffer on.
+static Value viewAsRow(TeamBuilder &builder,
+                       memref::ExtractStridedMetadataOp source, Value offset) {
+  MemRefType type = source.getSource().getType();
+  return memref::ReinterpretCastOp::create(
+      builder,
+      MemRefType::get(
+          ShapedType::kDynamic, type.getElementType(),
+          builder.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, 1),
+          type.getMemorySpace()),
+      source.getBaseBuffer(), OpFoldResult(offset),
+      OpFoldResult(builder.index(INT64_MAX / kChunkBytes)),
+      OpFoldResult(builder.getIndexAttr(1)));
+}
+
+/// Copies `run` elements, or writes zeros unless `inside` is true or null.
+static void copyRun(TeamBuilder &builder, const Address &to, Value row,
+                    Value index, int64_t run, Value inside) {
+  Value all = builder.index(run), none = builder.index(0);
+  bool isChunk =
+      run == getChunkElements(cast<MemRefType>(row.getType()).getElementType());
+  DeviceAsyncCopyOp::create(
+      builder, builder.getType<DeviceAsyncTokenType>(), to.memref, to.indices,
+      row, index, builder.getIndexAttr(run),
+      inside ? builder.select(inside, all, none) : Value(),
+      /*bypassL1=*/isChunk ? builder.getUnitAttr() : UnitAttr());
+}
 
 /// Sources that are known to be as long share their tests.
 static Value getSize(TeamBuilder &builder, RingFillOp fill, Dimension own) {
@@ -162,16 +193,7 @@ Value Chunks::getRow(Coords chunk) {
   for (auto [dim, stride] : llvm::enumerate(source.getStrides()))
     offset = builder.add(offset, builder.apply<arith::MulIOp>(
                                      getFirstIndex(chunk, dim), stride));
-  MemRefType type = window.memref.getType();
-  return memref::ReinterpretCastOp::create(
-      builder,
-      MemRefType::get(
-          ShapedType::kDynamic, type.getElementType(),
-          builder.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, 1),
-          type.getMemorySpace()),
-      source.getBaseBuffer(), OpFoldResult(offset),
-      OpFoldResult(builder.index(INT64_MAX / kChunkBytes)),
-      OpFoldResult(builder.getIndexAttr(1)));
+  return viewAsRow(builder, source, offset);
 }
 
 void nv::copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment,
@@ -189,13 +211,49 @@ void nv::copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment,
       if (chunk[axis] % run)
         continue;
       Address to = address.at(chunk);
-      Value row = chunks.getRow(chunk), inside = chunks.isInside(chunk),
-            all = builder.index(run), none = builder.index(0);
-      DeviceAsyncCopyOp::create(
-          builder, builder.getType<DeviceAsyncTokenType>(), to.memref,
-          to.indices, row, chunks.moved, builder.getIndexAttr(run),
-          builder.select(inside, all, none),
-          /*bypassL1=*/builder.getUnitAttr());
+      Value row = chunks.getRow(chunk), inside = chunks.isInside(chunk);
+      copyRun(builder, to, row, chunks.moved, run, inside);
     }
   });
+}
+
+/// The load from global memory that gives exactly these scalars, if any.
+static LoadOp findLoad(ValueRange scalars) {
+  auto parts = scalars.front().getDefiningOp<vector::ToElementsOp>();
+  auto load = parts && llvm::equal(parts.getElements(), scalars)
+                  ? parts.getSource().getDefiningOp<LoadOp>()
+                  : LoadOp();
+  return load && isGlobalSpace(load.getMemref().getType().getMemorySpace())
+             ? load
+             : LoadOp();
+}
+
+bool nv::copyLoadsAsync(TeamBuilder &builder, const Registers &source,
+                        const SharedTile &tile) {
+  int axis = !tile.type.getColumnMajor();
+  int64_t run = getRun(source.layout, tile.type.getElementType(), axis);
+  SmallVector<std::pair<Coords, LoadOp>> loads;
+  for (const Coords &place : source.getPlaces())
+    if (place[axis] % run == 0)
+      loads.emplace_back(place,
+                         findLoad(source.gather(place, getLine(axis, run))));
+  DenseSet<Value> memrefs;
+  for (LoadOp load : llvm::make_second_range(loads))
+    if (!load || (memrefs.insert(load.getMemref()).second &&
+                  isWritten(load.getMemref(), getEnclosingKernel(load))))
+      return false;
+  if (run * tile.type.getElementBytes() < kBankWidth)
+    return false;
+  builder.when(builder.isOwner(source.layout), [&] {
+    TileAddress address(builder, tile, source.layout.getThreads());
+    for (auto [place, load] : loads) {
+      Value row = viewAsRow(
+          builder,
+          memref::ExtractStridedMetadataOp::create(builder, load.getMemref()),
+          getLinearIndex(builder, {load.getMemref(), load.getIndices()}));
+      copyRun(builder, address.at(place), row, builder.index(0), run,
+              load.getPredicate());
+    }
+  });
+  return true;
 }

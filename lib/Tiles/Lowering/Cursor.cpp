@@ -23,6 +23,39 @@ bool nv::isKnownInside(const Window &window, const Shape &shape, int64_t dim) {
   return first >= 0 && last && size >= extent && *last <= size - extent;
 }
 
+Value nv::getLinearIndex(TeamBuilder &builder, const Address &address) {
+  auto parts =
+      memref::ExtractStridedMetadataOp::create(builder, address.memref);
+  Value sum = parts.getOffset();
+  for (auto [index, stride] : llvm::zip(address.indices, parts.getStrides()))
+    sum = builder.add(sum, builder.apply<arith::MulIOp>(index, stride));
+  return sum;
+}
+
+Value nv::getElementAddress(TeamBuilder &builder, const Address &address) {
+  Value pointer =
+      memref::ExtractAlignedPointerAsIndexOp::create(builder, address.memref);
+  Type element = cast<MemRefType>(address.memref.getType()).getElementType();
+  Value start =
+      builder.apply<arith::DivUIOp>(pointer, getStorageBits(element) / 8);
+  return builder.add(start, getLinearIndex(builder, address));
+}
+
+ThreadAccess::ThreadAccess(TeamBuilder &builder, const TileAccess &access)
+    : window(access.window), layout(getLayout(access.tile.getType())),
+      axis(window.getMinorAxis()) {
+  for (auto [dim, tile] : llvm::zip(access.offsetDims, access.offsets))
+    offsets.emplace_back(dim, builder.read(tile));
+  if (access.mask)
+    mask = builder.read(access.mask);
+}
+
+SmallVector<Coords> ThreadAccess::getCorners(int64_t run) const {
+  return llvm::filter_to_vector(
+      layout.getHeldPlaces(),
+      [&](const Coords &place) { return place[axis] % run == 0; });
+}
+
 /// As an i32, which compares in one instruction. No tile is as long as the
 /// limit.
 static Value clamp(TeamBuilder &builder, Value distance) {
@@ -33,13 +66,15 @@ static Value clamp(TeamBuilder &builder, Value distance) {
 }
 
 Cursor::Cursor(TeamBuilder &builder, const Window &start, const Shape &shape,
-               ArrayRef<Digit> threads, Value condition)
-    : builder(builder), window(start), predicate(condition),
+               ArrayRef<Digit> threads, Value condition,
+               ArrayRef<std::pair<int64_t, Registers>> offsets)
+    : builder(builder), window(start), predicate(condition), offsets(offsets),
       ranges(shape.size()) {
   for (auto [dim, index] : llvm::enumerate(window.indices)) {
     std::optional<int> axis = window.findAxis(dim);
     Value size;
-    if (!isKnownInside(start, shape, dim))
+    if (!isKnownInside(start, shape, dim) &&
+        !llvm::is_contained(llvm::make_first_range(offsets), int64_t(dim)))
       size = builder.createOrFold<memref::DimOp>(window.memref, dim);
     if (axis) {
       index = builder.add(index, builder.getDistance(threads, *axis));
@@ -68,8 +103,6 @@ Cursor::Place Cursor::getPlace(int axis, int64_t distance) {
     place.isInside =
         builder.both(builder.compare(CmpIPredicate::slt, own, end), isAfter);
   }
-  if (axis == 0)
-    place.isInside = builder.both(place.isInside, predicate);
   return place;
 }
 
@@ -78,12 +111,27 @@ Address Cursor::getAddress(const Coords &element) {
   for (auto [axis, dim] : llvm::enumerate(window.dims))
     if (dim >= 0)
       indices[dim] = getPlace(axis, element[axis]).index;
+  for (const auto &[dim, own] : offsets) {
+    Value offset = own.at(element);
+    if (!offset.getType().isIndex())
+      offset = builder.createOrFold<arith::IndexCastOp>(builder.getIndexType(),
+                                                        offset);
+    indices[dim] = builder.add(indices[dim], offset);
+  }
   return {window.memref, indices};
 }
 
-Value Cursor::isInside(const Coords &element) {
+Value Cursor::isInside(const Coords &element, int skipped) {
   Value inside;
-  for (size_t axis = 0; axis < window.dims.size(); ++axis)
-    inside = builder.both(inside, getPlace(axis, element[axis]).isInside);
+  for (int axis : llvm::seq<int>(window.dims.size())) {
+    Value own =
+        axis == skipped ? Value() : getPlace(axis, element[axis]).isInside;
+    inside = axis ? builder.both(inside, own) : builder.both(own, predicate);
+  }
+  for (int64_t dim : llvm::make_first_range(offsets))
+    inside = builder.both(
+        inside, builder.compare(
+                    CmpIPredicate::ult, getAddress(element).indices[dim],
+                    builder.createOrFold<memref::DimOp>(window.memref, dim)));
   return inside;
 }

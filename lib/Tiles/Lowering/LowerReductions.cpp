@@ -5,7 +5,6 @@
 // elements lies before the padding. Of two, the earlier one then counts too.
 
 #include "Lowerings.h"
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -43,12 +42,7 @@ Reduction::Reduction(TeamBuilder &builder, TileReduceOp op)
 }
 
 Value Reduction::combine(Value a, Value b) {
-  Block &body = op.getCombiner().front();
-  IRMapping mapping;
-  mapping.map(body.getArguments(), ValueRange{a, b});
-  for (Operation &inner : body.without_terminator())
-    builder.clone(inner, mapping);
-  return mapping.lookupOrDefault(body.back().getOperand(0));
+  return builder.combine(op.getCombiner(), a, b).front();
 }
 
 /// Whether `place` plus the thread's steps is before the padding; null if so in

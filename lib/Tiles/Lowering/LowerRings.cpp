@@ -294,11 +294,17 @@ void RingLowering::produce(TeamBuilder &builder, Value predicate,
 }
 
 void RingLowering::put(TeamBuilder &builder, RingPutOp op) {
+  bool isAsync = type.getEngine() == CopyEngine::CP_ASYNC;
   produce(builder, op.getPredicate(), [&](Value slot) {
-    for (auto [number, tile] : llvm::enumerate(op.getTiles()))
-      getTile(builder, slot, number)
-          .write(builder, builder.read(tile), hasStMatrix);
+    for (auto [number, tile] : llvm::enumerate(op.getTiles())) {
+      SharedTile target = getTile(builder, slot, number);
+      Registers source = builder.read(tile);
+      if (!isAsync || !copyLoadsAsync(builder, source, target))
+        target.write(builder, source, hasStMatrix);
+    }
   });
+  if (isAsync && !full)
+    commitCopies(builder);
 }
 
 void RingLowering::fill(TeamBuilder &builder, AlignmentAnalysis &alignment,

@@ -118,12 +118,8 @@ static void moveThroughShared(TeamBuilder &builder, ArrayRef<ShapeLink> links,
       value = builder.toBytes(value);
   Type stored = sources.front().values.front().getType();
   Placement base = placeBase(links);
-  int64_t bytes =
-      (base.end - base.first).getNumElements() * getStorageBits(stored) / 8;
   Value scratch =
-      builder.view(builder.arena.getBytes(),
-                   builder.i32(builder.getScratch(bytes)), bytes, stored);
-  builder.sync();
+      builder.takeScratch((base.end - base.first).getNumElements(), stored);
   for (auto [link, source] : llvm::zip(links, sources)) {
     const Registers &tile = source;
     Placement placement = link.isJoin ? placeView(link.map, base) : base;

@@ -8,6 +8,7 @@
 #include "Trips.h"
 #include "mlir-nvgpu/Analysis/Alignment.h"
 #include "mlir-nvgpu/Hardware/Budgets.h"
+#include "mlir-nvgpu/Tiles/Tiles.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -99,16 +100,18 @@ void Lowering::lower(Operation *op) {
   TeamBuilder builder = getBuilder(op, Team::of(op));
   AlignmentAnalysis alignment(lanes, op);
   llvm::TypeSwitch<Operation *>(op)
-      .Case([&](TileLoadOp op) {
-        builder.replace(
-            op, loadTile(builder, alignment, op.getWindow(), op.getType()));
+      .Case<TileLoadOp, TileGatherOp>([&](auto own) {
+        builder.replace(own, loadTile(builder, alignment, *TileAccess::of(op)));
       })
-      .Case([&](TileStoreOp op) {
-        if (op.getTma())
-          return lowerTmaStore(builder, teams[builder.team.op], kernel, op);
-        storeTile(builder, alignment, op.getWindow(),
-                  builder.read(op.getTile()), op.getReduce());
+      .Case<TileStoreOp, TileScatterOp>([&](Operation *) {
+        if (auto store = dyn_cast<TileStoreOp>(op); store && store.getTma())
+          return lowerTmaStore(builder, teams[builder.team.op], kernel, store);
+        storeTile(builder, alignment, *TileAccess::of(op));
       })
+      .Case([&](TileScanOp op) { lowerScan(builder, op); })
+      .Case([&](TileSwapOp op) { lowerSwap(builder, op); })
+      .Case([&](TileTakeOp op) { lowerTake(builder, op); })
+      .Case([&](TileBincountOp op) { lowerBincount(builder, op); })
       .Case([&](arith::SelectOp op) { lowerSelect(builder, op); })
       .Case([&](TileIotaOp op) { lowerIota(builder, op); })
       .Case([&](tensor::SplatOp op) {
@@ -220,6 +223,9 @@ void Lowering::lowerRoles(RoleOp first) {
                           builder.compare(arith::CmpIPredicate::ult, own,
                                           builder.i32(role.getWarps())),
                           /*withElseRegion=*/true);
+    if (role.getFirst() % kWarpgroupWarps == 0 &&
+        role.getWarps() % kWarpgroupWarps == 0)
+      branch->setAttr(kWarpgroupsAttr, builder.getUnitAttr());
     builder.setInsertionPoint(branch.thenYield());
     if (role.getRegisters())
       changeBudget(builder, role);

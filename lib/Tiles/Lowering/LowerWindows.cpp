@@ -1,172 +1,30 @@
-// tile.load and tile.store. Each moves runs of up to 16 bytes where they are
-// aligned and do not cross the memref's edge, and single elements otherwise.
+// Loads, stores, gathers and scatters. Each moves runs of up to 16 bytes where
+// they are aligned and do not cross the memref's edge, and single elements
+// otherwise.
 
-#include "Cursor.h"
 #include "Lowerings.h"
-#include "mlir-nvgpu/Analysis/Alignment.h"
-#include "mlir-nvgpu/Transforms/Loops.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "OddRows.h"
+#include "Widths.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::nv;
-using arith::CmpIPredicate;
 
-/// The number of elements from the memref's aligned pointer to `indices`.
-static Value getLinearIndex(TeamBuilder &builder, Value memref,
-                            ValueRange indices) {
-  auto parts = memref::ExtractStridedMetadataOp::create(builder, memref);
-  Value sum = parts.getOffset();
-  for (auto [index, stride] : llvm::zip(indices, parts.getStrides()))
-    sum = builder.add(sum, builder.apply<arith::MulIOp>(index, stride));
-  return sum;
-}
+/// Up to this many rows, a loop moves the single elements. It keeps the code
+/// small, but holds the address of each row in registers.
+constexpr int64_t kMostLoopedRows = 8;
 
-namespace {
-/// How wide the accesses to a window can be.
-struct Width {
-  Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
-        const Window &window, const Layout &layout);
-
-  int axis;
-  int64_t run = 1;
-  /// Null if `run` is proved.
-  Value holds;
-  /// Whether a loop moves the single elements. It keeps the code small, but
-  /// holds the address of each row in registers.
-  bool loops = false;
-};
-} // namespace
-
-/// The dimensions that lead from one run along `axis` to the others.
-static SmallVector<int64_t> getOuterDims(const Window &window, int axis) {
-  return llvm::filter_to_vector(window.dims, [&](int64_t dim) {
-    return dim >= 0 && dim != window.dims[axis];
-  });
-}
-
-/// Whether `run` elements along `axis` start on a multiple of their size.
-static bool proveAligned(AlignmentAnalysis &alignment, const Window &window,
-                         int axis, int64_t run) {
-  int64_t bytes =
-      run * llvm::divideCeil(
-                getStorageBits(window.memref.getType().getElementType()), 8);
-  AlignmentAnalysis trial = alignment;
-  if (trial.getAlignment(window.memref, getAsOpFoldResult(window.indices)) <
-          bytes ||
-      llvm::any_of(getOuterDims(window, axis), [&](int64_t dim) {
-        return trial.getStrideAlignment(window.memref, dim) < bytes;
-      }))
-    return false;
-  alignment.assumed = trial.assumed;
-  return true;
-}
-
-Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
-             const Window &window, const Layout &layout)
-    : axis(window.getMinorAxis()) {
-  MemRefType type = window.memref.getType();
-  int64_t bits = getStorageBits(type.getElementType()), dim = window.dims[axis];
-  if (window.getStride(axis) != 1)
-    return;
-  const Shape &shape = layout.getShape();
-  run = getRun(layout, type.getElementType(), axis);
-  for (int other : shape.getAxes())
-    if (int64_t pitch = window.getStride(other);
-        other != axis && ShapedType::isStatic(pitch))
-      run = getEvenPart(run | pitch);
-  // An aligned run in a row of whole runs is inside or outside as a whole.
-  if (run == 1 ||
-      ((isKnownInside(window, shape, dim) || hasAlignedRows(window.memref) ||
-        (!type.isDynamicDim(dim) && type.getDimSize(dim) % run == 0)) &&
-       proveAligned(alignment, window, axis, run)))
-    return;
-  if (bits < 8) {
-    run = 1;
-    return;
-  }
-  loops = run > 2 && layout.getHeldShape().with(axis, 1).getNumElements() <= 8;
-  Value corner = window.indices[dim],
-        size = builder.createOrFold<memref::DimOp>(window.memref, dim);
-  Value pointer =
-      memref::ExtractAlignedPointerAsIndexOp::create(builder, window.memref);
-  Value odd =
-      builder.add(builder.apply<arith::DivUIOp>(pointer, bits / 8),
-                  getLinearIndex(builder, window.memref, window.indices));
-  odd = builder.apply<arith::OrIOp>(odd, corner);
-  for (int64_t outer : getOuterDims(window, axis))
-    odd = builder.apply<arith::OrIOp>(
-        odd, memref::ExtractStridedMetadataOp::create(builder, window.memref)
-                 .getStrides()[outer]);
-  Value reachesEdge = builder.compare(CmpIPredicate::sgt,
-                                      builder.add(corner, shape[axis]), size);
-  odd = builder.apply<arith::OrIOp>(
-      odd, builder.select(reachesEdge, size, builder.index(0)));
-  holds = builder.equals(builder.apply<arith::AndIOp>(odd, run - 1), 0);
-}
-
-namespace {
-/// Where one element, chosen at run time, lies in the words of a run.
-struct Slot {
-  Slot(TeamBuilder &builder, Value number, Type element, int64_t run);
-
-  Value read(TeamBuilder &builder, ArrayRef<Value> words) const;
-  /// The slot must hold zeros.
-  void write(TeamBuilder &builder, MutableArrayRef<Value> words,
-             Value scalar) const;
-
-  Type element;
-  int64_t bits, span;
-  Value shift;
-  /// For each word, whether it holds the element, and in which bits.
-  SmallVector<Value> isHolder, masks;
-};
-} // namespace
-
-Slot::Slot(TeamBuilder &builder, Value number, Type element, int64_t run)
-    : element(element), bits(getStorageBits(element)),
-      span(llvm::divideCeil(bits, 32)) {
-  Value first = builder.apply<arith::MulIOp>(
-      arith::IndexCastUIOp::create(builder, builder.getI32Type(), number),
-      bits);
-  shift = builder.apply<arith::AndIOp>(first, 31);
-  Value word = builder.apply<arith::ShRUIOp>(first, 5);
-  Value mask = builder.apply<arith::ShLIOp>(
-      builder.i32(bits < 32 ? (1 << bits) - 1 : -1), shift);
-  for (int64_t i = 0; i * 32 < run * bits; ++i) {
-    isHolder.push_back(builder.equals(word, i - i % span));
-    masks.push_back(builder.select(isHolder.back(), mask, builder.i32(0)));
-  }
-}
-
-Value Slot::read(TeamBuilder &builder, ArrayRef<Value> words) const {
-  SmallVector<Value> chosen(words.take_front(span));
-  for (size_t i = span; i < words.size(); ++i)
-    chosen[i % span] = builder.select(isHolder[i], words[i], chosen[i % span]);
-  if (bits < 32)
-    chosen[0] = builder.apply<arith::ShRUIOp>(chosen[0], shift);
-  return builder.fromWords(chosen, element, 1)[0];
-}
-
-void Slot::write(TeamBuilder &builder, MutableArrayRef<Value> words,
-                 Value scalar) const {
-  // These words repeat a narrow element in each of their slots.
-  SmallVector<Value> filled = builder.toWords(scalar);
-  for (auto [i, word] : llvm::enumerate(words))
-    word = builder.apply<arith::OrIOp>(
-        word, builder.apply<arith::AndIOp>(filled[i % span], masks[i]));
-}
-
-/// Runs `wide` if the width holds. Otherwise runs `narrow` for one element of
-/// all runs at a time, on a window that has moved on to it. Either makes
-/// `count` words, which `narrow` finds as zeros.
-static SmallVector<Value> withWidth(
-    TeamBuilder &builder, const Width &width, const Window &window,
-    size_t count, function_ref<SmallVector<Value>()> wide,
-    function_ref<void(const Window &, const Slot &, MutableArrayRef<Value>)>
-        narrow) {
+/// Runs `wide` if `holds`. Otherwise runs `narrow` for one element of all runs
+/// at a time, on a window that has moved on to it. Either makes `count` words,
+/// which `narrow` finds as zeros.
+static SmallVector<Value>
+withWidth(TeamBuilder &builder, const ThreadAccess &access, int64_t run,
+          Value holds, size_t count, function_ref<SmallVector<Value>()> wide,
+          function_ref<void(const ThreadAccess &, const Slot &,
+                            MutableArrayRef<Value>)>
+              narrow) {
   SmallVector<Type> types(count, builder.getI32Type());
-  auto choice = scf::IfOp::create(builder, types, width.holds,
+  auto choice = scf::IfOp::create(builder, types, holds,
                                   /*addThenBlock=*/true, /*addElseBlock=*/true);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(choice.thenBlock());
@@ -174,39 +32,40 @@ static SmallVector<Value> withWidth(
 
   builder.setInsertionPointToStart(choice.elseBlock());
   auto step = [&](Value number, SmallVector<Value> words) {
-    Window moved = window;
-    Value &index = moved.indices[window.dims[width.axis]];
+    ThreadAccess moved = access;
+    Value &index = moved.window.indices[access.window.dims[access.axis]];
     index = builder.add(index, number);
-    narrow(moved,
-           Slot(builder, number, window.memref.getType().getElementType(),
-                width.run),
-           words);
+    narrow(moved, Slot(builder, number, access.getElementType(), run), words);
     return words;
   };
   SmallVector<Value> words(count, builder.i32(0));
-  if (!width.loops) {
-    for (int64_t number = 0; number < width.run; ++number)
+  if (run > 2 &&
+      access.layout.getHeldShape().with(access.axis, 1).getNumElements() <=
+          kMostLoopedRows)
+    words = createRolledLoop(builder, builder.index(0), builder.index(run),
+                             words, step);
+  else
+    for (int64_t number = 0; number < run; ++number)
       words = step(builder.index(number), words);
-    scf::YieldOp::create(builder, words);
-    return choice.getResults();
-  }
-  Value zero = builder.index(0), one = builder.index(1),
-        end = builder.index(width.run);
-  auto loop = scf::ForOp::create(
-      builder, zero, end, one, words,
-      [&](OpBuilder &, Location, Value number, ValueRange carried) {
-        scf::YieldOp::create(builder, step(number, carried));
-      });
-  loop->setAttr(kRolledAttribute, builder.getUnitAttr());
-  scf::YieldOp::create(builder, loop.getResults());
+  scf::YieldOp::create(builder, words);
   return choice.getResults();
 }
 
-static SmallVector<Coords> getCorners(const Registers &tile,
-                                      const Width &width) {
-  return llvm::filter_to_vector(tile.getPlaces(), [&](Coords place) {
-    return place[width.axis] % width.run == 0;
-  });
+/// The mask's elements in a run, each different one once.
+static SetVector<Value> getFlags(const ThreadAccess &access,
+                                 const Coords &corner, int64_t run) {
+  if (access.mask.values.empty())
+    return {};
+  return {llvm::from_range,
+          access.mask.gather(corner, getLine(access.axis, run))};
+}
+
+template <typename Op>
+static Value fold(TeamBuilder &builder, const SetVector<Value> &flags) {
+  Value result;
+  for (Value flag : flags)
+    result = result ? builder.apply<Op>(result, flag) : flag;
+  return result;
 }
 
 static Value loadNibble(TeamBuilder &builder, Value memref, ValueRange indices,
@@ -214,8 +73,8 @@ static Value loadNibble(TeamBuilder &builder, Value memref, ValueRange indices,
   Type byte = builder.getI8Type();
   Value pair = builder.unpack(LoadOp::create(builder, VectorType::get(1, byte),
                                              memref, indices, predicate))[0];
-  Value isSecond =
-      builder.apply<arith::AndIOp>(getLinearIndex(builder, memref, indices), 1);
+  Value isSecond = builder.apply<arith::AndIOp>(
+      getLinearIndex(builder, {memref, indices}), 1);
   pair = builder.select(builder.equals(isSecond, 0), pair,
                         builder.apply<arith::ShRUIOp>(pair, 4));
   return arith::TruncIOp::create(builder, builder.getI4Type(), pair);
@@ -242,41 +101,50 @@ static std::optional<Registers> loadMatrices(TeamBuilder &builder,
                     [&](Coords row) { return cursor.getAddress(row); });
 }
 
-Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
-                       const Window &window, Type type) {
-  if (auto matrices = loadMatrices(builder, alignment, window, type))
-    return *matrices;
-  Registers tile = Registers::of(type);
-  Type element = getTileElementType(type);
-  Width width(builder, alignment, window, tile.layout);
-  SmallVector<Coords> corners = getCorners(tile, width),
-                      line = getLine(width.axis, width.run);
-  auto load = [&](const Window &from, int64_t run) {
-    Cursor cursor(builder, from, tile.getShape(), tile.layout.getThreads());
-    return llvm::map_to_vector(corners, [&](Coords corner) {
+/// A run is read if its mask has any of it.
+static Registers loadRuns(TeamBuilder &builder, const ThreadAccess &access,
+                          const Width &width) {
+  Registers tile = Registers::of(access.layout);
+  Type element = access.getElementType();
+  SmallVector<Coords> corners = access.getCorners(width.run),
+                      line = getLine(access.axis, width.run);
+  auto load = [&](const ThreadAccess &from, int64_t run) {
+    Cursor cursor(builder, from);
+    return llvm::map_to_vector(corners, [&](const Coords &corner) {
       Address address = cursor.getAddress(corner);
-      Value inside = cursor.isInside(corner);
+      Value inside = builder.both(
+          cursor.isInside(corner),
+          fold<arith::OrIOp>(builder, getFlags(access, corner, width.run)));
       if (run * getStorageBits(element) < 8)
         return SmallVector<Value>{
-            loadNibble(builder, from.memref, address.indices, inside)};
+            loadNibble(builder, address.memref, address.indices, inside)};
+      if (run > 1 && width.isOdd)
+        return builder.fromWords(loadRealigned(builder, address,
+                                               access.window.dims[access.axis],
+                                               inside),
+                                 element, run);
       return builder.load(address, run, inside);
     });
   };
-  if (!width.holds) {
-    for (auto [corner, run] : llvm::zip(corners, load(window, width.run)))
+  if (width.isProved) {
+    for (auto [corner, run] : llvm::zip(corners, load(access, width.run)))
       tile.scatter(corner, line, run);
     return tile;
   }
   size_t size = llvm::divideCeil(width.run * getStorageBits(element), 32);
   SmallVector<Value> words = withWidth(
-      builder, width, window, corners.size() * size,
+      builder, access, width.run,
+      width.isOdd ? hasWholeChunks(builder, access)
+                  : width.test(builder, access),
+      corners.size() * size,
       [&] {
         SmallVector<Value> words;
-        for (ArrayRef<Value> run : load(window, width.run))
+        for (ArrayRef<Value> run : load(access, width.run))
           words.append(builder.toWords(run));
         return words;
       },
-      [&](const Window &moved, const Slot &slot, MutableArrayRef<Value> words) {
+      [&](const ThreadAccess &moved, const Slot &slot,
+          MutableArrayRef<Value> words) {
         for (auto [i, run] : llvm::enumerate(load(moved, 1)))
           slot.write(builder, words.slice(i * size, size), run[0]);
       });
@@ -287,37 +155,72 @@ Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
   return tile;
 }
 
+Registers nv::loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
+                       const TileAccess &source) {
+  if (!source.isIndirect())
+    if (auto matrices = loadMatrices(builder, alignment, source.window,
+                                     source.tile.getType()))
+      return *matrices;
+  ThreadAccess access(builder, source);
+  Width width(builder, alignment, access);
+  Registers tile = loadRuns(builder, access, width);
+  if (!source.mask || access.mask.isAlikeInRuns(access.axis, width.run))
+    return tile;
+  Value zero = arith::ConstantOp::create(
+      builder, builder.getZeroAttr(access.getElementType()));
+  for (auto [value, flag] : llvm::zip(tile.values, access.mask.values))
+    value = builder.select(flag, value, zero);
+  return tile;
+}
+
 void nv::storeTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
-                   const Window &window, const Registers &tile,
-                   std::optional<AtomicKind> reduction) {
-  Width width(builder, alignment, window, tile.layout);
-  SmallVector<Coords> corners = getCorners(tile, width),
-                      line = getLine(width.axis, width.run);
-  auto store = [&](const Window &to,
-                   function_ref<Value(SmallVector<Value>)> getValue) {
-    Cursor cursor(builder, to, tile.getShape(), tile.layout.getThreads(),
-                  builder.isOwner(tile.layout));
-    for (Coords corner : corners) {
-      Value value = getValue(tile.gather(corner, line));
+                   const TileAccess &target) {
+  Registers tile = builder.read(target.tile);
+  ThreadAccess access(builder, target);
+  Width width(builder, alignment, access);
+  if (width.isOdd && !target.reduction && canStoreRealigned(access))
+    return storeRealigned(builder, access, tile);
+
+  // A run goes as a whole only if its mask has all of it, or none.
+  Value holds = width.isProved ? Value() : width.test(builder, access);
+  SmallVector<Coords> corners = access.getCorners(width.run),
+                      line = getLine(access.axis, width.run);
+  for (const Coords &corner : corners)
+    if (SetVector<Value> flags = getFlags(access, corner, width.run);
+        flags.size() > 1)
+      holds = builder.both(holds,
+                           builder.compare(arith::CmpIPredicate::eq,
+                                           fold<arith::AndIOp>(builder, flags),
+                                           fold<arith::OrIOp>(builder, flags)));
+
+  auto store = [&](const ThreadAccess &to, const Slot *slot) {
+    Cursor cursor(builder, to, builder.isOwner(tile.layout));
+    for (const Coords &corner : corners) {
+      SmallVector<Value> run = tile.gather(corner, line);
+      Value value =
+          slot ? builder.pack(slot->read(builder, builder.toWords(run)))
+               : builder.pack(run);
+      SetVector<Value> flags = getFlags(access, corner, width.run);
+      Value flag = flags.empty() ? Value() : flags.front();
+      for (size_t i = 1; slot && flags.size() > 1 && i < line.size(); ++i)
+        flag = builder.select(builder.equals(slot->number, i),
+                              access.mask.at(corner + line[i]), flag);
       Address address = cursor.getAddress(corner);
-      Value isInside = cursor.isInside(corner);
-      if (reduction)
-        StoreReduceOp::create(builder, *reduction, value, address.memref,
+      Value isInside = builder.both(cursor.isInside(corner), flag);
+      if (target.reduction)
+        StoreReduceOp::create(builder, *target.reduction, value, address.memref,
                               address.indices, isInside);
       else
         builder.store(value, address, isInside);
     }
-  };
-  auto storeRuns = [&] {
-    store(window, [&](SmallVector<Value> run) { return builder.pack(run); });
     return SmallVector<Value>();
   };
-  if (!width.holds)
-    return void(storeRuns());
-  withWidth(builder, width, window, 0, storeRuns,
-            [&](const Window &moved, const Slot &slot, MutableArrayRef<Value>) {
-              store(moved, [&](SmallVector<Value> run) {
-                return builder.pack(slot.read(builder, builder.toWords(run)));
-              });
-            });
+  if (!holds)
+    return void(store(access, nullptr));
+  withWidth(
+      builder, access, width.run, holds, 0,
+      [&] { return store(access, nullptr); },
+      [&](const ThreadAccess &moved, const Slot &slot, MutableArrayRef<Value>) {
+        store(moved, &slot);
+      });
 }

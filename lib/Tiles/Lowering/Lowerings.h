@@ -3,6 +3,7 @@
 #ifndef MLIR_NVGPU_LIB_TILES_LOWERING_LOWERINGS_H
 #define MLIR_NVGPU_LIB_TILES_LOWERING_LOWERINGS_H
 
+#include "../Analysis/Accesses.h"
 #include "../Analysis/SharedUses.h"
 #include "TeamBuilder.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -20,10 +21,9 @@ LogicalResult checkPrepared(Operation *kernel);
 LogicalResult convertTileOps(Operation *kernel);
 
 Registers loadTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
-                   const Window &window, Type tile);
+                   const TileAccess &source);
 void storeTile(TeamBuilder &builder, AlignmentAnalysis &alignment,
-               const Window &window, const Registers &tile,
-               std::optional<AtomicKind> reduction);
+               const TileAccess &target);
 
 /// A shared tile, at a byte of the arena that is an i32.
 struct SharedTile {
@@ -94,6 +94,10 @@ std::string describeConversion(TileConvertLayoutOp op);
 
 void lowerShapeOp(TeamBuilder &builder, Operation *op);
 void lowerReduce(TeamBuilder &builder, TileReduceOp op);
+void lowerScan(TeamBuilder &builder, TileScanOp op);
+void lowerSwap(TeamBuilder &builder, TileSwapOp op);
+void lowerTake(TeamBuilder &builder, TileTakeOp op);
+void lowerBincount(TeamBuilder &builder, TileBincountOp op);
 
 void lowerDot(TeamBuilder &builder, TileDotOp op);
 void lowerDotWait(TeamBuilder &builder, TileDotWaitOp op);
@@ -106,6 +110,11 @@ void lowerTurn(TeamBuilder &builder, Operation *op, bool isFirst);
 
 void copyAsync(TeamBuilder &builder, AlignmentAnalysis &alignment, Trips &trips,
                RingFillOp fill, unsigned number, const SharedTile &tile);
+/// Has cp.async take the place of the loads that gave `source`, and of its
+/// write to `tile`, if each run came from one load of memory that stays as it
+/// is.
+bool copyLoadsAsync(TeamBuilder &builder, const Registers &source,
+                    const SharedTile &tile);
 
 /// A map whose boxes make up each of the equal `shares` of a tile's rows.
 Value createTensorMap(Operation *launch, Location loc, Value memref,

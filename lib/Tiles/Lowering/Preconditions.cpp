@@ -29,6 +29,13 @@ static LogicalResult checkSizes(Operation *op) {
   return success();
 }
 
+static LogicalResult checkScan(Operation *op) {
+  if (isa<TileScanOp>(op) &&
+      !llvm::all_equal(llvm::map_range(op->getResultTypes(), getLayoutAttr)))
+    return op->emitOpError("gives all its tiles in one layout");
+  return success();
+}
+
 static LogicalResult checkBranches(Operation *op) {
   if (!op->hasTrait<TileLevel>() || isa<EachWarpOp>(op))
     return success();
@@ -98,7 +105,8 @@ LogicalResult nv::checkLowerable(Operation *kernel) {
   for (Operation *op : findTileOps(kernel)) {
     auto dot = dyn_cast<TileDotOp>(op);
     auto wait = dyn_cast<TileDotWaitOp>(op);
-    if (failed(checkSizes(op)) || failed(checkBranches(op)) ||
+    if (failed(checkSizes(op)) || failed(checkScan(op)) ||
+        failed(checkBranches(op)) ||
         (dot && dot.getIsAsync() && failed(followProduct(dot, waits))) ||
         (wait && failed(checkWait(wait, waits))))
       return failure();

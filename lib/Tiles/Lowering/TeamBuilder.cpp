@@ -4,6 +4,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace mlir::nv;
@@ -18,6 +19,12 @@ void Registers::scatter(const Coords &corner, ArrayRef<Coords> steps,
                         ValueRange run) {
   for (auto [step, value] : llvm::zip_equal(steps, run))
     at(corner + step) = value;
+}
+
+bool Registers::isAlikeInRuns(int axis, int64_t run) const {
+  return llvm::all_of(getPlaces(), [&](const Coords &place) {
+    return at(place) == at(place.with(axis, place[axis] / run * run));
+  });
 }
 
 SmallVector<Coords> nv::getSums(ArrayRef<Coords> bases) {
@@ -216,6 +223,27 @@ int64_t TeamBuilder::getScratch(int64_t bytes) {
   return state.scratch;
 }
 
+Value TeamBuilder::takeScratch(int64_t count, Type element) {
+  int64_t bytes = count * getStorageBits(element) / 8;
+  Value scratch =
+      view(arena.getBytes(), i32(getScratch(bytes)), bytes, element);
+  sync();
+  return scratch;
+}
+
+SmallVector<Value> TeamBuilder::combine(Region &region, ValueRange earlier,
+                                        ValueRange later) {
+  Block &body = region.front();
+  IRMapping mapping;
+  mapping.map(body.getArguments().take_front(earlier.size()), earlier);
+  mapping.map(body.getArguments().take_back(later.size()), later);
+  for (Operation &inner : body.without_terminator())
+    clone(inner, mapping);
+  return llvm::map_to_vector(body.back().getOperands(), [&](Value value) {
+    return mapping.lookupOrDefault(value);
+  });
+}
+
 /// The word that `fromWords` split into exactly these scalars, if any.
 static Value findWord(ValueRange scalars) {
   auto parts = scalars.front().getDefiningOp<vector::ToElementsOp>();
@@ -345,10 +373,15 @@ void TeamBuilder::replace(Value tile, const Registers &registers) {
 SmallVector<Value> TeamBuilder::load(const Address &from, int64_t count,
                                      Value predicate) {
   Type element = cast<MemRefType>(from.memref.getType()).getElementType();
-  return unpack(create<LoadOp>(VectorType::get(count, element), from.memref,
-                               from.indices, predicate));
+  auto load = create<LoadOp>(VectorType::get(count, element), from.memref,
+                             from.indices, predicate);
+  if (cacheHint)
+    load->setDiscardableAttr(kCacheAttr, cacheHint);
+  return unpack(load);
 }
 
 void TeamBuilder::store(Value vector, const Address &to, Value predicate) {
-  create<StoreOp>(vector, to.memref, to.indices, predicate);
+  auto store = create<StoreOp>(vector, to.memref, to.indices, predicate);
+  if (cacheHint)
+    store->setDiscardableAttr(kCacheAttr, cacheHint);
 }

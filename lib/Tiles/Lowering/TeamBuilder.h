@@ -4,6 +4,7 @@
 #define MLIR_NVGPU_LIB_TILES_LOWERING_TEAMBUILDER_H
 
 #include "../Analysis/Layouts.h"
+#include "mlir-nvgpu/Transforms/CacheHints.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include <map>
 
@@ -26,6 +27,9 @@ struct Registers {
   /// The values at `corner` plus each of `steps`.
   SmallVector<Value> gather(const Coords &corner, ArrayRef<Coords> steps) const;
   void scatter(const Coords &corner, ArrayRef<Coords> steps, ValueRange run);
+  /// Whether each `run` neighbours along `axis` are one value, as they are
+  /// after a broadcast.
+  bool isAlikeInRuns(int axis, int64_t run) const;
 
   Layout layout;
   SmallVector<Value> values;
@@ -90,7 +94,7 @@ class TeamBuilder : public ImplicitLocOpBuilder {
 public:
   TeamBuilder(Operation *op, const Team &team, TeamState &state, Arena &arena)
       : ImplicitLocOpBuilder(op->getLoc(), op), team(team), arena(arena),
-        state(state) {}
+        cacheHint(op->getDiscardableAttr(kCacheAttr)), state(state) {}
 
   Value i32(int64_t value);
   Value index(int64_t value);
@@ -144,6 +148,13 @@ public:
                           Value predicate = {});
   void store(Value vector, const Address &to, Value predicate = {});
 
+  /// A row of `count` elements, once the team is done with its earlier scratch.
+  Value takeScratch(int64_t count, Type element);
+  /// What the region of a reduction or a scan gives for an earlier and a later
+  /// element of each of its tiles.
+  SmallVector<Value> combine(Region &region, ValueRange earlier,
+                             ValueRange later);
+
   Value pack(ValueRange scalars, ArrayRef<int64_t> shape = {});
   SmallVector<Value> unpack(Value vector);
   /// Reinterprets scalars of 1 to 8 bytes as i32, and back.
@@ -163,6 +174,8 @@ public:
 
   const Team team;
   Arena &arena;
+  /// The `nvgpu.cache` of the op, which its loads and stores get too.
+  Attribute cacheHint;
 
 private:
   Value like(Value model, int64_t value);

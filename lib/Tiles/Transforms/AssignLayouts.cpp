@@ -7,6 +7,7 @@
 // A shape op passes a layout on in both directions where that moves no data.
 // Where it cannot, each side keeps its own, and the op itself moves the data.
 
+#include "../Analysis/Accesses.h"
 #include "../Analysis/ShapeOps.h"
 #include "Stages.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -19,7 +20,14 @@ using namespace mlir::nv;
 static bool keepsLayout(Operation *op) {
   return op->hasTrait<OpTrait::Elementwise>() ||
          isa<TileConvertLayoutOp, TileDotWaitOp, TileMapOp, TileRarelyOp,
-             TileStageOp>(op);
+             TileStageOp, TileGatherOp, TileScanOp, TileSwapOp>(op);
+}
+
+/// The axis of `tile` along which `op` accesses memory, or else its last.
+static int getMinorAxis(Operation *op, Value tile) {
+  auto access = TileAccess::of(op);
+  return access ? access->window.getMinorAxis()
+                : getTileShape(tile.getType()).getRank() - 1;
 }
 
 /// A share of a tile that is too small for copies to matter.
@@ -115,6 +123,7 @@ private:
   LayoutAttr getOrDefault(Value tile, Operation *user);
   bool choose(Value tile, LayoutAttr layout);
   bool wish(Value tile, LayoutAttr layout);
+  LayoutAttr getCommonLayout(Operation *op);
   LayoutAttr getDemand(OpOperand &operand);
   LayoutAttr getShapeOpDemand(OpOperand &operand);
   LayoutAttr infer(Operation *op);
@@ -158,7 +167,9 @@ bool Assignment::isFlexible(Value tile) {
   else if (isa_and_nonnull<tensor::SplatOp, TileIotaOp, TileBroadcastOp>(op))
     answer = true;
   else if (op && (keepsLayout(op) || takesAnyLayout(op)))
-    answer = op->getNumResults() == 1 && !isa<TileMapOp, TileStageOp>(op) &&
+    answer = op->getNumResults() == 1 &&
+             !isa<TileMapOp, TileStageOp, TileGatherOp, TileScanOp, TileSwapOp>(
+                 op) &&
              llvm::all_of(op->getOperands(), [&](Value operand) {
                return !isTile(operand) || isFlexible(operand);
              });
@@ -168,16 +179,31 @@ bool Assignment::isFlexible(Value tile) {
 LayoutAttr Assignment::getOrDefault(Value tile, Operation *user) {
   if (LayoutAttr layout = get(tile); layout || !isFlexible(tile))
     return layout;
-  auto store = dyn_cast<TileStoreOp>(user);
-  int axis = store ? store.getWindow().getMinorAxis()
-                   : getTileShape(tile.getType()).getRank() - 1;
-  return toAttr(tile, getCoalescedLayout(tile.getType(), axis, Team::of(user)));
+  return toAttr(tile,
+                getCoalescedLayout(tile.getType(), getMinorAxis(user, tile),
+                                   Team::of(user)));
 }
 
 bool Assignment::choose(Value tile, LayoutAttr layout) {
-  return layout && !isFlexible(tile) && !get(tile) &&
-         canGive(tile.getDefiningOp(), layout) &&
-         chosen.try_emplace(getCarried(tile), layout).second;
+  Operation *op = tile.getDefiningOp();
+  if (!layout || isFlexible(tile) || get(tile) || !canGive(op, layout))
+    return false;
+  for (Value own : isa_and_nonnull<TileScanOp>(op)
+                       ? ValueRange(op->getResults())
+                       : ValueRange(tile))
+    chosen[getCarried(own)] = layout;
+  return true;
+}
+
+/// The layout for all operands of an op that gives no tile like them.
+LayoutAttr Assignment::getCommonLayout(Operation *op) {
+  auto tiles = llvm::filter_to_vector(op->getOperands(), isTile);
+  for (Value tile : tiles)
+    if (LayoutAttr layout = get(tile))
+      return layout;
+  return llvm::all_of(tiles, [&](Value tile) { return isFlexible(tile); })
+             ? getOrDefault(tiles.front(), op)
+             : LayoutAttr();
 }
 
 bool Assignment::wish(Value tile, LayoutAttr layout) {
@@ -230,14 +256,20 @@ LayoutAttr Assignment::getDemand(OpOperand &operand) {
     return get(op->getResult(0));
   if (isShapeOp(op))
     return getShapeOpDemand(operand);
-  LayoutAttr own = getOrDefault(tile, op);
-  auto store = dyn_cast<TileStoreOp>(op);
-  if (!store || store.getTma() || !own || named.contains(tile))
+  if (isa<TileTakeOp>(op) && operand.getOperandNumber() == 1)
+    return get(op->getResult(0));
+  LayoutAttr own = isa<TileScatterOp, TileBincountOp>(op)
+                       ? getCommonLayout(op)
+                       : getOrDefault(tile, op);
+  auto store = TileAccess::of(op);
+  if (!store || !own || named.contains(store->tile) ||
+      (isa<TileStoreOp>(op) ? cast<TileStoreOp>(op).getTma()
+                            : !store->isContiguous()))
     return own;
   return toAttr(tile,
                 getStoreLayout(fromAttr(tile, own),
-                               getTileElementType(tile.getType()),
-                               store.getWindow().getMinorAxis(), Team::of(op)));
+                               getTileElementType(store->tile.getType()),
+                               store->window.getMinorAxis(), Team::of(op)));
 }
 
 LayoutAttr Assignment::infer(Operation *op) {
@@ -245,6 +277,8 @@ LayoutAttr Assignment::infer(Operation *op) {
     for (Value operand : llvm::make_filter_range(op->getOperands(), isTile))
       if (LayoutAttr layout = get(operand))
         return layout;
+  if (auto take = dyn_cast<TileTakeOp>(op))
+    return get(take.getPlaces());
   if (auto reduce = dyn_cast<TileReduceOp>(op); reduce && !get(reduce))
     if (LayoutAttr source = getOrDefault(reduce.getSource(), op))
       return toAttr(reduce, fromAttr(reduce.getSource(), source)
@@ -303,6 +337,12 @@ void Assignment::anchor() {
       choose(dot,
              toAttr(dot, getAccumulatorLayout(dot, getTileShape(dot.getType()),
                                               keepsRows)));
+  // Unlike a load, a gather cannot be widened once it has a product's layout.
+  if (llvm::any_of(ops, llvm::IsaPred<TileDotOp>))
+    for (Operation *op : ops)
+      if (isa<TileGatherOp>(op) && TileAccess::of(op)->isContiguous())
+        choose(op->getResult(0),
+               toAttr(op->getResult(0), getSeedLayout(op->getResult(0))));
 }
 
 /// A loop carries a tile as its body yields it, if that is known.
@@ -370,9 +410,7 @@ bool Assignment::passesShapeOps(Value tile, const Digit &digit) {
 Layout Assignment::getSeedLayout(Value tile) {
   Type type = tile.getType();
   Operation *op = tile.getDefiningOp();
-  auto load = dyn_cast_or_null<TileLoadOp>(op);
-  int axis =
-      load ? load.getWindow().getMinorAxis() : getTileShape(type).getRank() - 1;
+  int axis = getMinorAxis(op, tile);
   Team team = Team::of(tile.getParentBlock());
   if (mustKeepData(op))
     return getCoalescedLayout(type, axis, team, 1, [&](const Digit &digit) {
@@ -398,8 +436,12 @@ Layout Assignment::getSeedLayout(Value tile) {
 bool Assignment::seed() {
   Value best;
   auto getWeight = [](Value tile) {
+    // Of loads, the narrowest needs the longest runs, which suit the others
+    // too.
+    auto load = TileAccess::of(tile.getDefiningOp());
     return std::pair(getTileShape(tile.getType()).getNumElements(),
-                     bool(tile.getDefiningOp<TileLoadOp>()));
+                     load ? getChunkElements(getTileElementType(tile.getType()))
+                          : 0);
   };
   for (Operation *op : ops)
     for (Value tile : getDefined(op))

@@ -53,17 +53,6 @@ static bool hidesNoWrite(Operation *op) {
             }).wasInterrupted();
 }
 
-static bool isWritten(Value memref, Operation *kernel) {
-  return kernel
-      ->walk([&](Operation *op) -> WalkResult {
-        return success(llvm::none_of(op->getOperands(), [&](Value operand) {
-          return isa<MemRefType>(operand.getType()) && !isa<RingFillOp>(op) &&
-                 !onlyReads(op) && mayBeOneBuffer(operand, memref, kernel);
-        }));
-      })
-      .wasInterrupted();
-}
-
 /// Moves `op` and the pure ops that feed it up before `place`, if they can.
 static bool moveUp(Operation *op, Operation *place) {
   for (Value operand : op->getOperands())

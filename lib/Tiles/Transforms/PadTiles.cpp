@@ -61,6 +61,8 @@ public:
   /// Puts `filler` in the padding of an operand.
   void fill(OpOperand &tile, TypedAttr filler);
   void mask(TileMapOp op);
+  /// Leaves the padding out of a mask, or makes one.
+  void mask(MutableOperandRange flags);
 
 private:
   Type getTile(Shape size, Type element) {
@@ -119,6 +121,12 @@ void Masker::fill(OpOperand &tile, TypedAttr filler) {
   if (Value inside = isInside())
     tile.set(create<arith::SelectOp>(inside, inRegisters(*this, tile.get()),
                                      splat(padded, filler)));
+}
+
+void Masker::mask(MutableOperandRange flags) {
+  Value inside = isInside();
+  flags.assign(flags.empty() ? inside
+                             : create<arith::AndIOp>(flags[0].get(), inside));
 }
 
 void Masker::mask(TileMapOp op) {
@@ -203,11 +211,13 @@ static void mask(Operation *op, const Padding &padding) {
   if (auto dot = dyn_cast<TileDotOp>(op))
     return maskDepth(dot, padding);
   if (!isa<TileLoadOp, TileStoreOp, TileReduceOp, TileMapOp, TileVoteOp,
-           TileRarelyOp>(op))
+           TileRarelyOp, TileGatherOp, TileScatterOp, TileBincountOp>(op))
     return;
-  Masker masker(
-      op, isa<TileLoadOp, TileMapOp>(op) ? op->getResult(0) : op->getOperand(0),
-      padding);
+  Masker masker(op,
+                isa<TileLoadOp, TileGatherOp, TileMapOp>(op)
+                    ? op->getResult(0)
+                    : op->getOperand(0),
+                padding);
   if (!masker.isPadded())
     return;
   if (auto load = dyn_cast<TileLoadOp>(op))
@@ -216,6 +226,12 @@ static void mask(Operation *op, const Padding &padding) {
     store.getMemrefMutable().set(masker.cut(store.getWindow()));
   else if (auto map = dyn_cast<TileMapOp>(op))
     masker.mask(map);
+  else if (auto gather = dyn_cast<TileGatherOp>(op))
+    masker.mask(gather.getMaskMutable());
+  else if (auto scatter = dyn_cast<TileScatterOp>(op))
+    masker.mask(scatter.getMaskMutable());
+  else if (auto count = dyn_cast<TileBincountOp>(op))
+    masker.fill(count.getPlacesMutable(), Builder(op).getI32IntegerAttr(-1));
   else if (!isa<TileReduceOp>(op))
     masker.fill(op->getOpOperand(0), Builder(op).getBoolAttr(false));
   else if (TypedAttr neutral = getNeutral(cast<TileReduceOp>(op)))

@@ -14,16 +14,18 @@
 //                              }
 //
 // A loop qualifies if
-//  1. it has no other effects than these, in this order: any other might touch
-//     what the product in flight still uses;
-//  2. they are all on one ring, and the product reads only the trip's slot,
-//     which is thus all that has to be kept for one more trip;
-//  3. the ring has two stages or more, as the loop now holds two slots;
-//  4. the ring has mbarriers. With team barriers, nothing would keep the fill
-//     behind the other warpgroups' products of the slot that it overwrites;
+//  1. it has no other effects than these, in this order, and loads from global
+//     memory: any other might touch what the product in flight still uses;
+//  2. it releases each ring that it waits for, and the product reads only the
+//     trip's slots, which are thus all that has to be kept for one more trip;
+//  3. the rings have two stages or more, as the loop now holds two slots;
+//  4. their engines run in the background: a put from registers has sunk behind
+//     the product. A ring with no mbarriers gets a team barrier before its
+//     fill, which keeps that behind the other warpgroups' products;
 //  5. only the next trip's product uses the accumulator: a register that is
 //     read or copied in flight makes ptxas serialise every wgmma.
 
+#include "../Analysis/Accesses.h"
 #include "Stages.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -34,9 +36,8 @@ using namespace mlir::nv;
 namespace {
 struct MainLoop {
   scf::ForOp loop;
-  SmallVector<Operation *> fills;
   TileDotOp dot;
-  RingReleaseOp release;
+  SmallVector<Operation *> fills, releases;
 };
 } // namespace
 
@@ -48,39 +49,56 @@ static bool onlyAccumulates(TileDotOp dot, scf::ForOp loop) {
          loop.getTiedLoopYieldedValue(carried)->get() == dot;
 }
 
+static bool loadsGlobalMemory(Operation *op) {
+  auto access = TileAccess::of(op);
+  return access && !access->writes &&
+         isGlobalSpace(access->window.memref.getType().getMemorySpace());
+}
+
 static std::optional<MainLoop> match(scf::ForOp loop) {
-  SmallVector<Operation *> steps;
+  SmallVector<Operation *> effects;
   for (Operation &op : *loop.getBody())
-    if (!isMemoryEffectFree(&op))
-      steps.push_back(&op);
+    if (!isMemoryEffectFree(&op) && !loadsGlobalMemory(&op))
+      effects.push_back(&op);
   // Rule 1.
-  if (steps.size() < 3 || !isa<RingWaitOp>(steps.front()) ||
-      !isWgmma(steps.end()[-2]) || !isa<RingReleaseOp>(steps.back()))
-    return std::nullopt;
-  MainLoop found{
-      loop, llvm::to_vector(ArrayRef(steps).drop_front().drop_back(2)),
-      cast<TileDotOp>(steps.end()[-2]), cast<RingReleaseOp>(steps.back())};
-  auto wait = cast<RingWaitOp>(steps.front());
-  TypedValue<RingType> ring = wait.getRing();
-  // Rule 2.
-  auto fillsRing = [&](Operation *op) {
-    return isa<RingFillOp>(op) && op->getOperand(0) == ring;
+  ArrayRef<Operation *> steps = effects;
+  auto take = [&](auto isWanted) {
+    ArrayRef<Operation *> taken = steps.take_while(isWanted);
+    steps = steps.drop_front(taken.size());
+    return llvm::to_vector(taken);
   };
-  if (found.release.getRing() != ring ||
-      !llvm::all_of(found.fills, fillsRing) ||
-      getSharedRoot(found.dot.getA()).getDefiningOp() != wait ||
-      getSharedRoot(found.dot.getB()).getDefiningOp() != wait)
+  auto waits = take(llvm::IsaPred<RingWaitOp>), fills = take(fillsSlot),
+       dots = take(isWgmma), releases = take(llvm::IsaPred<RingReleaseOp>);
+  if (dots.size() != 1 || !steps.empty())
+    return std::nullopt;
+  auto dot = cast<TileDotOp>(dots.front());
+  // Rule 2.
+  auto getRing = [](Operation *op) { return op->getOperand(0); };
+  SetVector<Value> rings(llvm::from_range, llvm::map_range(waits, getRing));
+  auto isOfSlot = [&](Value tile) {
+    return llvm::is_contained(waits, getSharedRoot(tile).getDefiningOp());
+  };
+  if (rings.size() != waits.size() ||
+      !llvm::equal(rings, llvm::map_range(releases, getRing)) ||
+      !llvm::all_of(
+          fills, [&](Operation *op) { return rings.contains(getRing(op)); }) ||
+      !isOfSlot(dot.getA()) || !isOfSlot(dot.getB()))
     return std::nullopt;
   // Rules 3 to 5.
-  if (ring.getType().getStages() < 2 || !usesMBarriers(ring) ||
-      found.dot.getIsAsync() || !onlyAccumulates(found.dot, loop))
+  for (Value ring : rings)
+    if (auto type = cast<RingType>(ring.getType());
+        type.getStages() < 2 ||
+        (type.getEngine() == CopyEngine::REGISTERS && !usesMBarriers(ring)))
+      return std::nullopt;
+  if (dot.getIsAsync() || !onlyAccumulates(dot, loop))
     return std::nullopt;
-  return found;
+  return MainLoop{loop, dot, fills, releases};
 }
 
 static void rewrite(MainLoop main) {
   scf::ForOp loop = main.loop;
-  ImplicitLocOpBuilder builder(main.release.getLoc(), main.release);
+  Operation *release = main.releases.front();
+  ImplicitLocOpBuilder builder(release->getLoc(), release);
   auto compare = [&](arith::CmpIPredicate predicate, Value bound) {
     return arith::CmpIOp::create(builder, predicate, loop.getLowerBound(),
                                  bound);
@@ -89,10 +107,11 @@ static void rewrite(MainLoop main) {
   OpBuilder afterDot(main.dot->getNextNode());
   TileDotWaitOp::create(afterDot, main.dot.getLoc(), Type(), Value(), 1);
   Value isLater = compare(arith::CmpIPredicate::ne, loop.getInductionVar());
-  OpBuilder(scf::IfOp::create(builder, isLater).thenYield())
-      .clone(*main.release);
+  OpBuilder later(scf::IfOp::create(builder, isLater).thenYield());
+  for (Operation *op : main.releases)
+    later.clone(*op);
   for (Operation *fill : main.fills)
-    fill->moveBefore(main.release);
+    fill->moveBefore(release);
 
   // ptxas serialises all wgmma if the way round the loop joins it before the
   // wait.
@@ -112,7 +131,8 @@ static void rewrite(MainLoop main) {
   builder.setInsertionPoint(yield);
   builder.setLoc(main.dot.getLoc());
   waitForProduct(builder, getCarried(main.dot.getC()), 0);
-  main.release->moveBefore(yield);
+  for (Operation *op : main.releases)
+    op->moveBefore(yield);
 }
 
 void nv::pipelineDots(Operation *kernel) {

@@ -11,6 +11,7 @@ namespace mlir::nv {
 
 class LaneIndexing;
 
+void pipelineLoads(Operation *kernel);
 void padTiles(Operation *kernel);
 LogicalResult prepareDots(Operation *kernel);
 LogicalResult assignLayouts(Operation *kernel);
@@ -32,6 +33,9 @@ void placeFences(Operation *kernel);
 LogicalResult numberBarriers(Operation *kernel);
 
 // What one stage knows, and another needs.
+
+/// Gives a ring's vectors several rows, as shared tiles have at least eight.
+void foldVectors(RingCreateOp ring);
 
 /// Whether a warp can run `op` without the others.
 bool isWarpLocal(Operation *op);

@@ -41,6 +41,13 @@ class Storage(NamedTuple):
         return f"memref<{'?x' * self.rank}{stored_element(self.dtype)}, strided<[{strides}]>>"
 
     @property
+    def promise(self) -> str | None:
+        """The attribute with which a function's argument tells of its rows."""
+        if self.is_aligned:
+            return "nvgpu.aligned_rows"
+        return "nvgpu.odd_rows" if self.rank > 1 and self.unit_axis is not None else None
+
+    @property
     def parameter(self) -> str:
-        """The type of a function's argument, with what each call promises of it."""
-        return self.ir + " {nvgpu.aligned_rows}" * self.is_aligned
+        """The type of a function's argument, with that attribute."""
+        return f"{self.ir} {{{self.promise}}}" if self.promise else self.ir

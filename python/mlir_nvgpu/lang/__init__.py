@@ -10,9 +10,14 @@ def add(x: nl.Vector[np.float32], y: nl.Vector[np.float32], out: nl.Vector[np.fl
 from mlir_nvgpu.lang import random
 from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.kernel import Kernel, kernel
-from mlir_nvgpu.lang.ops.arithmetic import cdiv
-from mlir_nvgpu.lang.ops.arrays import Array, Matrix, Vector, empty
-from mlir_nvgpu.lang.ops.atomics import (
+from mlir_nvgpu.lang.ops.axes.reductions import reduce
+from mlir_nvgpu.lang.ops.axes.scans import scan
+from mlir_nvgpu.lang.ops.axes.sorting import top_k
+from mlir_nvgpu.lang.ops.debugging import static_print
+from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle, with_layout
+from mlir_nvgpu.lang.ops.loops import grouped, tiles, unrolled
+from mlir_nvgpu.lang.ops.memory.arrays import Array, Matrix, Vector, empty
+from mlir_nvgpu.lang.ops.memory.atomics import (
     atomic_add,
     atomic_and,
     atomic_cas,
@@ -23,18 +28,26 @@ from mlir_nvgpu.lang.ops.atomics import (
     atomic_xor,
     fence,
 )
-from mlir_nvgpu.lang.ops.casts import arange, full, zeros
-from mlir_nvgpu.lang.ops.debugging import static_print
-from mlir_nvgpu.lang.ops.hints import rarely
-from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle, with_layout
-from mlir_nvgpu.lang.ops.loops import grouped, tiles, unrolled
-from mlir_nvgpu.lang.ops.maths import erf, fast_divide, fast_exp2, fast_tanh, fma, rsqrt
+from mlir_nvgpu.lang.ops.memory.shared import Ring, Shared, pipelined, share
+from mlir_nvgpu.lang.ops.memory.windows import span
+from mlir_nvgpu.lang.ops.numeric.arithmetic import cdiv
+from mlir_nvgpu.lang.ops.numeric.casts import arange, full, zeros
+from mlir_nvgpu.lang.ops.numeric.elements import inline_ptx
+from mlir_nvgpu.lang.ops.numeric.hints import rarely
+from mlir_nvgpu.lang.ops.numeric.maths import (
+    erf,
+    fast_divide,
+    fast_exp2,
+    fast_tanh,
+    fma,
+    rsqrt,
+    sigmoid,
+)
 from mlir_nvgpu.lang.ops.products import dot
-from mlir_nvgpu.lang.ops.reductions import reduce
-from mlir_nvgpu.lang.ops.shared import Ring, Shared, pipelined, share
 from mlir_nvgpu.lang.ops.teams import (
     Barrier,
     block_id,
+    cluster_reduce,
     cluster_sum,
     grid,
     grid_size,
@@ -44,7 +57,6 @@ from mlir_nvgpu.lang.ops.teams import (
     sync_cluster,
     turn,
 )
-from mlir_nvgpu.lang.ops.windows import span
 from mlir_nvgpu.lang.tile import Tile
 
 __all__ = [
@@ -70,6 +82,7 @@ __all__ = [
     "atomic_xor",
     "block_id",
     "cdiv",
+    "cluster_reduce",
     "cluster_sum",
     "dot",
     "empty",
@@ -83,6 +96,7 @@ __all__ = [
     "grid",
     "grid_size",
     "grouped",
+    "inline_ptx",
     "kernel",
     "multiprocessors",
     "pipelined",
@@ -91,12 +105,15 @@ __all__ = [
     "reduce",
     "role",
     "rsqrt",
+    "scan",
     "share",
+    "sigmoid",
     "span",
     "static_print",
     "sync",
     "sync_cluster",
     "tiles",
+    "top_k",
     "turn",
     "unrolled",
     "with_layout",

@@ -31,17 +31,18 @@ _KEPT_VARIANTS = 256
 class Kernel:
     """Calling it launches its grids. Parameters after `*` are compile-time constants."""
 
-    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+    def __init__(self, function: Callable[..., Any], options: Options, fast_math: bool) -> None:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"@kernel goes on a function, not on {type(function).__name__}")
         functools.update_wrapper(self, function)
         self.__kernel_function__ = function
         self._name, self._options = function.__name__, options
+        self._fast_math = fast_math
         self._signature = inspect.signature(function, follow_wrapped=False, eval_str=True)
         self._parameters: list[Parameter] = []
         self._compiled: Table[Any, Compiled] = Table(_KEPT_VARIANTS)
         self._replays = Replays()
-        self._siblings = {options: self}
+        self._siblings = {(options, fast_math): self}
         try:
             for each in self._signature.parameters.values():
                 if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
@@ -53,12 +54,13 @@ class Kernel:
         self._constants = self._signature.parameters.keys() - {p.name for p in self._parameters}
 
     def options(self, **changes: Any) -> "Kernel":
-        """The same kernel with other `arch`, `device`, `check`, `exact` or `profile`."""
-        options = self._options.changed(**changes)
-        if options not in self._siblings:
-            self._siblings[options] = sibling = Kernel(self.__kernel_function__, options)
+        """With other `arch`, `device`, `check`, `exact`, `profile` or `fast_math`."""
+        fast_math = bool(changes.pop("fast_math", self._fast_math))
+        key = self._options.changed(**changes), fast_math
+        if key not in self._siblings:
+            self._siblings[key] = sibling = Kernel(self.__kernel_function__, *key)
             sibling._siblings = self._siblings
-        return self._siblings[options]
+        return self._siblings[key]
 
     def compile(self, *arguments: Any, **constants: Any) -> Compiled:
         """What a call with these arguments would run, if its arrays lay apart."""
@@ -142,7 +144,7 @@ class Kernel:
         self._bind(specs.values(), constants)
         options = replace(self._options, device=device)
         arch = options.choose_arch()
-        traced = trace(self.__kernel_function__, specs, constants, arch)
+        traced = trace(self.__kernel_function__, specs, constants, arch, fast_math=self._fast_math)
         return self._compiled.keep(key, Compiled(traced, arch, options))
 
     def _bind(self, arguments: Any, constants: Any) -> tuple[Any, Any]:
@@ -183,9 +185,14 @@ def kernel(function: Callable[..., Any], /) -> Kernel: ...
 @overload
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Marks a function as a kernel. `@kernel(arch="sm_80")` also sets its `Options`."""
+    """Marks a function as a kernel. `@kernel(arch="sm_80")` also sets its `Options`.
+
+    With `fast_math`, division, `sqrt`, `exp`, `log` and `tanh` of float32 and narrower are the
+    hardware's approximations.
+    """
     if function is None:
         return functools.partial(kernel, **options)
-    marked = Kernel(function, Options().changed(**options))
+    fast_math = bool(options.pop("fast_math", False))
+    marked = Kernel(function, Options().changed(**options), fast_math)
     remember_source(marked.__kernel_function__)
     return marked

@@ -12,7 +12,7 @@ from mlir_nvgpu.arrays import array as arrays
 from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.kinds import BOOL, PYTHON_KINDS, DType, Kind, as_dtype, is_float, is_integer
-from mlir_nvgpu.lang.ops.arrays import Array
+from mlir_nvgpu.lang.ops.memory.arrays import Array
 from mlir_nvgpu.lang.tile import is_number, kind_of
 
 

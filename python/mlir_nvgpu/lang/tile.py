@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NoReturn, TypeVar
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,12 @@ def implements(*names: str) -> Callable[[Function], Function]:
     return register
 
 
+def read_itself(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(map(read_itself, value))
+    return value.read() if isinstance(value, ReadsItself) else value
+
+
 def _method(name: str) -> Callable[..., Any]:
     return lambda self, *arguments, **options: FUNCTIONS[name](self, *arguments, **options)
 
@@ -37,7 +43,11 @@ def _numpy_method(name: str) -> Callable[..., Any]:
 
 
 def _operator(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _method(name), lambda self, other: FUNCTIONS[name](other, self)
+    read = (lambda other: other) if name == "matmul" else read_itself
+    return (
+        lambda self, other: FUNCTIONS[name](self, read(other)),
+        lambda self, other: FUNCTIONS[name](read(other), self),
+    )
 
 
 class RunTime:
@@ -59,10 +69,52 @@ class InMemory(RunTime):
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse
 
 
+class ReadsItself(RunTime):
+    """What gives a tile by `read`, and stands for that tile wherever one is needed."""
+
+    kind: Kind
+
+    def read(self) -> Any:
+        raise NotImplementedError
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not callable(getattr(Tile, name, None)):
+            raise AttributeError(f"{self!r} has no {name}")
+        return getattr(self.read(), name)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc is np.matmul:
+            return FUNCTIONS["matmul"](*inputs)
+        return getattr(ufunc, method)(*map(read_itself, inputs), **options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        options = {name: read_itself(value) for name, value in options.items()}
+        return function(*map(read_itself, arguments), **options)
+
+
+def _on_reading(name: str) -> Callable[..., Any]:
+    return lambda *operands: getattr(Tile, name)(*map(read_itself, operands))
+
+
+_BINARY = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift"
+for _name in (
+    *(side + name for name in _BINARY.split() for side in ("", "r")),
+    *("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "bool"),
+):
+    setattr(ReadsItself, f"__{_name}__", _on_reading(f"__{_name}__"))
+
+
+class Ramp(NamedTuple):
+    """Says that a tile of integers counts up by one along an axis."""
+
+    axis: int  # from the end, as broadcasting counts
+    start: Callable[[], Any]  # computes its first elements: a scalar, or a tile of size 1 there
+
+
 class Tile(RunTime):
     """An array of any rank in registers, or a scalar if its shape is `()`. It never changes."""
 
-    __slots__ = ("ir", "kind", "terms", "window")
+    __slots__ = ("bounds", "ir", "kind", "ramp", "terms", "window")
 
     def __init__(self, value: Value[Kind]) -> None:
         self.ir = value
@@ -71,6 +123,10 @@ class Tile(RunTime):
         self.terms: Terms | None = None
         # Where it was loaded from, which lets a ring copy it in place of the load.
         self.window: Any = None
+        # As indices, it then names neighbours, which move together.
+        self.ramp: Ramp | None = None
+        # The least and the most that a tile of integers can hold, if that is known.
+        self.bounds: tuple[int, int] | None = None
 
     @property
     def dtype(self) -> DType:
@@ -114,8 +170,8 @@ class Tile(RunTime):
     __rshift__, __rrshift__ = _operator("right_shift")
     __lt__, __gt__ = _operator("less")
     __le__, __ge__ = _operator("less_equal")
-    __eq__ = _method("equal")
-    __ne__ = _method("not_equal")
+    __eq__ = _operator("equal")[0]
+    __ne__ = _operator("not_equal")[0]
     __neg__ = _method("negative")
     __pos__ = _method("positive")
     __abs__ = _method("absolute")
@@ -127,6 +183,11 @@ class Tile(RunTime):
     ravel = flatten = _numpy_method("ravel")
     squeeze = _numpy_method("squeeze")
     swapaxes = _numpy_method("swapaxes")
+    repeat = _numpy_method("repeat")
+    take = _numpy_method("take")
+    cumsum = _numpy_method("cumsum")
+    cumprod = _numpy_method("cumprod")
+    argsort = _numpy_method("argsort")
     clip = _numpy_method("clip")
     sum = _numpy_method("sum")
     prod = _numpy_method("prod")
@@ -140,6 +201,13 @@ class Tile(RunTime):
     all = _numpy_method("all")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(each, ReadsItself) for each in inputs):
+            return NotImplemented
+        if method in ("reduce", "accumulate"):
+            function = functools.partial(FUNCTIONS[f"ufunc.{method}"], ufunc)
+            if options.keys() - {"axis", "dtype", "keepdims"}:
+                raise Misuse(f"on run-time values, {method} takes only axis, dtype and keepdims")
+            return function(*inputs, **options)
         if method != "__call__" or options:
             raise Misuse(f"on run-time values, np.{ufunc.__name__} takes only its inputs")
         # NumPy's scalars arrive as arrays with no axes.
@@ -150,6 +218,8 @@ class Tile(RunTime):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         name = function.__name__
+        if any(issubclass(each, ReadsItself) for each in types):
+            return NotImplemented
         if getattr(np, name, None) is not function:
             raise Misuse(f"{function.__module__}.{name} does not work on run-time values")
         return _call_as_numpy(name, arguments, options)
@@ -224,6 +294,8 @@ def kind_of(value: Any) -> Kind:
     for python_type, kind in PYTHON_KINDS.items():
         if isinstance(value, python_type):
             return kind
+    if isinstance(value, ReadsItself):
+        return value.kind
     if isinstance(value, InMemory):
         value._refuse()
     if isinstance(value, np.ndarray):

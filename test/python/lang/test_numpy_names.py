@@ -23,7 +23,7 @@ NAMED = [getattr(np, name) for name in FUNCTIONS if hasattr(np, name)]
 UFUNCS = [each for each in NAMED if isinstance(each, np.ufunc) and each is not np.matmul]
 # These need a shape, a dtype, a condition or a list, and have tests of their own.
 OTHERS = {np.astype, np.broadcast_to, np.dot, np.where}
-OTHERS |= {np.concatenate, np.split, np.stack, np.unstack}
+OTHERS |= {np.concatenate, np.split, np.stack, np.unstack, np.bincount, np.take, np.take_along_axis}
 ARRAY_FUNCTIONS = [each for each in NAMED if not isinstance(each, np.ufunc) and each not in OTHERS]
 MATH = [each for each in overrides._AT_RUN_TIME if each.__module__ == "math"]
 EXACT = {"add", "subtract", "multiply", "divide", "sqrt", "square", "remainder", "rint"}
@@ -147,12 +147,21 @@ PARAMETERS = {
     (np.swapaxes,): ("axis1", "axis2"),
     (np.moveaxis,): ("source", "destination"),
     (np.reshape,): ("shape",),
+    (np.cumsum, np.cumprod): ("axis", "dtype", "out"),
+    (np.sort, np.argsort): ("axis", "kind"),
+    (np.roll,): ("shift", "axis"),
+    (np.repeat,): ("repeats", "axis"),
+    (np.tile,): ("reps",),
 }
 CHOICES = {
     "axis": [None, 0, 1, -1, (0, 1)],
     "axes": [None, (0, 1), (-1, 0)],
     **dict.fromkeys(("axis1", "axis2", "source", "destination"), (0, 1, -1)),
     "shape": [-1, (2, 2, 8), (16, -1)],
+    "kind": ["stable"],
+    "shift": [1, -3, 8],
+    "repeats": [1, 3],
+    "reps": [2, (2, 1), (3, 1, 2)],
     "dtype": [None, np.float32, np.float64, np.int32],
     "out": [None],
     "ddof": [0, 1],

@@ -261,9 +261,9 @@ def test_a_run_time_length(n, x):
     x[0, n : 2 * n] + 1
 
 
-@refused("axis 1 has none", "x[:8")
-def test_a_tile_with_a_whole_axis(n, x):
-    x[:8, :]
+@refused("axis 1 has none", "x[nl.")
+def test_a_gather_with_a_whole_axis(n, x):
+    x[nl.arange(8), :]
 
 
 @refused("a tile of shape (8,) is not one bool", "x[0")
@@ -282,9 +282,9 @@ def test_a_constant_that_does_not_fit(n, x):
     return nl.zeros(8, np.int8) + 300
 
 
-@refused("np.sort does not work on run-time values", "np.sort")
+@refused("np.median does not work on run-time values", "np.median")
 def test_a_missing_function(n, x):
-    np.sort(x[0, :8])
+    np.median(x[0, :8])
 
 
 @refused("ZeroDivisionError", "1 //")
@@ -302,7 +302,7 @@ def test_a_unit_that_does_not_fit(n, x):
     nl.dot(x[:16, :16], x[:16, :16], dtype=np.float64, unit="wgmma")
 
 
-@refused("tma copies matrices as they lie in an array", "nl.Ring")
+@refused("TMA copies matrices as they lie in an array", "nl.Ring")
 def test_tma_of_computed_tiles(n, x):
     nl.Ring(2, engine="tma").fill(x[:8, :8] + 1)
 

@@ -27,8 +27,8 @@ from mlir_nvgpu.lang.ir.builder import Builder, Region
 from mlir_nvgpu.lang.ir.scf import IterArg
 from mlir_nvgpu.lang.ir.types import INDEX, Index, Value
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, Kind
-from mlir_nvgpu.lang.ops.casts import convert, index
 from mlir_nvgpu.lang.ops.loops import IterationSpace
+from mlir_nvgpu.lang.ops.numeric.casts import convert, index
 from mlir_nvgpu.lang.tile import RunTime, Tile, is_number, kind_of
 
 # Each flag implies those before it: the rest of the body is skipped, the loop ends, and so does

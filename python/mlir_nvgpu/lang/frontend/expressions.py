@@ -3,6 +3,7 @@
 import ast
 import builtins
 import operator
+import types
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from mlir_nvgpu.lang.frontend.overrides import truth
 from mlir_nvgpu.lang.frontend.state import UNSET, Scope, Unusable
 from mlir_nvgpu.lang.ir.builder import Builder
 from mlir_nvgpu.lang.ops.debugging import formatted, joined
+from mlir_nvgpu.lang.ops.memory.atomics import WITHOUT_RESULT
 
 BINARY = {
     ast.Add: "add",
@@ -261,8 +263,10 @@ class Expressions(ABC):
         spec = self.visit(node.format_spec) if node.format_spec else ""
         return formatted(value, chr(node.conversion) if node.conversion > 0 else None, spec)
 
-    def _visit_Call(self, node: ast.Call) -> Any:
+    def _visit_Call(self, node: ast.Call, *, is_read: bool = True) -> Any:
         function, arguments = self.visit(node.func), self._items(node.args)
+        if not is_read and isinstance(function, types.FunctionType):
+            function = WITHOUT_RESULT.get(function, function)
         options: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.visit(keyword.value)

@@ -10,11 +10,11 @@ import numpy as np
 
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, as_dtype, is_float
-from mlir_nvgpu.lang.ops.arithmetic import apply, where
-from mlir_nvgpu.lang.ops.casts import cast, convert
 from mlir_nvgpu.lang.ops.debugging import formatted, print_values
 from mlir_nvgpu.lang.ops.loops import Loop, run_time_range
-from mlir_nvgpu.lang.ops.maths import INVERSES
+from mlir_nvgpu.lang.ops.numeric.arithmetic import apply, where
+from mlir_nvgpu.lang.ops.numeric.casts import cast, convert
+from mlir_nvgpu.lang.ops.numeric.maths import INVERSES
 from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile, is_number, kind_of
 
 

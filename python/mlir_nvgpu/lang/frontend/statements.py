@@ -115,7 +115,10 @@ class Statements(Expressions):
                 raise Misuse("`del` takes only names and items in a kernel")
 
     def _visit_Expr(self, node: ast.Expr) -> None:
-        self.visit(node.value)
+        if isinstance(node.value, ast.Call):
+            self._visit_Call(node.value, is_read=False)
+        else:
+            self.visit(node.value)
 
     def _visit_Pass(self, node: ast.Pass) -> None:
         pass

@@ -19,9 +19,9 @@ from mlir_nvgpu.lang.ir.builder import Builder
 from mlir_nvgpu.lang.ir.func import Argument
 from mlir_nvgpu.lang.ir.types import MemRef, Value
 from mlir_nvgpu.lang.kinds import DType, Kind
-from mlir_nvgpu.lang.ops.arrays import Array
-from mlir_nvgpu.lang.ops.casts import as_tile
-from mlir_nvgpu.lang.ops.windows import Memory
+from mlir_nvgpu.lang.ops.memory.arrays import Array
+from mlir_nvgpu.lang.ops.memory.windows import Memory
+from mlir_nvgpu.lang.ops.numeric.casts import as_tile
 from mlir_nvgpu.lang.tile import Tile, is_number
 
 
@@ -63,8 +63,10 @@ def trace(
     variables: Mapping[str, Spec],
     constants: Mapping[str, Any],
     arch: str,
+    *,
+    fast_math: bool = False,
 ) -> Trace:
-    b, captures = Builder(arch, start_of(function)), Captures()
+    b, captures = Builder(arch, start_of(function), fast_math), Captures()
     interpreter = Interpreter(b, captures)
     token = builder.active.set(b)
     try:
@@ -137,16 +139,15 @@ def _argument(
     if isinstance(spec, SameAs):
         is_written = spec.parameter in b.written
         return Argument(value, same_as=given.index(spec.parameter), is_written=is_written)
-    is_aligned = isinstance(spec, Storage) and spec.is_aligned
     if parameter not in b.written:
-        return Argument(value, is_aligned)
+        return Argument(value)
     # Of two written arrays, the later names the earlier.
     others = [
         position
         for position, each in enumerate(given)
         if each in b.accessed and (position < given.index(parameter) or each not in b.written)
     ]
-    return Argument(value, is_aligned, is_written=True, disjoint_from=others)
+    return Argument(value, is_written=True, disjoint_from=others)
 
 
 def _result(value: Any) -> Value[Kind | MemRef]:

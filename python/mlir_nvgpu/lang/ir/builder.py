@@ -54,7 +54,8 @@ class Launch:
 
 
 class Builder:
-    def __init__(self, arch: str, site: Position) -> None:
+    def __init__(self, arch: str, site: Position, fast_math: bool = False) -> None:
+        self.fast_math = fast_math
         self.target = Target(arch)
         self.site = site
         self.regions = [Region()]

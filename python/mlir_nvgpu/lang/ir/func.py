@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mlir_nvgpu.lang.ir.builder import builder
-from mlir_nvgpu.lang.ir.syntax import Values, attributes, braced, declared, quote, typed, types
+from mlir_nvgpu.lang.ir.syntax import (
+    Attribute,
+    Values,
+    attributes,
+    braced,
+    declared,
+    quote,
+    typed,
+    types,
+)
 from mlir_nvgpu.lang.ir.types import MemRef, Value, ValueId
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, Kind
 
@@ -14,7 +23,6 @@ class Argument(NamedTuple):
     """A value with its part of the launch contract, which names other arguments by position."""
 
     value: Value[Kind | MemRef]
-    has_aligned_rows: bool = False
     same_as: int | None = None
     is_written: bool = False
     disjoint_from: Sequence[int] | None = None
@@ -31,8 +39,10 @@ def symbol(name: str) -> str:
 
 
 def _declaration(argument: Argument) -> str:
-    contract = {
-        "nvgpu.aligned_rows": bool(argument.has_aligned_rows),
+    of = argument.value.type
+    promise = of.storage.promise if isinstance(of, MemRef) else None
+    contract: dict[str, Attribute] = {
+        **({promise: True} if promise else {}),
         "nvgpu.same": None if argument.same_as is None else [argument.same_as],
         "nvgpu.written": argument.is_written,
         "nvgpu.disjoint": argument.disjoint_from,

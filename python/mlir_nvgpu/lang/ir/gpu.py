@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mlir_nvgpu.lang.ir.builder import Launch, Region, Team, builder
 from mlir_nvgpu.lang.ir.memory import Indices
 from mlir_nvgpu.lang.ir.syntax import attributes, braced, names, quote, types
-from mlir_nvgpu.lang.ir.types import INDEX, Index, Value
+from mlir_nvgpu.lang.ir.types import INDEX, Index, Value, spell
 from mlir_nvgpu.lang.kinds import Kind
 
 
@@ -22,7 +22,8 @@ def launch(grid: Launch, blocks: Indices, threads: Indices, cluster: Indices = (
             bounds = ", ".join(f"{b.new_value(INDEX)} = {size}" for size in sizes)
             clauses.append(f"{level}({names(ids)}) in ({bounds})")
     body = Region(lines=grid.prologue.lines + grid.region.lines)
-    b.emit(f"gpu.launch {' '.join(clauses)} {braced(body)}")
+    pipeline = attributes({"nvgpu.pipeline": b.target.arch})
+    b.emit(f"gpu.launch {' '.join(clauses)} {braced(body)}{pipeline}")
 
 
 def wait_for_previous_grid() -> None:
@@ -35,6 +36,10 @@ def launch_next_grid() -> None:
 
 def block_id(axis: int) -> Value[Index]:
     return builder().emit_pure(f"gpu.block_id {'xyz'[axis]}", INDEX)
+
+
+def cluster_block_id(axis: int) -> Value[Index]:
+    return builder().emit_pure(f"gpu.cluster_block_id {'xyz'[axis]}", INDEX)
 
 
 def grid_size(axis: int) -> Value[Index]:
@@ -84,3 +89,13 @@ def printf(template: str, scalars: Sequence[Value[Kind]]) -> None:
 
 def assert_(condition: Value[Kind], message: str) -> None:
     builder().emit(f"cf.assert {condition}, {quote(message)}")
+
+
+_REGISTER_CLASSES = {"i16": "h", "i32": "r", "i64": "l"}
+
+
+def inline_ptx(text: str, operands: Sequence[Value[Kind]], result: Kind) -> Value[Kind]:
+    """All are integers of 16 bits or more. `text` calls the result `$0`."""
+    classes = [_REGISTER_CLASSES[spell(each)] for each in (result, *(x.type for x in operands))]
+    op = f"llvm.inline_asm {quote(text)}, {quote('=&' + ','.join(classes))} {names(operands)}"
+    return builder().emit_value(f"{op} : ({types(operands)}) -> {spell(result)}", result)

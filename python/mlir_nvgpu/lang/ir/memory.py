@@ -1,13 +1,13 @@
 """Takes arrays in global memory and indices into them, and emits views, loads and stores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.lang.ir import arith, tiles
 from mlir_nvgpu.lang.ir.builder import builder
-from mlir_nvgpu.lang.ir.syntax import attributes, integers, names
-from mlir_nvgpu.lang.ir.types import INDEX, Index, MemRef, Value, Vector, spell, type_of
+from mlir_nvgpu.lang.ir.syntax import attributes, integers, names, typed
+from mlir_nvgpu.lang.ir.types import INDEX, Index, MemRef, Value, spell, type_of
 from mlir_nvgpu.lang.kinds import DType, Kind, Shape
 
 Indices = Sequence[Value[Index]]
@@ -21,11 +21,6 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.memref}[{names(self.indices)}]"
-
-
-def _tile_at(address: Address, dims: Sequence[int]) -> str:
-    """An axis that the tile lacks runs along no dimension, which is spelled -1."""
-    return f"{address} dims [{integers([-1, -1, *dims][-max(2, len(dims)) :])}]"
 
 
 def allocate(dtype: DType, sizes: Indices) -> Value[MemRef]:
@@ -45,10 +40,35 @@ def subview(memref: Value[MemRef], offsets: Indices, sizes: Indices) -> Value[Me
     return builder().emit_value(op, view)
 
 
-def load_tile(address: Address, dims: Sequence[int], shape: Shape) -> Value[Kind]:
-    """Each axis of the tile runs along one of `dims`. With none, it gives a scalar."""
-    kind = Kind(address.memref.type.element, shape or (1,))
-    op = f"nvgpu.tile.load {_tile_at(address, dims)} : {type_of(address.memref)} -> {spell(kind)}"
+class Access(NamedTuple):
+    """Each axis of a tile runs along one of `dims`, or along none if that is -1."""
+
+    address: Address
+    dims: Sequence[int]
+    offsets: Mapping[int, Value[Kind]]  # for each element, by the dimension that they move along
+    mask: Value[Kind] | None
+    cache: str | None
+
+    @property
+    def is_indirect(self) -> bool:
+        return bool(self.offsets or self.mask)
+
+    def __str__(self) -> str:
+        dims = [-1, -1, *self.dims][-max(2, len(self.dims)) :]
+        text, offsets = f"{self.address} dims [{integers(dims)}]", [*self.offsets.values()]
+        if self.is_indirect:
+            text += f" offsets [{integers(self.offsets)}]"
+            text += f" ({typed(offsets).lstrip()})" if offsets else ""
+            text += f" mask ({typed([self.mask]).lstrip()})" if self.mask else ""
+        return text
+
+
+def load_tile(access: Access, shape: Shape) -> Value[Kind]:
+    """With no axes, it gives a scalar."""
+    memref = access.address.memref
+    kind = Kind(memref.type.element, shape or (1,))
+    op = f"nvgpu.tile.{'gather' if access.is_indirect else 'load'} {access}"
+    op += f"{attributes({'nvgpu.cache': access.cache})} : {type_of(memref)} -> {spell(kind)}"
     return tiles.reshape(builder().emit_value(op, kind), shape)
 
 
@@ -58,39 +78,11 @@ def _update(name: str, address: Address) -> str:
     return "u" * is_unsigned + name
 
 
-def store_tile(
-    tile: Value[Kind], address: Address, dims: Sequence[int], *, tma: bool, reduce: str | None
-) -> None:
-    reduction = f" reduce {_update(reduce, address)}" if reduce else ""
-    operands = f"{tile}, {_tile_at(address, dims)}{reduction}{attributes({'tma': bool(tma)})}"
-    builder().emit(f"nvgpu.tile.store {operands} : {type_of(tile)} to {type_of(address.memref)}")
-
-
-def to_vector(element: Value[Kind]) -> Value[Vector]:
-    vector = Vector(element.type.dtype, 1)
-    op = f"vector.broadcast {element} : {type_of(element)} to {spell(vector)}"
-    return builder().emit_pure(op, vector)
-
-
-def from_vector(vector: Value[Vector]) -> Value[Kind]:
-    kind = Kind(vector.type.dtype)
-    op = f"vector.extract {vector}[0] : {spell(kind)} from {type_of(vector)}"
-    return builder().emit_pure(op, kind)
-
-
-def load(address: Address, predicate: Value[Kind]) -> Value[Vector]:
-    """One thread's load of one element, which is zero unless `predicate` holds."""
-    vector = Vector(address.memref.type.element, 1)
-    types = f"{type_of(address.memref)} -> {spell(vector)}"
-    return builder().emit_value(f"nvgpu.load {address}, predicate = {predicate} : {types}", vector)
-
-
-def store(
-    vector: Value[Vector], address: Address, predicate: Value[Kind], reduce: str | None
-) -> None:
-    op = f"nvgpu.store.reduce {_update(reduce, address)}" if reduce else "nvgpu.store"
-    types = f"{type_of(vector)} to {type_of(address.memref)}"
-    builder().emit(f"{op} {vector}, {address}, predicate = {predicate} : {types}")
+def store_tile(tile: Value[Kind], access: Access, *, tma: bool, reduce: str | None) -> None:
+    op = f"nvgpu.tile.{'scatter' if access.is_indirect else 'store'} {tile}, {access}"
+    op += f" reduce {_update(reduce, access.address)}" if reduce else ""
+    op += attributes({"tma": bool(tma), "nvgpu.cache": access.cache})
+    builder().emit(f"{op} : {type_of(tile)} to {type_of(access.address.memref)}")
 
 
 def atomic(update: str, address: Address, operands: Sequence[Value[Kind]]) -> Value[Kind]:

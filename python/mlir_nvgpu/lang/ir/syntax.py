@@ -9,7 +9,7 @@ from mlir_nvgpu.lang.ir.types import Value, type_of
 
 Values = Sequence[Value[Any]]
 # True is a unit attribute, and False and None leave one out.
-Attribute = bool | int | Sequence[int] | None
+Attribute = bool | int | str | Sequence[int] | None
 
 
 def names(values: Values) -> str:
@@ -36,7 +36,9 @@ def integers(numbers: Iterable[int]) -> str:
 def attributes(entries: Mapping[str, Attribute]) -> str:
     listed = []
     for name, value in entries.items():
-        if isinstance(value, Sequence):
+        if isinstance(value, str):
+            listed.append(f"{name} = {quote(value)}")
+        elif isinstance(value, Sequence):
             listed.append(f"{name} = array<i64{': ' * bool(value)}{integers(value)}>")
         elif value is not None and value is not False:
             listed.append(name if value is True else f"{name} = {value}")

@@ -69,25 +69,31 @@ def concatenate(tiles: Sequence[Value[Kind]], axis: int) -> Value[Kind]:
     shape = list(tiles[0].type.shape)
     shape[axis] = sum(tile.type.shape[axis] for tile in tiles)
     kind = Kind(tiles[0].type.dtype, tuple(shape))
-    op = f"nvgpu.tile.concat {names(tiles)} axis {axis + (len(shape) == 1)}"
+    op = f"nvgpu.tile.concat {names(tiles)} {_axis(tiles[0], axis)}"
     return builder().emit_pure(f"{op} : {types(tiles)} -> {spell(kind)}", kind)
 
 
-def _scalar_region(code: ScalarCode, tiles: Sequence[Value[Kind]]) -> tuple[str, Kind]:
-    """The region in which `code` gets an element of each tile, and the kind of its result."""
+def _axis(tile: Value[Kind], axis: int) -> str:
+    return f"axis {axis + (len(tile.type.shape) == 1)}"
+
+
+def _scalar_region(
+    code: Callable[..., Sequence[Value[Kind]]], tiles: Sequence[Value[Kind]]
+) -> tuple[str, Kind]:
+    """The region in which `code` gets an element of each tile, and the kind of its first result."""
     b = builder()
     site, elements = b.site, [b.new_value(Kind(tile.type.dtype)) for tile in tiles]
     with b.inside(Region()) as region:
-        result = code(*elements)
-        b.emit(f"nvgpu.yield{typed([result])}")
+        results = code(*elements)
+        b.emit(f"nvgpu.yield{typed(results)}")
     b.site = site
-    return braced(region, elements), result.type
+    return braced(region, elements), results[0].type
 
 
 def map_(code: ScalarCode, values: Sequence[Value[Kind]]) -> Value[Kind]:
     """Runs `code` once on each element. The values are all of one shape, or all scalars."""
     tiles = [as_tensor(value) for value in values]
-    region, element = _scalar_region(code, tiles)
+    region, element = _scalar_region(lambda *elements: [code(*elements)], tiles)
     kind = Kind(element.dtype, tiles[0].type.shape)
     op = f"nvgpu.tile.map {names(tiles)} : {types(tiles)} -> {spell(kind)} {region}"
     return reshape(builder().emit_value(op, kind), values[0].type.shape)
@@ -95,10 +101,40 @@ def map_(code: ScalarCode, values: Sequence[Value[Kind]]) -> Value[Kind]:
 
 def reduce(combine: ScalarCode, tile: Value[Kind], shape: Shape) -> Value[Kind]:
     """Reduces the axes that have the size 1 in `shape`."""
-    region, _ = _scalar_region(combine, [tile, tile])
+    region, _ = _scalar_region(lambda a, b: [combine(a, b)], [tile, tile])
     kind = Kind(tile.type.dtype, shape)
     op = f"nvgpu.tile.reduce {tile} : {type_of(tile)} -> {spell(kind)} {region}"
     return builder().emit_value(op, kind)
+
+
+def scan(
+    combine: Callable[..., Sequence[Value[Kind]]], tiles: Sequence[Value[Kind]], axis: int
+) -> list[Value[Kind]]:
+    """`combine` gets an earlier element of each tile, and then a later one of each."""
+    region, _ = _scalar_region(combine, [*tiles, *tiles])
+    results = [builder().new_value(tile.type) for tile in tiles]
+    op = f"nvgpu.tile.scan {names(tiles)} {_axis(tiles[0], axis)}"
+    builder().emit(f"{op} : {types(tiles)} -> {types(tiles)} {region}", results)
+    return results
+
+
+def swap(tile: Value[Kind], axis: int, bits: int) -> Value[Kind]:
+    op = f"nvgpu.tile.swap {tile} {_axis(tile, axis)} bits {bits} : {type_of(tile)}"
+    return builder().emit_pure(op, tile.type)
+
+
+def _lookup(op: str, source: Value[Kind], places: Value[Kind], shape: Shape) -> Value[Kind]:
+    kind = Kind(source.type.dtype, shape)
+    op = f"{op} {source}[{places}] : {types([source, places])} -> {spell(kind)}"
+    return builder().emit_pure(op, kind)
+
+
+def take(vector: Value[Kind], places: Value[Kind]) -> Value[Kind]:
+    return _lookup("nvgpu.tile.take", vector, places, places.type.shape)
+
+
+def bincount(weights: Value[Kind], places: Value[Kind], length: int) -> Value[Kind]:
+    return _lookup("nvgpu.tile.bincount", weights, places, (length,))
 
 
 def cluster_sum(tile: Value[Kind], shape: Shape) -> Value[Kind]:

@@ -18,14 +18,6 @@ INDEX = Index()
 
 
 @dataclass(frozen=True)
-class Vector:
-    """Neighbouring elements that one thread loads or stores at once."""
-
-    dtype: DType
-    length: int
-
-
-@dataclass(frozen=True)
 class MemRef:
     storage: Storage
     made_by: Literal["argument", "allocation", "subview"]
@@ -52,7 +44,7 @@ class RingType:
     tiles: tuple[SharedTile, ...]
 
 
-Type = Kind | Index | Vector | MemRef | SharedTile | RingType
+Type = Kind | Index | MemRef | SharedTile | RingType
 T = TypeVar("T", bound=Type)
 T_co = TypeVar("T_co", bound=Type, covariant=True)
 ValueId = NewType("ValueId", str)
@@ -92,8 +84,6 @@ def spell(of: Type) -> str:
             return f"tensor<{shaped(of)}>" if of.shape else element_type(of.dtype)
         case Index():
             return "index"
-        case Vector():
-            return f"vector<{of.length}x{element_type(of.dtype)}>"
         case MemRef(storage, "argument"):
             return storage.ir
         case MemRef(storage, "subview"):

@@ -10,9 +10,9 @@ from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import builder, team
 from mlir_nvgpu.lang.kinds import BOOL, FLOAT64, INT64, broadcast_shapes, is_float
-from mlir_nvgpu.lang.ops.casts import cast
-from mlir_nvgpu.lang.ops.elements import map_elements, only_if
-from mlir_nvgpu.lang.ops.shaping import indices_along
+from mlir_nvgpu.lang.ops.axes.shaping import indices_along
+from mlir_nvgpu.lang.ops.numeric.casts import cast
+from mlir_nvgpu.lang.ops.numeric.elements import map_elements, only_if
 from mlir_nvgpu.lang.tile import RunTime, Tile
 
 _SPEC = re.compile(r"([+ ]?#?0?\d*(?:\.\d+)?)([dxXoeEfFgG]?)")

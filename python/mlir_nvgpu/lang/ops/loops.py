@@ -10,8 +10,8 @@ from mlir_nvgpu.lang import ir, limits
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import launch, team
 from mlir_nvgpu.lang.ir.types import Index, Value
-from mlir_nvgpu.lang.ops.arithmetic import cdiv, terms_of, where
-from mlir_nvgpu.lang.ops.casts import from_index, index, integer
+from mlir_nvgpu.lang.ops.numeric.arithmetic import cdiv, terms_of, where
+from mlir_nvgpu.lang.ops.numeric.casts import from_index, index, integer
 from mlir_nvgpu.lang.ops.teams import block_id, grid_size
 from mlir_nvgpu.lang.tile import RunTime, Tile
 

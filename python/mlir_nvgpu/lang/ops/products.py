@@ -17,8 +17,8 @@ from mlir_nvgpu.lang.kinds import (
     as_dtype,
     is_float,
 )
-from mlir_nvgpu.lang.ops.casts import convert
-from mlir_nvgpu.lang.ops.shared import Shared
+from mlir_nvgpu.lang.ops.memory.shared import Shared
+from mlir_nvgpu.lang.ops.numeric.casts import convert
 from mlir_nvgpu.lang.ops.teams import WARPGROUP_WARPS
 from mlir_nvgpu.lang.tile import Tile, implements
 

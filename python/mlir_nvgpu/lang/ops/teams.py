@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -10,7 +10,12 @@ from mlir_nvgpu.compiler.targets import first_with
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import Launch, Region, Team, builder, launch, team
-from mlir_nvgpu.lang.ops.casts import from_index, index
+from mlir_nvgpu.lang.kinds import INT32, is_float
+from mlir_nvgpu.lang.ops.axes.reductions import reduce
+from mlir_nvgpu.lang.ops.axes.scans import widened
+from mlir_nvgpu.lang.ops.axes.shaping import indices_along, repeat, reshape
+from mlir_nvgpu.lang.ops.numeric.arithmetic import where
+from mlir_nvgpu.lang.ops.numeric.casts import as_tile, cast, from_index, index, view
 from mlir_nvgpu.lang.tile import RunTime, Tile
 
 WARP_SIZE, WARPGROUP_WARPS = 32, 4
@@ -176,6 +181,25 @@ def cluster_sum(tile: Tile, strips: int = 1) -> Any:
     if blocks == 1:
         return tile
     return Tile(ir.tiles.cluster_sum(tile.ir, (*rows, columns // strips)))
+
+
+def cluster_reduce(combine: Callable[[Any, Any], Any], value: Any) -> Any:
+    """`value`, combined over the blocks of the cluster, for rows that are too long for one block.
+
+    Each block gets the result. It runs each such line once, outside run-time control flow.
+    """
+    cluster, tile = launch("cluster_reduce").cluster, as_tile(value)
+    if (blocks := math.prod(cluster)) == 1:
+        return tile
+    rank: Any = 0
+    for axis in (2, 1, 0):
+        rank = rank * cluster[axis] + from_index(ir.gpu.cluster_block_id(axis))
+    # Each block fills its own row of every strip, so the sum of their bits gathers all.
+    wide = widened(tile) if is_float(tile.dtype) or tile.dtype.itemsize >= 4 else cast(tile, INT32)
+    bits = repeat(reshape(view(wide, f"u{wide.dtype.itemsize}"), (1, -1)), blocks, 0)
+    own = where(indices_along(bits.shape, 0) == rank, reshape(bits, (1, -1)), 0)
+    gathered = cast(view(cluster_sum(own, blocks), wide.dtype), tile.dtype)
+    return reshape(reduce(combine, gathered, 0), tile.shape)
 
 
 @contextmanager

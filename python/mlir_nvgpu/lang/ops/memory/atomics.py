@@ -1,21 +1,27 @@
 """Takes an array, a subscript and values, and updates it atomically, which gives the old values."""
 
+from collections.abc import Callable
 from typing import Any
 
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import builder, team
-from mlir_nvgpu.lang.ops.arrays import Array, broadcast_to_indices
-from mlir_nvgpu.lang.ops.casts import cast, constant
-from mlir_nvgpu.lang.ops.elements import map_elements, only_if
+from mlir_nvgpu.lang.kinds import BOOL
+from mlir_nvgpu.lang.ops.memory.arrays import Array
+from mlir_nvgpu.lang.ops.numeric.casts import broadcast, cast, constant
+from mlir_nvgpu.lang.ops.numeric.elements import map_elements, only_if
 from mlir_nvgpu.lang.tile import Tile
 
 
-def _update(name: str, array: Array[Any], key: Any, values: list[Any], mask: Any) -> Any:
+def _check(name: str, array: Any) -> None:
     if not isinstance(array, Array):
         raise Misuse(f"atomic_{name} takes an array and a subscript, not {array!r}")
-    dtype, memory = array.dtype, array.memory
     array.check_update(name, f"atomic_{name}")
+
+
+def _update(name: str, array: Array[Any], key: Any, values: list[Any], mask: Any) -> Any:
+    _check(name, array)
+    dtype, memory = array.dtype, array.memory
     builder().written.add(memory.parameter)
 
     def update_element(predicate: Any, *operands: Any) -> Any:
@@ -26,9 +32,14 @@ def _update(name: str, array: Array[Any], key: Any, values: list[Any], mask: Any
 
         return only_if(predicate, update, constant(0, dtype))
 
-    indices = array.element_indices(key)
-    tiles = [broadcast_to_indices(cast(value, dtype), indices) for value in values]
-    return map_elements(update_element, [array.predicate(indices, mask), *tiles, *indices], dtype)
+    place = array.window(key, mask)
+    predicate = place.is_inside() & (True if mask is True else cast(mask, BOOL))
+    tiles = [broadcast(cast(value, dtype), place.shape) for value in values]
+    return map_elements(update_element, [predicate, *tiles, *place.indices()], dtype)
+
+
+# What a statement calls in place of a function whose result it leaves unread.
+WITHOUT_RESULT: dict[Any, Callable[..., None]] = {}
 
 
 def _atomic(name: str) -> Any:
@@ -36,7 +47,13 @@ def _atomic(name: str) -> Any:
         """Gives the values from before the update, and zeros where it is masked."""
         return _update(name, array, key, [value], mask)
 
-    atomic.__name__ = atomic.__qualname__ = f"atomic_{name}"
+    def reduction(array: Array[Any], key: Any, value: Any, *, mask: Any = True) -> None:
+        _check(name, array)
+        array.store(key, value, mask=mask, reduce=name)
+
+    atomic.__name__ = atomic.__qualname__ = reduction.__qualname__ = f"atomic_{name}"
+    if name != "exchange":
+        WITHOUT_RESULT[atomic] = reduction
     return atomic
 
 

@@ -16,6 +16,7 @@ from mlir_nvgpu.lang.kinds import (
     BOOL,
     FLOAT32,
     FLOAT64,
+    INT32,
     INT64,
     PYTHON_KINDS,
     DType,
@@ -25,8 +26,15 @@ from mlir_nvgpu.lang.kinds import (
     is_integer,
     promote,
 )
-from mlir_nvgpu.lang.ops.casts import astype, broadcast, cast, convert
-from mlir_nvgpu.lang.tile import FUNCTIONS, Terms, Tile, implements, kind_of
+from mlir_nvgpu.lang.ops.numeric.casts import (
+    astype,
+    bounds_of,
+    broadcast,
+    cast,
+    convert,
+    with_bounds,
+)
+from mlir_nvgpu.lang.tile import FUNCTIONS, Ramp, Terms, Tile, implements, kind_of
 
 
 def common_kind(*values: Any) -> Kind:
@@ -75,6 +83,24 @@ def combine_terms(*scaled: tuple[Any, int]) -> Terms:
     return {symbol: coefficient for symbol, coefficient in terms.items() if coefficient}
 
 
+def _note_sum(result: Tile, a: Any, b: Any, sign: int) -> None:
+    """Tells `a + sign * b` what is known of the two."""
+    if (first := bounds_of(a)) and (second := bounds_of(b)):
+        low, high = (sign * bound for bound in second[::sign])
+        with_bounds(result, (first[0] + low, first[1] + high))
+    for own, other in [(a, b), (b, a)][: 1 + (sign > 0)]:
+        ramp = own.ramp if isinstance(own, Tile) else None
+        shape = kind_of(other).shape
+        is_alike = ramp and (len(shape) < -ramp.axis or shape[ramp.axis] == 1)
+        if ramp and is_alike and result.dtype in (INT32, INT64):
+            result.ramp = Ramp(ramp.axis, partial(_move_start, ramp, other, sign, result.dtype))
+
+
+def _move_start(ramp: Ramp, distance: Any, sign: int, dtype: DType) -> Any:
+    start, distance = cast(ramp.start(), dtype), cast(distance, dtype)
+    return start + distance if sign > 0 else start - distance
+
+
 def _sum_or_product(function: str, on_booleans: str | None, a: Any, b: Any) -> Tile:
     kind = common_kind(a, b)
     if kind.dtype == BOOL:
@@ -87,6 +113,8 @@ def _sum_or_product(function: str, on_booleans: str | None, a: Any, b: Any) -> T
     if is_float(kind.dtype):
         return apply(function, kind, a, b, fast_math=None if kind.weak else FastMath.CONTRACT)
     result = apply(function, kind, a, b)
+    if kind.shape and function != "multiply":
+        _note_sum(result, a, b, 1 if function == "add" else -1)
     if not kind.shape:
         if function != "multiply":
             result.terms = combine_terms((a, 1), (b, 1 if function == "add" else -1))
@@ -121,13 +149,6 @@ def absolute(value: Tile) -> Any:
     if is_float(value.dtype):
         return apply("fabs", value.kind, value)
     return where(value < 0, -value, value) if value.dtype.kind == "i" or value.kind.weak else value
-
-
-@implements("divide")
-def divide(a: Any, b: Any) -> Tile:
-    kind = common_kind(a, b)
-    kind = kind if is_float(kind.dtype) else kind._replace(dtype=FLOAT64)
-    return in_float32(partial(apply, "divide"), kind, a, b)
 
 
 @implements("divmod")
@@ -193,7 +214,9 @@ def _bits_kind(kind: Kind) -> Kind:
 
 
 def _bitwise(function: str, a: Any, b: Any) -> Tile:
-    return apply(function, _bits_kind(common_kind(a, b)), a, b)
+    result = apply(function, _bits_kind(common_kind(a, b)), a, b)
+    masks = [each[1] for each in map(bounds_of, (a, b)) if each and each[0] >= 0]
+    return with_bounds(result, (0, min(masks)) if masks and function == "bitwise_and" else None)
 
 
 for _name in ("and", "or", "xor"):
@@ -215,7 +238,9 @@ def _shift(function: str, value: Any, amount: Any) -> Tile:
     kind = _bits_kind(numeric_kind(value, amount))
     bits, keeps_sign = 8 * kind.dtype.itemsize, function == "right_shift" and kind.dtype.kind == "i"
     if not isinstance(amount, Tile) and 0 <= amount < bits:
-        return apply(function, kind, value, amount)
+        bounds = bounds_of(value) if function == "right_shift" else None
+        shifted = apply(function, kind, value, amount)
+        return with_bounds(shifted, bounds and (bounds[0] >> int(amount), bounds[1] >> int(amount)))
     amount = _with_dtype(amount, kind)
     in_range = (amount >= 0) & (amount < bits)
     shifted = apply(function, kind, value, where(in_range, amount, bits - 1))

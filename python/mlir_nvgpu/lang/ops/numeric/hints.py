@@ -4,7 +4,7 @@ from typing import Any
 
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.kinds import BOOL
-from mlir_nvgpu.lang.ops.casts import cast
+from mlir_nvgpu.lang.ops.numeric.casts import cast
 from mlir_nvgpu.lang.tile import Tile
 
 

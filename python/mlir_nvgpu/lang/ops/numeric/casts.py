@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from mlir_nvgpu.lang import ir
@@ -22,7 +23,7 @@ from mlir_nvgpu.lang.kinds import (
     is_float,
     is_integer,
 )
-from mlir_nvgpu.lang.tile import Tile, as_numpy, implements, kind_of
+from mlir_nvgpu.lang.tile import Ramp, ReadsItself, Tile, as_numpy, implements, kind_of
 
 
 def constant(value: Any, dtype: DType) -> Tile:
@@ -44,7 +45,39 @@ def _range_checked(value: Tile, dtype: DType) -> Tile:
     return Tile(ir.arith.check_fits(checked, dtype))
 
 
+def bounds_of(value: Any) -> tuple[int, int] | None:
+    """The least and the most that an integer can be."""
+    if not is_integer(dtype := kind_of(value).dtype):
+        return None
+    if not isinstance(value, Tile):
+        return int(value), int(value)
+    return value.bounds or (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def with_bounds(tile: Tile, bounds: tuple[int, int] | None) -> Tile:
+    """Notes them, unless the tile's dtype would wrap."""
+    if bounds and (most := bounds_of(tile)) and most[0] <= bounds[0] <= bounds[1] <= most[1]:
+        tile.bounds = bounds
+    return tile
+
+
+def _convert_small(value: Tile, dtype: DType) -> Tile | None:
+    """A small integer in the mantissa of a power of two is a float, less that power.
+
+    A conversion runs at a quarter of the rate, and takes no pairs of halves.
+    """
+    low, high = bounds_of(value) or (1, 0)
+    if dtype.itemsize != 2 or not -128 <= low <= high < 1024:
+        return None
+    low, base = min(low, 0), 1 << ml_dtypes.finfo(dtype).nmant
+    wide = dtype if high - low < base else FLOAT32
+    base, bits = base if wide == dtype else 1 << 23, np.dtype(f"u{wide.itemsize}")
+    biased = cast(value, bits) + bits.type(-low) | wide.type(base).view(bits)
+    return cast(view(biased, wide) - wide.type(base - low), dtype)
+
+
 def cast(value: Any, dtype: DType) -> Tile:
+    value = value.read() if isinstance(value, ReadsItself) else value
     source = kind_of(value)
     if not isinstance(value, Tile):
         return constant(value, dtype)
@@ -60,7 +93,12 @@ def cast(value: Any, dtype: DType) -> Tile:
     elif is_float(dtype) and not is_float(source.dtype) and dtype.itemsize == 1:
         # The sum keeps MLIR from making one cast of the two, whose folding does not saturate.
         return cast(cast(value, FLOAT32) + 0.0, dtype)
-    return Tile(ir.arith.cast(value.ir, dtype))
+    elif source.shape and is_float(dtype) and (result := _convert_small(value, dtype)) is not None:
+        return result
+    result = Tile(ir.arith.cast(value.ir, dtype))
+    if (ramp := value.ramp) and dtype == INT64:
+        result.ramp = Ramp(ramp.axis, lambda: cast(ramp.start(), dtype))
+    return with_bounds(result, bounds_of(value))
 
 
 def broadcast(value: Tile, shape: Shape) -> Tile:
@@ -105,12 +143,9 @@ def astype(value: Any, dtype: Any) -> Tile:
     return cast(as_numpy(value), as_dtype(dtype))
 
 
-@implements("view")
 def view(value: Tile, dtype: Any) -> Tile:
-    dtype = as_dtype(dtype)
-    if dtype.itemsize != value.dtype.itemsize or BOOL in (dtype, value.dtype):
-        raise Misuse(f"a view keeps the width, so {value.dtype} cannot be seen as {dtype}")
-    return Tile(ir.arith.bitcast(value.ir, dtype))
+    """The same bits as a dtype of the same width."""
+    return Tile(ir.arith.bitcast(value.ir, np.dtype(dtype)))
 
 
 @implements("broadcast_to")
@@ -140,4 +175,6 @@ implements("ones_like")(lambda tile, dtype=None: full_like(tile, 1, dtype))
 def arange(length: int, dtype: Any = np.int64) -> Any:
     """The vector 0, 1, ... `length` - 1."""
     team("a tile")
-    return astype(Tile(ir.tiles.iota(*as_shape([length]))), dtype)
+    numbers = with_bounds(Tile(ir.tiles.iota(*as_shape([length]))), (0, length - 1))
+    numbers.ramp = Ramp(-1, np.int32)
+    return astype(numbers, dtype)

@@ -7,14 +7,19 @@ import numpy as np
 
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.arith import FastMath
-from mlir_nvgpu.lang.kinds import FLOAT32, FLOAT64, is_float, is_integer
-from mlir_nvgpu.lang.ops.arithmetic import apply, common_kind, in_float32
+from mlir_nvgpu.lang.ir.builder import builder
+from mlir_nvgpu.lang.kinds import FLOAT32, FLOAT64, Kind, is_float, is_integer
+from mlir_nvgpu.lang.ops.numeric import division, exponentials
+from mlir_nvgpu.lang.ops.numeric.arithmetic import apply, common_kind, in_float32
+from mlir_nvgpu.lang.ops.numeric.casts import convert
 from mlir_nvgpu.lang.tile import Tile, implements, kind_of
 
 _FUNCTIONS = (
     "exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos tan sinh cosh tanh copysign fabs rint"
 )
 INVERSES = "sin cos tan tan2 sinh cosh tanh"
+_OWN_FORMS = {"exp": exponentials.exp, "log": exponentials.log}
+_APPROXIMATED = "exp2", "log2", "sqrt", "tanh"
 
 
 def _function(name: str, *operands: Any, fast_math: FastMath | None = None) -> Any:
@@ -25,6 +30,11 @@ def _function(name: str, *operands: Any, fast_math: FastMath | None = None) -> A
         kind = kind._replace(dtype=np.result_type(*floats))
     if fast_math and kind.dtype.itemsize > FLOAT32.itemsize:
         raise Misuse(f"the fast functions take float32 or narrower, not {kind}; use astype")
+    if builder().team and kind.dtype.itemsize <= FLOAT32.itemsize:
+        if name in _OWN_FORMS:
+            return in_float32(_OWN_FORMS[name], kind, *operands)
+        if builder().fast_math and name in _APPROXIMATED:
+            fast_math = FastMath.APPROXIMATE
     return in_float32(partial(apply, name, fast_math=fast_math), kind, *operands)
 
 
@@ -79,3 +89,15 @@ def fast_tanh(value: Any) -> Any:
 def fast_divide(a: Any, b: Any) -> Any:
     """`a / b` within two units in the last place, for `abs(b)` from 2**-126 to 2**126."""
     return _function("divide", a, b, fast_math=FastMath.APPROXIMATE)
+
+
+def sigmoid(value: Any) -> Any:
+    """`1 / (1 + exp(-value))`, within 2**-19 of its size, or zero where that is subnormal."""
+    kind = common_kind(np.exp(value)) if not is_float(kind_of(value).dtype) else kind_of(value)
+    if not builder().team or kind.dtype.itemsize > FLOAT32.itemsize:
+        return division.divide(1.0, 1 + _function("exp", -convert(value, kind)))
+
+    def compute(wide: Kind, x: Any) -> Any:
+        return fast_divide(1.0, 1 + exponentials.exp(wide, -convert(x, wide)))
+
+    return in_float32(compute, kind, value)

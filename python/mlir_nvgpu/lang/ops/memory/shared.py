@@ -10,12 +10,12 @@ from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import Team, builder, launch, team
 from mlir_nvgpu.lang.ir.types import RingType, SharedTile, Value
 from mlir_nvgpu.lang.kinds import BOOL, DType, Kind, Shape
-from mlir_nvgpu.lang.ops.casts import cast, index
 from mlir_nvgpu.lang.ops.layouts import Swizzle
 from mlir_nvgpu.lang.ops.loops import Loop, iteration_space
+from mlir_nvgpu.lang.ops.memory.windows import Window
+from mlir_nvgpu.lang.ops.numeric.casts import cast, index
 from mlir_nvgpu.lang.ops.teams import require
-from mlir_nvgpu.lang.ops.windows import Window
-from mlir_nvgpu.lang.tile import FUNCTIONS, InMemory, RunTime, Tile
+from mlir_nvgpu.lang.tile import FUNCTIONS, ReadsItself, RunTime, Tile
 
 
 def _tile_type(kind: Kind, swizzle: int | None = None, is_column_major: bool = False) -> SharedTile:
@@ -28,10 +28,8 @@ def _tile_type(kind: Kind, swizzle: int | None = None, is_column_major: bool = F
     return SharedTile(kind, Swizzle(operator.index(swizzle)).width, is_column_major)
 
 
-class Shared(InMemory):
-    """A tile in shared memory. `dot` reads it where it lies."""
-
-    how_to_load = "read() brings it to registers"
+class Shared(ReadsItself):
+    """A tile in shared memory. `dot` reads it where it lies, and any other use calls `read`."""
 
     def __init__(self, value: Value[SharedTile]) -> None:
         self.ir = value
@@ -57,6 +55,10 @@ class Shared(InMemory):
     def __matmul__(self, other: Any) -> Any:
         return FUNCTIONS["matmul"](self, other)
 
+    def __getitem__(self, key: Any) -> Any:
+        """Only the elements that it names are read."""
+        return self.read()[key]
+
     def __repr__(self) -> str:
         return f"<shared {self.kind}>"
 
@@ -72,8 +74,8 @@ class Ring(RunTime):
     """A producer-consumer pipeline with a slot of shared memory for each of its `stages`.
 
     The first `fill` says what a slot holds.
-    `engine` is "tma", "cp_async" or "registers"; by default the first that the chip has, or
-    "registers" if the first `fill` is of tiles that no engine can copy.
+    `engine` is "tma", "cp_async" or "registers"; by default the first that the chip has, but
+    not TMA if the first `fill` is of tiles that it cannot copy.
     With TMA, a block starts by bringing its first `prefetch` fills into L2, which an `early` grid
     does while the launch before it still runs.
     """
@@ -116,8 +118,9 @@ class Ring(RunTime):
     def fill(self, *tiles: Any, when: Any = True, multicast: Any = None) -> None:
         """Waits for a free slot, and starts to copy `tiles` into it.
 
-        The ring's engine copies matrices as they lie in an array, in place of their loads. Any
-        other tile, such as one that the team has computed, is written from its registers.
+        The ring's engine takes the place of their loads. TMA copies matrices as they lie in an
+        array. cp.async also copies vectors, views, and gathers and masks of aligned rows. Any other
+        tile, such as one that the team has computed, is written from its registers.
 
         `multicast` has, for each tile, None or an axis of the cluster. All blocks along that axis
         must ask for the same tile, and each then fetches only its share.
@@ -126,8 +129,8 @@ class Ring(RunTime):
             if not isinstance(tile, Tile) or not tile.shape:
                 raise Misuse(f"a ring is filled with tiles, not {tile!r}")
         condition = None if when is True else cast(when, BOOL).ir
-        if computed := [tile for tile in tiles if not tile.window or tile.ndim != 2]:
-            self._require_registers(computed[0], multicast)
+        if computed := [tile for tile in tiles if not _is_plain_matrix(tile)]:
+            self._rule_out_tma(computed[0], multicast)
             self._hold(tuple(_tile_type(tile.kind, self._swizzle) for tile in tiles))
             ir.shared.put(self._use("fill"), [tile.ir for tile in tiles], condition)
             return
@@ -141,15 +144,14 @@ class Ring(RunTime):
             multicast=self._multicast(multicast, len(tiles)),
         )
 
-    def _require_registers(self, tile: Tile, multicast: Any) -> None:
-        if not self._is_engine_chosen and not self._ir and multicast is None:
-            self.engine = "registers"
-        if self.engine != "registers" or multicast is not None:
-            copier = self.engine if multicast is None else "a multicast"
+    def _rule_out_tma(self, tile: Tile, multicast: Any) -> None:
+        if self.engine == "tma" and not (self._is_engine_chosen or self._ir or multicast):
+            self.engine = "cp_async"
+        if self.engine == "tma" or multicast is not None:
             raise Misuse(
-                f"{copier} copies matrices as they lie in an array, such as "
-                f"a[i : i + 64, k : k + 32] or its transpose, but {tile!r} is not one\n"
-                'note: a ring whose engine is "registers" takes any tile'
+                f"TMA copies matrices as they lie in an array, such as a[i : i + 64, k : k + 32] "
+                f"or its transpose, but {tile!r} is not one\n"
+                'note: a ring whose engine is "cp_async" takes any tile'
             )
 
     def _hold(self, slot: tuple[SharedTile, ...]) -> None:
@@ -202,13 +204,18 @@ class Ring(RunTime):
         ir.shared.skip(self._use("skip"), index(count))
 
 
+def _is_plain_matrix(tile: Tile) -> bool:
+    """The host prepares such a copy, so it must have the array."""
+    return bool(tile.window) and tile.ndim == 2 and tile.window.memory.is_on_host
+
+
 def pipelined(
     items: range | Loop, load: Callable[[Any], Any], *, stages: int = 3, engine: str | None = None
 ) -> Loop:
     """For a `for` loop: each item with the shared tiles of `load(item)`, copied ahead of time."""
     team("pipelined")
-    if not isinstance(items, range | Loop) or stages < 2:
-        raise Misuse("pipelined takes a range, and at least 2 stages")
+    if not isinstance(items, range | Loop):
+        raise Misuse(f"pipelined takes a range, not {items!r}")
     space = (
         items.space
         if isinstance(items, Loop)
@@ -224,6 +231,9 @@ def pipelined(
         fill(space.start + stage * space.step)
 
     def item(number: Any) -> tuple[Any, Any]:
+        if stages == 1:
+            fill(number)
+            return space.item(number), ring.wait()
         tiles = ring.wait(ahead=stages - 2)
         fill(number + (stages - 1) * space.step)
         return space.item(number), tiles

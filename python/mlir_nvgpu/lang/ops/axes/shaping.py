@@ -1,5 +1,7 @@
 """Takes register tiles, and gives their elements in another shape or order."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,18 +11,24 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.kinds import (
+    BOOL,
     INT64,
     Kind,
     Shape,
+    as_dtype,
+    as_shape,
     promote,
 )
-from mlir_nvgpu.lang.ops.casts import (
+from mlir_nvgpu.lang.ops.numeric.casts import (
     arange,
     as_tile,
+    astype,
+    broadcast_to,
     cast,
     convert,
+    view,
 )
-from mlir_nvgpu.lang.tile import Tile, implements, kind_of
+from mlir_nvgpu.lang.tile import Ramp, Tile, implements, kind_of
 
 
 @implements("transpose", "permute_dims")
@@ -52,7 +60,26 @@ def reshape(tile: Tile, shape: Any) -> Tile:
     shape = _stand_in(tile.shape).reshape(shape).shape
     if not tile.shape:
         return convert(tile, Kind(tile.dtype, shape))
-    return Tile(ir.tiles.reshape(tile.ir, shape))
+    result = Tile(ir.tiles.reshape(tile.ir, shape))
+    result.bounds = tile.bounds
+    now, before = _long_axes(shape), _long_axes(tile.shape)
+    if (ramp := tile.ramp) and ramp.axis in before and [*now.values()] == [*before.values()]:
+        axis = dict(zip(before, now, strict=True))[ramp.axis]
+        result.ramp = Ramp(axis, lambda: _reshape_start(ramp.start(), result, axis))
+    return result
+
+
+def _long_axes(shape: Shape) -> dict[int, int]:
+    """The sizes above 1, by their axes from the end."""
+    return {axis - len(shape): size for axis, size in enumerate(shape) if size > 1}
+
+
+def _reshape_start(start: Any, ramp: Tile, axis: int) -> Any:
+    if not kind_of(start).shape:
+        return start
+    shape = list(ramp.shape)
+    shape[axis] = 1
+    return reshape(start, shape)
 
 
 def _reshaping(function: Callable[..., Any]) -> Callable[..., Tile]:
@@ -112,6 +139,54 @@ def concatenate(tiles: Sequence[Any], axis: int | None = 0) -> Tile:
 @implements("stack")
 def stack(tiles: Sequence[Any], axis: int = 0) -> Tile:
     return concatenate([expand_dims(as_tile(tile), axis) for tile in tiles], axis)
+
+
+@implements("roll")
+def roll(tile: Tile, shift: Any, axis: Any = None) -> Tile:
+    if axis is None:
+        return reshape(roll(reshape(tile, -1), shift, 0), tile.shape)
+    for distance, own in np.broadcast(np.asarray(shift), np.asarray(axis)):
+        if cut := int(-distance) % tile.shape[own]:
+            tile = concatenate(split(tile, [cut], int(own))[::-1], int(own))
+    return tile
+
+
+@implements("repeat")
+def repeat(tile: Tile, repeats: Any, axis: int | None = None) -> Tile:
+    if axis is None:
+        return repeat(reshape(tile, -1), repeats, 0)
+    after = normalize_axis_index(axis, tile.ndim) + 1
+    head, tail = tile.shape[:after], tile.shape[after:]
+    copies = broadcast_to(expand_dims(tile, after), (*head, operator.index(repeats), *tail))
+    return reshape(copies, (*head[:-1], -1, *tail))
+
+
+@implements("tile")
+def tile_up(tile: Tile, reps: Any) -> Tile:
+    counts = as_shape(reps)
+    rank = max(tile.ndim, len(counts))
+    pairs = [*zip(*((*[1] * rank, *each)[-rank:] for each in (counts, tile.shape)), strict=True)]
+    single = reshape(tile, [n for _, size in pairs for n in (1, size)])
+    copies = broadcast_to(single, [n for pair in pairs for n in pair])
+    return reshape(copies, [count * size for count, size in pairs])
+
+
+@implements("view")
+def view_as(tile: Tile, dtype: Any) -> Tile:
+    """As NumPy's `view`: another width changes the last axis, whose low bytes come first."""
+    dtype = as_dtype(dtype)
+    if BOOL in (dtype, tile.dtype):
+        raise Misuse(f"{tile.dtype} cannot be seen as {dtype}; use astype")
+    own, other = tile.dtype.itemsize, dtype.itemsize
+    if own == other:
+        return view(tile, dtype)
+    shape, bits = np.empty(tile.shape, tile.dtype).view(dtype).shape, view(tile, f"u{own}")
+    if other < own:
+        parts = [astype(bits >> 8 * first, f"u{other}") for first in range(0, own, other)]
+        return view(reshape(stack(parts, -1), shape), dtype)
+    parts = [*unstack(reshape(bits, (*shape, -1)), axis=-1)]
+    words = (astype(part, f"u{other}") << 8 * own * place for place, part in enumerate(parts))
+    return view(functools.reduce(operator.or_, words), dtype)
 
 
 def named_axes(tile: Tile, axis: Any) -> tuple[int, ...]:

@@ -11,28 +11,44 @@ from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.ir.types import Value
 from mlir_nvgpu.lang.kinds import (
     BOOL,
-    FLOAT32,
     FLOAT64,
     INT32,
     INT64,
     Kind,
     is_float,
 )
-from mlir_nvgpu.lang.ops.arithmetic import where
-from mlir_nvgpu.lang.ops.casts import (
+from mlir_nvgpu.lang.ops.axes.scans import broadcast_together, scan, ufunc_dtype, widened
+from mlir_nvgpu.lang.ops.axes.shaping import indices_along, named_axes, reshape, take_spans
+from mlir_nvgpu.lang.ops.numeric.arithmetic import where
+from mlir_nvgpu.lang.ops.numeric.casts import (
     as_tile,
     astype,
     cast,
     convert,
 )
-from mlir_nvgpu.lang.ops.shaping import indices_along, named_axes, reshape
 from mlir_nvgpu.lang.tile import Tile, implements
+
+
+def _reduce_together(
+    combine: Callable[[Any, Any], Any], tiles: tuple[Tile, ...], axis: Any, keepdims: bool
+) -> tuple[Tile, ...]:
+    axes = named_axes(tiles[0], axis)
+    for own in axes:
+        spans = [range(size)[-(n == own) :] for n, size in enumerate(tiles[0].shape)]
+        tiles = tuple(take_spans(tile, spans) for tile in scan(combine, tiles, own))
+    shape = [size for n, size in enumerate(tiles[0].shape) if keepdims or n not in axes]
+    return tuple(reshape(tile, shape) for tile in tiles)
 
 
 def reduce(
     combine: Callable[[Any, Any], Any], tile: Any, axis: Any = None, keepdims: bool = False
 ) -> Any:
-    """Combines the elements along `axis`, in any order and grouping."""
+    """Combines the elements along `axis`, in any order and grouping.
+
+    Of a tuple of tiles, `combine` takes two tuples of their elements, and gives one.
+    """
+    if isinstance(tile, tuple | list):
+        return _reduce_together(combine, broadcast_together(tile), axis, keepdims)
     tile = as_tile(tile)
     axes, sizes = named_axes(tile, axis), list(enumerate(tile.shape))
     kept = tuple(1 if number in axes else size for number, size in sizes)
@@ -53,17 +69,14 @@ def _accumulate(combine: Callable[[Any, Any], Any], tile: Tile, axis: Any, keepd
         return (_reduce_max if combine is operator.add else _reduce_min)(
             tile, axis, keepdims=keepdims
         )
-    is_narrow = is_float(tile.dtype) and tile.dtype.itemsize < FLOAT32.itemsize
-    return reduce(combine, cast(tile, FLOAT32) if is_narrow else tile, axis, keepdims)
+    return reduce(combine, widened(tile), axis, keepdims)
 
 
 def _accumulation(combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def accumulation(
         tile: Tile, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
     ) -> Any:
-        if dtype is None:
-            integer = np.uint64 if tile.dtype.kind == "u" else INT64
-            dtype = tile.dtype if is_float(tile.dtype) else integer
+        dtype = ufunc_dtype(np.add, tile, dtype)
         return astype(_accumulate(combine, astype(tile, dtype), axis, keepdims), dtype)
 
     return accumulation
@@ -71,6 +84,14 @@ def _accumulation(combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 implements("sum")(_accumulation(operator.add))
 implements("prod")(_accumulation(operator.mul))
+
+
+@implements("ufunc.reduce")
+def _ufunc_reduce(
+    ufunc: np.ufunc, tile: Tile, axis: Any = 0, dtype: Any = None, keepdims: bool = False
+) -> Any:
+    dtype = ufunc_dtype(ufunc, tile, dtype)
+    return astype(reduce(ufunc, widened(astype(tile, dtype)), axis, keepdims), dtype)
 
 
 def _average(tile: Tile, axis: Any, dtype: Any, keepdims: bool, ddof: float = 0) -> Any:

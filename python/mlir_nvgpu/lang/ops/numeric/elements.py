@@ -1,13 +1,17 @@
 """Takes scalar code and some tiles, and gives the tile of its results on each element."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from mlir_nvgpu.lang import ir
-from mlir_nvgpu.lang.ir.builder import Region, builder
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import Region, builder, team
 from mlir_nvgpu.lang.ir.types import Value
-from mlir_nvgpu.lang.kinds import INT32, DType, Kind, broadcast_shapes
-from mlir_nvgpu.lang.ops.casts import as_tile, broadcast, convert
+from mlir_nvgpu.lang.kinds import INT32, DType, Kind, as_dtype, broadcast_shapes
+from mlir_nvgpu.lang.ops.numeric.casts import as_tile, broadcast, convert, view
 from mlir_nvgpu.lang.tile import Tile, kind_of
 
 
@@ -39,3 +43,25 @@ def only_if(condition: Any, action: Callable[[], Any], otherwise: Tile | None = 
         ir.scf.yield_([otherwise.ir])
     ir.scf.if_(condition.ir, taken, skipped, [merged := b.new_value(otherwise.kind)])
     return Tile(merged)
+
+
+def inline_ptx(text: str, *operands: Any, dtype: Any) -> Any:
+    """Runs PTX on each element, in which `$0` is the result and `$1` the first operand.
+
+    They are registers of 16, 32 or 64 bits, which any instruction of that width takes. `view` packs
+    several elements into one. The text must have no other effect.
+    """
+    team("inline_ptx")
+    result, tiles = as_dtype(dtype), [*map(as_tile, operands)]
+    if min(each.itemsize for each in (result, *(tile.dtype for tile in tiles))) < 2:
+        raise Misuse("PTX has no registers of 8 bits; use astype, or pack four with view")
+    for number in re.findall(r"\$(\d*)", text.replace("$$", "")):
+        if not number or int(number) > len(tiles):
+            raise Misuse(f"the PTX names ${number}, but has only $0 to ${len(tiles)}")
+    bits = np.dtype(f"u{result.itemsize}")
+
+    def run(*scalars: Tile) -> Tile:
+        return Tile(ir.gpu.inline_ptx(text, [each.ir for each in scalars], Kind(bits)))
+
+    words = [view(tile, f"u{tile.dtype.itemsize}") for tile in tiles]
+    return view(map_elements(run, words, bits), result)

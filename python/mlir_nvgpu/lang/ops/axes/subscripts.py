@@ -10,14 +10,16 @@ from mlir_nvgpu.lang.kinds import (
     BOOL,
     INT32,
 )
-from mlir_nvgpu.lang.ops.arithmetic import where
-from mlir_nvgpu.lang.ops.casts import (
+from mlir_nvgpu.lang.ops.axes.lookups import gather, spread_indices
+from mlir_nvgpu.lang.ops.axes.reductions import reduce
+from mlir_nvgpu.lang.ops.axes.shaping import indices_along, reshape, take_spans
+from mlir_nvgpu.lang.ops.numeric.arithmetic import combine_terms, where
+from mlir_nvgpu.lang.ops.numeric.casts import (
+    arange,
     cast,
     integer,
     view,
 )
-from mlir_nvgpu.lang.ops.reductions import reduce
-from mlir_nvgpu.lang.ops.shaping import indices_along, reshape, take_spans
 from mlir_nvgpu.lang.ops.teams import WARP_SIZE
 from mlir_nvgpu.lang.tile import Tile, implements
 
@@ -34,9 +36,47 @@ def expand_key(key: Any, rank: int) -> list[Any]:
     return entries
 
 
+def length_of(entry: slice) -> int | None:
+    """How far a slice's stop is from its start, if that is a constant."""
+    start = 0 if entry.start is None else entry.start
+    for bound in (start, entry.stop):
+        integer(0 if bound is None else bound, "the bound of a slice")
+    if entry.stop is None:
+        return None
+    terms = combine_terms((entry.stop, 1), (start, -1))
+    return terms.get(None, 0) if terms.keys() <= {None} else None
+
+
+def _is_indirect(entry: Any) -> bool:
+    if isinstance(entry, slice):
+        return isinstance(entry.start, Tile) or isinstance(entry.stop, Tile)
+    return isinstance(entry, Tile) and bool(entry.shape)
+
+
+def _indices_of(entry: Any, size: int) -> Any:
+    if not isinstance(entry, slice):
+        return entry if isinstance(entry, Tile) else range(size)[entry]
+    if not _is_indirect(entry):
+        span = range(size)[entry]
+        return span.start + span.step * arange(len(span), INT32)
+    if (length := length_of(entry)) is None:
+        raise Misuse("a slice of a tile needs a constant length, as in i : i + 128")
+    step = 1 if entry.step is None else entry.step
+    return entry.start + step * arange(len(range(0, length, step)))
+
+
+def _gather(tile: Tile, entries: list[Any]) -> Tile:
+    tile = tile[tuple(None if entry is None else slice(None) for entry in entries)]
+    entries = [slice(None) if entry is None else entry for entry in entries]
+    indices = [*map(_indices_of, entries, tile.shape)]
+    return gather(tile, spread_indices(indices, [isinstance(each, slice) for each in entries]))
+
+
 @implements("getitem")
 def subscript(tile: Tile, key: Any) -> Tile:
     entries, shape = expand_key(key, tile.ndim), []
+    if any(map(_is_indirect, entries)):
+        return _gather(tile, entries)
     spans: list[Any] = []
     for entry in entries:
         if entry is None:

@@ -1,6 +1,7 @@
 """Takes a subscript of an array in global memory, and gives a view, a load or a store."""
 
 import math
+import operator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -13,24 +14,21 @@ from mlir_nvgpu.lang.kinds import (
     BOOL,
     DType,
     as_dtype,
-    as_shape,
     broadcast_shapes,
     is_float,
-    is_integer,
 )
-from mlir_nvgpu.lang.ops.arithmetic import where
-from mlir_nvgpu.lang.ops.casts import (
-    as_tile,
-    astype,
+from mlir_nvgpu.lang.ops.axes.lookups import check_index, spread_indices
+from mlir_nvgpu.lang.ops.axes.subscripts import expand_key, length_of
+from mlir_nvgpu.lang.ops.memory.windows import Memory, Window, span
+from mlir_nvgpu.lang.ops.numeric.arithmetic import terms_of, where
+from mlir_nvgpu.lang.ops.numeric.casts import (
+    arange,
     broadcast,
     cast,
     index,
     integer,
+    zeros,
 )
-from mlir_nvgpu.lang.ops.elements import map_elements
-from mlir_nvgpu.lang.ops.shaping import indices_along, reshape
-from mlir_nvgpu.lang.ops.subscripts import expand_key
-from mlir_nvgpu.lang.ops.windows import Memory, Window, length_of
 from mlir_nvgpu.lang.tile import InMemory, Tile, kind_of
 
 if TYPE_CHECKING:
@@ -42,6 +40,8 @@ else:
 
 # The fewest bytes of a float that each atomic update takes, if it takes any. Integers need four.
 _FLOAT_BYTES = {"add": 2, "max": 2, "min": 2, "exchange": 4}
+# Up to this step, loading the elements between costs less than loading each by itself.
+_LONGEST_STEP = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,93 +84,95 @@ class Array(InMemory, Generic[Element]):
             raise Misuse(f"{axes} is not an order of the {self.ndim} axes of the array")
         return replace(self, axes=tuple(self.axes[axis] for axis in axes))
 
-    def locate(self, key: Any) -> "Array[Element] | Window | list[Any]":
-        """A view, a window, or else the index of each element along each dimension."""
+    def locate(self, key: Any) -> "Array[Element] | Window":
+        """A view, or else where a tile lies."""
         entries = expand_key(key, self.ndim)
         if any(entry is None for entry in entries):
             raise Misuse("an array takes no new axes; add them to the tile that it gives")
-        origin, whole, lengths, parts = list(self.fixed), [], {}, {}
+        origin, whole, lengths, slices = list(self.fixed), [], {}, {}
         for dim, entry in zip(self.axes, entries, strict=True):
             last = entry
             if isinstance(entry, slice):
-                if (length := length_of(entry)) is None:
+                slices[dim] = entry
+                if not (length := _count(entry)):
                     whole.append(dim)
-                    if not (entry.start is entry.stop is None):
-                        parts[dim] = entry
                     continue
-                lengths[dim], last = length, entry.stop
+                lengths[dim], last = length, entry.start if _step(entry) < 0 else entry.stop
                 entry = 0 if entry.start is None else entry.start
-            if not is_integer(kind_of(entry).dtype):
-                raise Misuse(f"an index must be an integer, not {kind_of(entry)}")
+            check_index(entry)
             is_from_end = not isinstance(entry, Tile) and not isinstance(last, Tile) and last < 0
             origin[dim] = self.memory.sizes[dim] + int(entry) if is_from_end else entry
-        gathered = [dim for dim in self.axes if dim not in whole and kind_of(origin[dim]).shape]
-        if whole and (lengths or gathered):
+        is_gather = any(dim not in slices and kind_of(origin[dim]).shape for dim in self.axes)
+        has_steps = any(_step(entry) != 1 for entry in slices.values())
+        if whole and (is_gather or has_steps):
             raise Misuse(
-                f"a tile needs a constant length along each axis, but axis "
-                f"{self.axes.index(whole[0])} has none; write a slice such as i : i + 128"
+                f"a gather, or a slice with a step, needs a constant length along each axis, but "
+                f"axis {self.axes.index(whole[0])} has none; write a slice such as i : i + 128"
             )
-        if whole:
-            memory = self.memory.subview(parts) if parts else self.memory
-            return Array(memory, tuple(origin), tuple(whole))
+        if whole or (slices and builder().team is None):
+            parts = {d: s for d, s in slices.items() if not (s.start is s.stop is None)}
+            fixed = tuple(None if dim in slices else index for dim, index in enumerate(origin))
+            return Array(self.memory.subview(parts) if parts else self.memory, fixed, tuple(slices))
         team("an access to an array")
-        shape = as_shape([*lengths.values()])
-        if not gathered:
-            return Window(self.memory, tuple(origin), tuple(lengths), shape)
-        if lengths:
-            self._index_slices(origin, lengths, gathered)
-        return origin
+        if not is_gather and not has_steps:
+            return Window(self.memory, tuple(origin), tuple(lengths), tuple(lengths.values()))
+        for dim, length in lengths.items():
+            step, start = _step(slices[dim]), integer(origin[dim], "the bound of a slice")
+            origin[dim] = start + (arange(length) if step == 1 else step * arange(length))
+        spread = spread_indices(
+            [origin[dim] for dim in self.axes], [d in slices for d in self.axes]
+        )
+        for dim, indices in zip(self.axes, spread, strict=True):
+            origin[dim] = indices
+        return Window.of_indices(self.memory, origin)
 
-    def _index_slices(
-        self, origin: list[Any], lengths: dict[int, int], gathered: list[int]
-    ) -> None:
-        """Turns the slices beside tiles of indices into indices too."""
-        common = broadcast_shapes(*(origin[dim].shape for dim in gathered))
-        others = [axis for axis, dim in enumerate(self.axes) if dim not in lengths]
-        # As in NumPy, the other indices give the first axes unless they stand side by side.
-        before = others[0] if others[-1] - others[0] < len(others) else 0
-        sliced = [*lengths.values()]
-        shape = (*sliced[:before], *common, *sliced[before:])
-        for number, dim in enumerate(lengths):
-            axis = number if number < before else number + len(common)
-            origin[dim] = origin[dim] + indices_along(shape, axis)
-        for dim in gathered:
-            origin[dim] = reshape(origin[dim], (*origin[dim].shape, *[1] * len(sliced[before:])))
-
-    def element_indices(self, key: Any) -> list[Any]:
+    def window(self, key: Any, mask: Any = True) -> Window:
+        """Where a tile lies, which has all the axes of `mask` too."""
         place = self.locate(key)
         if isinstance(place, Array):
             raise Misuse("this needs an index or a slice of constant length along every axis")
-        return place.indices() if isinstance(place, Window) else place
-
-    def predicate(self, indices: list[Any], mask: Any = True) -> Any:
-        """Where `mask` is true and the indices are inside the array."""
-        predicate = cast(mask, BOOL) if isinstance(mask, Tile) else bool(mask)
-        for each, size in zip(indices, self.memory.sizes, strict=True):
-            predicate = predicate & (astype(each, np.uint64) < astype(size, np.uint64))
-        return predicate
-
-    def load(self, *key: Any, mask: Any = True, other: Any = None) -> Any:
-        """`self[key]`, with `other` in place of zero outside it and where `mask` is false."""
-        place, stored = self.locate(key), self.memory.ir.type.element
-        if isinstance(place, Array) and mask is True and other is None:
+        if broadcast_shapes(place.shape, kind_of(mask).shape) == place.shape:
             return place
-        if isinstance(place, Window) and mask is True:
-            loaded = ir.memory.load_tile(place.address(), place.dims, place.shape)
-            tile = cast(Tile(loaded), self.dtype)
-            if other is not None:
-                return where(place.is_inside(), tile, cast(other, self.dtype))
+        indices = place.indices()
+        indices[0] = indices[0] + zeros(kind_of(mask).shape, np.int64)
+        return Window.of_indices(self.memory, indices)
+
+    def _without_steps(self, key: Any) -> tuple[Any, Any] | None:
+        """For a short step along the contiguous axis: the key without it, and one for that tile."""
+        entries = expand_key(key, self.ndim)
+        if any(isinstance(each, Tile) and each.shape for each in entries):
+            return None
+        for axis, (dim, entry) in enumerate(zip(self.axes, entries, strict=False)):
+            if dim != self.memory.storage.unit_axis or not isinstance(entry, slice):
+                continue
+            step, start = _step(entry), 0 if entry.start is None else entry.start
+            is_from_end = not isinstance(start, Tile) and start < 0
+            if 1 < step <= _LONGEST_STEP and (count := _count(entry)) and not is_from_end:
+                skipped = terms_of(start).get(None, 0) % step
+                entries[axis] = span(start - skipped, count * step)
+                before = sum(isinstance(each, slice) for each in entries[:axis])
+                return tuple(entries), (*[slice(None)] * before, slice(skipped, None, step))
+        return None
+
+    def load(self, *key: Any, mask: Any = True, other: Any = None, cache: str | None = None) -> Any:
+        """`self[key]`, with `other` in place of zero outside it and where `mask` is false.
+
+        `cache` is "evict_first", "evict_last" or "no_allocate": how long L1 is to keep it.
+        """
+        if mask is True and other is None:
+            if isinstance(place := self.locate(key), Array):
+                return place
+            if dense := self._without_steps(key):
+                return self.load(*dense[0], cache=cache)[dense[1]]
+        else:
+            place = self.window(key, mask)
+        tile = cast(Tile(ir.memory.load_tile(place.access(mask, cache), place.shape)), self.dtype)
+        if other is not None:
+            is_read = place.is_inside() & (True if mask is True else cast(mask, BOOL))
+            return where(is_read, tile, cast(other, self.dtype))
+        if mask is True and not place.offsets and -1 not in place.dims:
             tile.window = place
-            return tile
-
-        def load_element(predicate: Tile, *indices: Any) -> Tile:
-            vector = ir.memory.load(self.memory.at(indices), as_tile(predicate).ir)
-            return Tile(ir.memory.from_vector(vector))
-
-        indices = self.element_indices(key)
-        predicate = self.predicate(indices, mask)
-        tile = cast(map_elements(load_element, [predicate, *indices], stored), self.dtype)
-        return tile if other is None else where(predicate, tile, cast(other, self.dtype))
+        return tile
 
     def store(
         self,
@@ -180,6 +182,7 @@ class Array(InMemory, Generic[Element]):
         mask: Any = True,
         tma: bool = False,
         reduce: str | None = None,
+        cache: str | None = None,
     ) -> None:
         """`self[key] = value`, but only where `mask` is true.
 
@@ -191,26 +194,15 @@ class Array(InMemory, Generic[Element]):
             if reduce not in ("add", "max", "min", "and", "or", "xor"):
                 raise Misuse(f"a store reduces by add, max, min, and, or or xor, not by {reduce!r}")
             self.check_update(reduce, f"a store that reduces by {reduce}")
-        place, stored = self.locate(key), self.memory.ir.type.element
-        value = cast(cast(value, self.dtype), stored)
+        place = self.window(key, mask)
+        value = cast(cast(value, self.dtype), self.memory.ir.type.element)
         builder().written.add(self.memory.parameter)
-        if tma and not (isinstance(place, Window) and len(place.dims) == 2 and mask is True):
+        access = place.access(mask, cache)
+        if tma and (access.is_indirect or len(place.dims) != 2):
             raise Misuse("TMA stores a tile at two slices, with no mask")
-        if isinstance(place, Window) and mask is True:
-            tile = ir.tiles.as_tensor(broadcast(value, place.shape).ir)
-            is_async = tma and place.suits_tma() and builder().target.has("tma")
-            ir.memory.store_tile(tile, place.address(), place.dims, tma=is_async, reduce=reduce)
-            return
-
-        def store_element(predicate: Tile, element: Tile, *indices: Any) -> None:
-            vector = ir.memory.to_vector(element.ir)
-            ir.memory.store(vector, self.memory.at(indices), as_tile(predicate).ir, reduce)
-
-        indices = self.element_indices(key)
-        map_elements(
-            store_element,
-            [self.predicate(indices, mask), broadcast_to_indices(value, indices), *indices],
-        )
+        is_async = tma and place.suits_tma() and builder().target.has("tma")
+        tile = ir.tiles.as_tensor(broadcast(value, place.shape).ir)
+        ir.memory.store_tile(tile, access, tma=is_async, reduce=reduce)
 
     def check_update(self, update: str, what: str) -> None:
         """Refuses an atomic update that the array's dtype does not have."""
@@ -235,9 +227,15 @@ class Array(InMemory, Generic[Element]):
         return f"<{self.ndim}-D array of {self.dtype}>"
 
 
-def broadcast_to_indices(value: Tile, indices: list[Any]) -> Tile:
-    """`value`, once it is known to have one element for each of the places, or fewer."""
-    return broadcast(value, broadcast_shapes(*(kind_of(each).shape for each in indices)))
+def _step(entry: slice) -> int:
+    if not (step := 1 if entry.step is None else operator.index(entry.step)):
+        raise Misuse("the step of a slice must not be zero")
+    return step
+
+
+def _count(entry: slice) -> int:
+    """How many elements a slice gives its tile, and zero if it gives a view."""
+    return len(range(0, length_of(entry) or 0, _step(entry)))
 
 
 class Vector(Array[Element]):

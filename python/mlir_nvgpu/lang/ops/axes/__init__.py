@@ -1,0 +1,1 @@
+"""What moves or combines the elements of a tile along its axes."""

@@ -1,0 +1,1 @@
+"""What reads and writes global and shared memory."""

@@ -1,0 +1,1 @@
+"""What works on each element of a tile by itself."""
