@@ -74,8 +74,11 @@ static void sink(Operation *op) {
     if (!isLiveAt(operand, place))
       gain -= countBits(operand.getType());
   // A move that gains nothing may still let a load follow.
-  if (gain >= 0)
-    op->moveBefore(place);
+  if (gain < 0 || op->getNextNode() == place)
+    return;
+  // `moveBefore` would have the whole block numbered again.
+  op->remove();
+  block->getOperations().insert(place->getIterator(), op);
 }
 
 namespace {

@@ -116,7 +116,9 @@ static bool needNoOrder(const Access &a, Access b, const Team &team) {
         (first + shape[axis] <= second || second + other[axis] <= first))
       return true;
   }
-  return a.window == b.window && a.tile == b.tile &&
+  return llvm::equal(llvm::map_range(a.window.indices, splitConstant),
+                     llvm::map_range(b.window.indices, splitConstant)) &&
+         a.tile == b.tile &&
          getLayout(a.tile).getNumOwners() == team.getThreads();
 }
 

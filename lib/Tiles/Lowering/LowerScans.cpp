@@ -173,10 +173,10 @@ Prefixes Scan::scanWarps(const Items &items, ArrayRef<Level> group,
   auto isPast = [&](int64_t warp) {
     return builder.compare(arith::CmpIPredicate::ugt, own, builder.i32(warp));
   };
-  Items totals, befores;
+  Items totals, earlier;
   for (auto [place, start] :
        llvm::zip(llvm::make_first_range(items), from.getHeldPlaces())) {
-    Item &total = totals[place], &before = befores[place];
+    Item &total = totals[place], &before = earlier[place];
     for (int64_t warp = 0; warp < count; ++warp) {
       Item next;
       for (const Registers &tile : tiles)
@@ -187,7 +187,7 @@ Prefixes Scan::scanWarps(const Items &items, ArrayRef<Level> group,
     }
   }
   Prefixes prefixes = scan(totals, above);
-  for (const auto &[place, before] : befores)
+  for (const auto &[place, before] : earlier)
     prefixes[place] = join(prefixes[place], Prefix{before, isPast(0)});
   return prefixes;
 }

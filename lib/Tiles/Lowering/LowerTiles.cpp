@@ -57,6 +57,36 @@ static void lowerSelect(TeamBuilder &builder, arith::SelectOp op) {
   builder.replace(op, result);
 }
 
+/// A bf16 is the upper half of an f32, so each of a pair takes one instruction.
+static void lowerExtension(TeamBuilder &builder, arith::ExtFOp op) {
+  Type wide = getTileElementType(op.getType());
+  if (!getTileElementType(op.getIn().getType()).isBF16() || !wide.isF32() ||
+      getLayout(op.getType()).getElementsPerThread() % 2)
+    return;
+  Registers tile = builder.read(op.getIn());
+  SmallVector<Value> words = builder.toWords(tile.values);
+  for (auto [place, value] : llvm::enumerate(tile.values)) {
+    Value word = words[place / 2];
+    value = arith::BitcastOp::create(
+        builder, wide,
+        place % 2 ? builder.apply<arith::AndIOp>(word, -0x10000)
+                  : builder.apply<arith::ShLIOp>(word, 16));
+  }
+  builder.replace(op, tile);
+}
+
+/// ptxas cannot see that all lanes have a reduction's result, and would then
+/// keep nothing that it steers in uniform registers.
+static void lowerItem(TeamBuilder &builder, TileItemOp op) {
+  Value item = builder.read(op.getSource()).values.front();
+  if (!item.getType().isFloat() && !op.getSource().getDefiningOp<TileLoadOp>())
+    item =
+        builder.fromBytes(builder.shuffle(builder.toBytes(item), builder.i32(0),
+                                          /*byXor=*/false)[0],
+                          item.getType());
+  op.replaceAllUsesWith(item);
+}
+
 static void lowerShare(TeamBuilder &builder, TileShareOp op) {
   SharedTile tile(op.getType(),
                   builder.i32(builder.arena.allocate(op.getType().getBytes())));
@@ -135,9 +165,8 @@ void Lowering::lower(Operation *op) {
       .Case([&](TileDotWaitOp op) { lowerDotWait(builder, op); })
       .Case([&](scf::ForOp op) { carryAccumulators(builder, op); })
       .Case([&](TileMapOp op) { lowerMap(builder, op); })
-      .Case([&](TileItemOp op) {
-        op.replaceAllUsesWith(builder.read(op.getSource()).values.front());
-      })
+      .Case([&](TileItemOp op) { lowerItem(builder, op); })
+      .Case([&](arith::ExtFOp op) { lowerExtension(builder, op); })
       .Case([&](TileTransposeSharedOp op) {
         op.replaceAllUsesWith(builder.castTo(
             op.getType(), SharedTile(builder, op.getSource()).start));

@@ -13,6 +13,8 @@ using namespace mlir::nv;
 /// Up to this many rows, a loop moves the single elements. It keeps the code
 /// small, but holds the address of each row in registers.
 constexpr int64_t kMostLoopedRows = 8;
+/// So few elements take no more code than a loop does.
+constexpr int64_t kMostUnlooped = 4;
 
 /// Runs `wide` if `holds`. Otherwise runs `narrow` for one element of all runs
 /// at a time, on a window that has moved on to it. Either makes `count` words,
@@ -39,7 +41,7 @@ withWidth(TeamBuilder &builder, const ThreadAccess &access, int64_t run,
     return words;
   };
   SmallVector<Value> words(count, builder.i32(0));
-  if (run > 2 &&
+  if (run > 2 && access.layout.getElementsPerThread() > kMostUnlooped &&
       access.layout.getHeldShape().with(access.axis, 1).getNumElements() <=
           kMostLoopedRows)
     words = createRolledLoop(builder, builder.index(0), builder.index(run),

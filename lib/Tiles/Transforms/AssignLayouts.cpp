@@ -140,6 +140,7 @@ private:
 
   Operation *kernel;
   SmallVector<Operation *> ops;
+  SmallVector<TileScanOp> scans;
   DenseMap<Value, bool> flexible;
   DenseMap<Value, LayoutAttr> chosen;
   DenseSet<std::pair<Value, Attribute>> wished;
@@ -327,6 +328,8 @@ void Assignment::anchor() {
         chosen[getCarried(tile)] = layout;
         named.insert(tile);
       }
+    if (auto scan = dyn_cast<TileScanOp>(op))
+      scans.push_back(scan);
     hasShapeOps |= isShapeOp(op) && !takesAnyLayout(op);
     DenseSet<Value> visited;
     keepsRows |=
@@ -406,6 +409,16 @@ bool Assignment::passesShapeOps(Value tile, const Digit &digit) {
   return true;
 }
 
+/// Each thread holds neighbours along `axis`, so that a scan passes on one
+/// total for all of them.
+static Layout holdInOnePiece(const Layout &layout, int axis) {
+  int64_t held = getEvenPart(layout.getHeldShape()[axis]);
+  Steps steps = layout.getSteps();
+  for (Coords &step : steps)
+    step[axis] *= held;
+  return layout.withSteps(steps);
+}
+
 /// Coalesced, and if that costs nothing, such that no shape op moves data.
 Layout Assignment::getSeedLayout(Value tile) {
   Type type = tile.getType();
@@ -417,6 +430,10 @@ Layout Assignment::getSeedLayout(Value tile) {
       return takesLayout(op, digit);
     });
   Layout plain = getCoalescedLayout(type, axis, team);
+  for (TileScanOp scan : scans)
+    if (int(scan.getAxis()) != axis &&
+        getTileShape(scan.getResultTypes()[0]) == plain.getShape())
+      return holdInOnePiece(plain, scan.getAxis());
   if (!hasShapeOps)
     return plain;
   Layout still =
@@ -434,7 +451,7 @@ Layout Assignment::getSeedLayout(Value tile) {
 }
 
 bool Assignment::seed() {
-  Value best;
+  SmallVector<Value> open;
   auto getWeight = [](Value tile) {
     // Of loads, the narrowest needs the longest runs, which suit the others
     // too.
@@ -445,10 +462,18 @@ bool Assignment::seed() {
   };
   for (Operation *op : ops)
     for (Value tile : getDefined(op))
-      if (!get(tile) && !isFlexible(tile) && !isa<TileReduceOp>(op) &&
-          (!best || getWeight(best) < getWeight(tile)))
-        best = tile;
-  return best && choose(best, toAttr(best, getSeedLayout(best)));
+      if (!get(tile) && !isFlexible(tile) && !isa<TileReduceOp>(op))
+        open.push_back(tile);
+  if (open.empty())
+    return false;
+  Value best = *llvm::max_element(
+      open, [&](Value a, Value b) { return getWeight(a) < getWeight(b); });
+  // Single elements have one layout, so they need no round each.
+  if (getWeight(best).first > 1)
+    open = {best};
+  return llvm::count_if(open, [&](Value tile) {
+    return choose(tile, toAttr(tile, getSeedLayout(tile)));
+  });
 }
 
 Value Assignment::materialize(Value tile, LayoutAttr layout, Operation *user) {

@@ -30,8 +30,9 @@ using namespace mlir;
 using namespace mlir::nv;
 
 constexpr StringLiteral kTargetAttr = "nvgpu.pipeline";
-/// Less is not worth a copy of its own.
-constexpr int64_t kLeastBytes = 128;
+/// The least that is worth a copy, and the most of which three stages are
+/// cheap.
+constexpr int64_t kLeastBytes = 128, kSmallSlotBytes = 16 * 1024;
 /// For conversions of layouts, and for the staging of TMA stores.
 constexpr int64_t kScratchBytes = 24 * 1024, kStagingBytes = 32 * 1024;
 
@@ -253,14 +254,15 @@ static void pipeline(scf::ForOp loop, Operation *kernel, const Target &target,
   int64_t slotBytes = 0;
   for (const Load &load : loads)
     slotBytes += llvm::alignTo(getBytes(getSlotType(load)), kMaxSwizzlePeriod);
-  // A wgmma holds its slot into the next trip. Loops with no product are bound
-  // by memory, and gain more from further blocks than from further stages.
+  // A wgmma holds its slot into the next trip. Otherwise a second block on the
+  // multiprocessor hides more than a further stage does.
   auto dots = loop.getOps<TileDotOp>();
-  int64_t stages = std::min<int64_t>(
-      dots.empty()                  ? 2
-      : llvm::any_of(dots, isWgmma) ? 4
-                                    : 3,
-      (target.sharedBytes - countSharedBytes(kernel, loads)) / slotBytes);
+  int64_t wanted = dots.empty() || slotBytes > kSmallSlotBytes ? 2 : 3;
+  if (llvm::any_of(dots, isWgmma))
+    wanted = 2 * 3 * slotBytes < target.sharedBytes ? 3 : 4;
+  int64_t stages =
+      std::min(wanted, (target.sharedBytes - countSharedBytes(kernel, loads)) /
+                           slotBytes);
   if (stages < 2)
     return;
 

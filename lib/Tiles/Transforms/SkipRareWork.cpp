@@ -4,6 +4,9 @@
 //   b = f(a)                        c = if vote(rare) {
 //   c = select(rare, b, a)    =>          select(rare, f(a), a)
 //                                       } else { a }
+//
+// A select with `nvgpu.general` says that its true side is right everywhere, so
+// a warp takes one side or the other as a whole.
 
 #include "../Analysis/ShapeOps.h"
 #include "Stages.h"
@@ -61,6 +64,18 @@ static SetVector<Operation *> findRareWork(Operation *last, Value rare) {
   return work;
 }
 
+static void sinkInto(Block *side) {
+  Operation *branch = side->getParentOp();
+  for (Operation *next = branch->getPrevNode(); next;) {
+    Operation *op = std::exchange(next, next->getPrevNode());
+    if (op->hasTrait<OpTrait::Elementwise>() && isWarpLocal(op) &&
+        !op->use_empty() && llvm::all_of(op->getUsers(), [&](Operation *user) {
+          return user->getBlock() == side;
+        }))
+      op->moveBefore(side, side->begin());
+  }
+}
+
 static void branchRound(Operation *last, Value rare) {
   SetVector<Operation *> work = findRareWork(last, rare);
   SmallVector<Value> results, usual;
@@ -86,6 +101,15 @@ static void branchRound(Operation *last, Value rare) {
   scf::YieldOp::create(builder, results);
   builder.setInsertionPointToEnd(branch.elseBlock());
   scf::YieldOp::create(builder, usual);
+  bool hasGeneral = false;
+  for (Operation *op : work)
+    if (op->hasAttr("nvgpu.general") && selectsOn(op, rare)) {
+      op->getResult(0).replaceAllUsesWith(op->getOperand(1));
+      op->erase();
+      hasGeneral = true;
+    }
+  if (hasGeneral)
+    sinkInto(branch.elseBlock());
 }
 
 void nv::skipRareWork(Operation *kernel) {

@@ -6,6 +6,7 @@
 #include "Stages.h"
 #include "mlir-nvgpu/Analysis/Kernels.h"
 #include "mlir-nvgpu/Tiles/Strips.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -128,12 +129,22 @@ bool Epilogue::fits(Shape strip) {
          });
 }
 
+/// Strips cannot enter such a branch, so they would load its operands again.
+static bool isRareBranchOfLoads(Value tile) {
+  auto branch = tile.getDefiningOp<scf::IfOp>();
+  return branch && branch.getCondition().getDefiningOp<TileVoteOp>() &&
+         !getEnclosingKernel(branch)
+              ->walk([](TileDotOp) { return WalkResult::interrupt(); })
+              .wasInterrupted();
+}
+
 /// Falls for as long as smaller strips help.
 int64_t Epilogue::getExcess(Shape strip) {
   int64_t loadedBits = 0, stagedBits = 0;
   // Without sums beside them, the loads have all the registers.
+  bool hasSums = !llvm::all_of(inputs, isRareBranchOfLoads);
   for (Operation *op : ops)
-    if (isa<TileLoadOp, TileReadOp>(op) && !inputs.empty()) {
+    if (isa<TileLoadOp, TileReadOp>(op) && hasSums) {
       Value tile = op->getResult(0);
       loadedBits += getLayout(tile.getType())
                         .withShape(getPart(tile, strip))

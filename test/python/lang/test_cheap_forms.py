@@ -36,15 +36,16 @@ def test_division_by_one_divisor_is_correctly_rounded():
     assert (np.signbit(out) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
-def test_ordinary_rows_take_one_division():
+def test_ordinary_rows_take_the_shortcut():
     x, y = RANDOM.uniform(0, 1, (1, 1024)).astype("f4"), np.float32([3])
 
     def instructions():
         return on_rows.profile(x, y, x.copy(), function=np.divide)[0].total.instructions
 
+    # A division is one instruction of PTX, and its shortcut three, for each of 8 in 4 warps.
     usual = instructions()
     y[0] = -3
-    assert usual + 4 * 8 <= instructions()
+    assert usual - instructions() >= 2 * 8 * 4
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,7 @@ KEYS = {
 def gather(x, ids, out, at: int, *, key, mask=None):
     with nl.grid(1):
         key = key(ids[:16], at, nl.arange)
-        if mask:
-            found = x.load(*key, mask=mask(x[key]), other=-1)
-        else:
-            found = x[key]
+        found = x.load(*key, mask=mask(x[key]), other=-1) if mask else x[key]
         out[whole(found.shape)] = found
 
 

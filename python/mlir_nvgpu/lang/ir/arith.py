@@ -104,6 +104,12 @@ def select(condition: Value[Kind], a: Value[Kind], b: Value[Kind]) -> Value[Kind
     return builder().emit_pure(op, a.type)
 
 
+def select_general(rare: Value[Kind], general: Value[Kind], usual: Value[Kind]) -> Value[Kind]:
+    """A `select` whose first side is right everywhere."""
+    op = f"arith.select {rare}, {general}, {usual} {{nvgpu.general}}"
+    return builder().emit_pure(f"{op} : {type_of(rare)}, {type_of(usual)}", usual.type)
+
+
 def cast(value: Value[Kind], dtype: DType) -> Value[Kind]:
     """No op casts to bool, or from one float to another of its width."""
     source, kind = value.type.dtype, Kind(dtype, value.type.shape)

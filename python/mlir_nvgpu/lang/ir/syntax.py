@@ -38,7 +38,7 @@ def attributes(entries: Mapping[str, Attribute]) -> str:
     for name, value in entries.items():
         if isinstance(value, str):
             listed.append(f"{name} = {quote(value)}")
-        elif isinstance(value, Sequence):
+        elif isinstance(value, list | tuple):
             listed.append(f"{name} = array<i64{': ' * bool(value)}{integers(value)}>")
         elif value is not None and value is not False:
             listed.append(name if value is True else f"{name} = {value}")

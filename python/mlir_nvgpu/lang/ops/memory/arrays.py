@@ -168,7 +168,7 @@ class Array(InMemory, Generic[Element]):
             place = self.window(key, mask)
         tile = cast(Tile(ir.memory.load_tile(place.access(mask, cache), place.shape)), self.dtype)
         if other is not None:
-            is_read = place.is_inside() & (True if mask is True else cast(mask, BOOL))
+            is_read = place.is_inside() if mask is True else place.is_inside() & cast(mask, BOOL)
             return where(is_read, tile, cast(other, self.dtype))
         if mask is True and not place.offsets and -1 not in place.dims:
             tile.window = place

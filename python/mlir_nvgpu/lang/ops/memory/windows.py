@@ -15,7 +15,7 @@ from mlir_nvgpu.lang.ir.memory import Access, Address
 from mlir_nvgpu.lang.ir.types import MemRef, Value
 from mlir_nvgpu.lang.kinds import BOOL, INT32, INT64, DType, Kind, Shape, broadcast_shapes
 from mlir_nvgpu.lang.ops.axes.shaping import indices_along, repeat, reshape
-from mlir_nvgpu.lang.ops.numeric.arithmetic import clip, terms_of
+from mlir_nvgpu.lang.ops.numeric.arithmetic import clip, terms_of, where
 from mlir_nvgpu.lang.ops.numeric.casts import (
     arange,
     astype,
@@ -124,21 +124,26 @@ class Window(NamedTuple):
     def is_inside(self) -> Any:
         """Which elements are in the array. An axis takes one comparison of 32 bits for each."""
         inside: Any = True
+        along = [axis for axis, dim in enumerate(self.dims) if dim not in (-1, *self.offsets)]
         for dim, (own, size) in enumerate(zip(self.indices(), self.memory.sizes, strict=True)):
             if dim not in self.dims or dim in self.offsets:
                 inside = inside & (astype(own, np.uint64) < astype(size, np.uint64))
-            else:
-                inside = inside & self._is_inside_along(self.dims.index(dim))
+        for axis in along:
+            # A scalar goes into the bound, which leaves the elements one condition.
+            is_scalar = not kind_of(inside).shape
+            own = self._is_inside_along(axis, inside if is_scalar else True)
+            inside = own if is_scalar else inside & own
         return inside
 
-    def _is_inside_along(self, axis: int) -> Tile:
+    def _is_inside_along(self, axis: int, has_any: Any) -> Tile:
         """An aligned run is inside or outside as a whole, which one comparison tells."""
         dim, length = self.dims[axis], self.shape[axis]
         run = _RUN_BYTES // self.memory.dtype.itemsize if self._is_aligned_along(axis) else 1
         start = integer(self.origin[dim], "an index")
         first = astype(clip(-start, 0, length), np.uint32)
         end = astype(clip(self.memory.sizes[dim] - start, 0, length), np.uint32)
-        inside = arange(length // run, np.uint32) * run - first < end - first
+        count = end - first if has_any is True else where(has_any, end - first, 0)
+        inside = arange(length // run, np.uint32) * run - first < count
         inside = repeat(inside, run) if run > 1 else inside
         return reshape(inside, (length, *[1] * len(self.shape[axis + 1 :])))
 

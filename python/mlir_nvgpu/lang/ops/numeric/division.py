@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.ir.arith import FastMath
 from mlir_nvgpu.lang.ir.builder import builder
 from mlir_nvgpu.lang.kinds import FLOAT32, FLOAT64, Kind, is_float
-from mlir_nvgpu.lang.ops.numeric.arithmetic import apply, common_kind, in_float32, where
-from mlir_nvgpu.lang.ops.numeric.casts import cast, view
+from mlir_nvgpu.lang.ops.numeric.arithmetic import apply, common_kind, in_float32
+from mlir_nvgpu.lang.ops.numeric.casts import broadcast, cast, view
 from mlir_nvgpu.lang.ops.numeric.hints import rarely
 from mlir_nvgpu.lang.tile import Tile, implements, kind_of
 
@@ -29,7 +30,8 @@ def _by_reciprocal(kind: Kind, a: Tile, b: Tile) -> Tile:
     # Twice the bits have no sign, and one less than that sets zero above all the rest.
     bits, least = view(a, np.uint32), np.float32(2.0**-_DIVIDEND_EXPONENT).view(np.uint32)
     is_extreme = (bits + bits - 1 < 2 * least) | (abs(a) > 2.0**_DIVIDEND_EXPONENT)
-    return where(rarely(is_extreme | ~is_plain), apply("divide", kind, a, b), quotient)
+    rare = broadcast(rarely(is_extreme | ~is_plain), kind.shape)
+    return Tile(ir.arith.select_general(rare.ir, apply("divide", kind, a, b).ir, quotient.ir))
 
 
 def _divide(kind: Kind, a: Any, b: Any) -> Tile:
