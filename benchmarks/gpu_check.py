@@ -68,6 +68,8 @@ def time_ops(
     on_gpu, (work, sizes, *_) = with_pytorch(), TARGETS[target]
     if work == "warm_launch":
         return {"measured": [on_gpu.warm_launch()]}
+    if work == "llm":
+        return {"measured": [importlib.import_module("llm.on_gpu").measure(*sizes[0])]}
     return {"measured": [{"size": n, **on_gpu.measure(work, n)} for n in sizes]}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _LINE = re.compile(r"^(\.L_\w+):|^\s+/\*[0-9a-f]+\*/\s+(.*?)\s*;", re.MULTILINE)
+_JUMP = re.compile(r"\bBRA.*`\((.*)\)")
 _WARPGROUP_WARPS = 4
 
 
@@ -25,28 +26,44 @@ def _products(instruction: str) -> int:
     return math.prod(map(int, shape.groups())) if shape else 0
 
 
-def loops(sass: str) -> Iterator[Loop]:
-    """Without the code that a warp skips unless its vote finds a rare case."""
-    labels: dict[str, int] = {}
-    code: list[str] = []
-    has_voted, rare_until = False, None
+def _usual_lines(sass: str) -> Iterator[tuple[str, str]]:
+    """Labels and instructions, without what a warp skips unless its vote finds a rare case."""
+    labels, has_voted, rare_until = set(), False, None
     for label, instruction in _LINE.findall(sass):
         if rare_until not in (None, label):
             continue
         rare_until = None
+        labels.add(label)
+        has_voted |= instruction.startswith("VOTE.ANY P")
+        if (jump := _JUMP.search(instruction)) and has_voted and jump[1] not in labels:
+            has_voted, rare_until = False, jump[1]
+        yield label, instruction
+
+
+def usual_instructions(sass: str) -> list[str]:
+    """Up to the kernel's end, past which lie the slow paths that it may call."""
+    code = [instruction for label, instruction in _usual_lines(sass) if not label]
+    return code[: max(place for place, each in enumerate(code) if "EXIT" in each) + 1]
+
+
+def loops(sass: str) -> Iterator[Loop]:
+    labels: dict[str, int] = {}
+    code: list[str] = []
+    for label, instruction in _usual_lines(sass):
         if label:
             labels[label] = len(code)
             continue
         code.append(instruction)
-        has_voted |= instruction.startswith("VOTE.ANY P")
-        jump = re.search(r"\bBRA.*`\((.*)\)", instruction)
-        if jump and has_voted and jump[1] not in labels:
-            has_voted, rare_until = False, jump[1]
-        elif jump and jump[1] in labels:
+        if (jump := _JUMP.search(instruction)) and jump[1] in labels:
             body = code[labels[jump[1]] :]
             # A wait that spins lies past the kernel's end, and jumps back from there.
             if "EXIT" not in body:
                 yield Loop(body)
+
+
+def by_kernel(sass: str) -> dict[str, str]:
+    parts = re.split(r"^\.text\.(\w+):$", sass, flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
 def main_loop(sass: str) -> Loop:

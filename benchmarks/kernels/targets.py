@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from llm.cases import CASES
+
 _CUBES = [(size, size, size) for size in (2048, 4096, 8192)]
 # N and K of the attention's input and output, and of the MLP's. The choice of a recipe is fitted
 # to the first model's, and not to the second's.
@@ -55,6 +57,7 @@ TARGETS = {
         ],
         {"cuDNN": 1.0},
     ),
+    **{f"LLM, {name}": Target("llm", [(name,)], {"Triton": 1.0}, 1.0) for name in CASES},
     "host time of a warm call": Target("warm_launch", [()], {"Triton": 2.0}),
 }
 
@@ -77,3 +80,13 @@ def summarize(results: list[dict[str, Any]]) -> Iterator[str]:
                 is_met = is_whole and mean >= wanted and min(ratios) >= target.least
                 cells = f"{mean:.2f} | {min(ratios):.2f} | {'yes' if is_met else 'no'}"
             yield f"| {name} | {peer} | {wanted} | {cells} |"
+    llm = [
+        each["ratios"]["Triton"]
+        for result in results
+        if result.get("target", "").startswith("LLM")
+        for each in result.get("measured", ())
+    ]
+    if llm:
+        mean = statistics.geometric_mean(llm)
+        is_met = "yes" if len(llm) == len(CASES) and mean >= 1.3 else "no"
+        yield f"| LLM kernels together | Triton | 1.3 | {mean:.2f} | {min(llm):.2f} | {is_met} |"

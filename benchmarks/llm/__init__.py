@@ -1,0 +1,1 @@
+"""Kernels of LLM training and inference, as a user would write them, beside Triton's."""
