@@ -60,3 +60,20 @@ def round_to(dtype: np.dtype[Any], value: Any) -> Any:
     if dtype.itemsize == 1 and dtype_name(dtype) == FLOATS["f8E4M3FN"]:
         value = min(max(float(value), -_LARGEST_E4M3), _LARGEST_E4M3)
     return dtype.type(value)
+
+
+def as_dtype(dtype: Any) -> np.dtype[Any]:
+    """Takes PyTorch's dtypes too, and the names of those that NumPy lacks."""
+    if isinstance(dtype, np.dtype):
+        return dtype
+    name = str(dtype).removeprefix("torch.")
+    return dtype_named(name) if name in FLOATS.values() or name != str(dtype) else np.dtype(dtype)
+
+
+@functools.cache
+def epsilon(dtype: np.dtype[Any]) -> float:
+    """The distance from 1 to the next float, or 0 for an integer."""
+    if dtype.kind in "biu":
+        return 0.0
+    one = np.ones(1, dtype)
+    return float((one.view(f"u{dtype.itemsize}") + 1).view(dtype)[0]) - 1

@@ -8,6 +8,7 @@ def add(x: nl.Vector[np.float32], y: nl.Vector[np.float32], out: nl.Vector[np.fl
 """
 
 from mlir_nvgpu.lang import random
+from mlir_nvgpu.lang.autotuning import Autotuned, autotune
 from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.kernel import Kernel, kernel
 from mlir_nvgpu.lang.ops.axes.reductions import reduce
@@ -16,7 +17,8 @@ from mlir_nvgpu.lang.ops.axes.sorting import top_k
 from mlir_nvgpu.lang.ops.debugging import static_print
 from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle, with_layout
 from mlir_nvgpu.lang.ops.loops import grouped, tiles, unrolled
-from mlir_nvgpu.lang.ops.memory.arrays import Array, Matrix, Vector, empty
+from mlir_nvgpu.lang.ops.memory.allocation import empty, zeros
+from mlir_nvgpu.lang.ops.memory.arrays import Array, Matrix, Vector
 from mlir_nvgpu.lang.ops.memory.atomics import (
     atomic_add,
     atomic_and,
@@ -31,7 +33,7 @@ from mlir_nvgpu.lang.ops.memory.atomics import (
 from mlir_nvgpu.lang.ops.memory.shared import Ring, Shared, pipelined, share
 from mlir_nvgpu.lang.ops.memory.windows import span
 from mlir_nvgpu.lang.ops.numeric.arithmetic import cdiv
-from mlir_nvgpu.lang.ops.numeric.casts import arange, full, zeros
+from mlir_nvgpu.lang.ops.numeric.casts import arange, full
 from mlir_nvgpu.lang.ops.numeric.elements import inline_ptx
 from mlir_nvgpu.lang.ops.numeric.hints import rarely
 from mlir_nvgpu.lang.ops.numeric.maths import (
@@ -61,6 +63,7 @@ from mlir_nvgpu.lang.tile import Tile
 
 __all__ = [
     "Array",
+    "Autotuned",
     "Barrier",
     "Compiled",
     "Kernel",
@@ -80,6 +83,7 @@ __all__ = [
     "atomic_min",
     "atomic_or",
     "atomic_xor",
+    "autotune",
     "block_id",
     "cdiv",
     "cluster_reduce",

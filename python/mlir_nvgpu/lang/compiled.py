@@ -1,6 +1,7 @@
 """One variant of a kernel: compiled, or found in the cache, and ready to launch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ from mlir_nvgpu.arrays.types import MemRefType, ScalarType
 from mlir_nvgpu.compiler.diagnostics import Position
 from mlir_nvgpu.compiler.pipeline import Compilation
 from mlir_nvgpu.compiler.source import Source
+from mlir_nvgpu.devices.device import Device
 from mlir_nvgpu.lang.frontend.tracing import Trace
 from mlir_nvgpu.lang.ir.choices import Choices, Steps, read_choices
 from mlir_nvgpu.lang.ir.types import element_type
-from mlir_nvgpu.lang.kinds import DType
+from mlir_nvgpu.lang.kinds import DType, Shape, SizeClass
 from mlir_nvgpu.lang.ops.layouts import Layout, Swizzle
 from mlir_nvgpu.launch.replay.trail import Trail
 from mlir_nvgpu.program.options import Options
@@ -54,6 +56,7 @@ class Compiled(Program):
         self.mlir = trace.mlir
         self.is_current = trace.captures.are_current
         self.parameter_names = trace.parameter_names
+        self.size_classes, self.result_shapes = trace.size_classes, trace.result_shapes
         self._counted_clusters = trace.counted_clusters
         self._source = Source(trace.mlir.encode())
         compilation = Compilation(self._source, arch)
@@ -68,13 +71,36 @@ class Compiled(Program):
             parameter_names=trace.parameter_names,
         )
         choose = partial(options.choose_device, arch)
-        super().__init__(compilation, choose, description._replace(signatures=[signature]))
-        self._function = self[trace.name]
+        self.signature, self._name = signature, trace.name
+        self._description = description._replace(signatures=[signature])
+        self._load(compilation, choose)
+
+    def _load(self, compilation: Compilation, choose_device: Callable[[], Device]) -> None:
+        super().__init__(compilation, choose_device, self._description)
+        self._function = self[self._name]
+        self.plan = self._function.plan
+
+    def on(self, device: Device) -> "Compiled":
+        """The same code on another device."""
+        other = copy(self)
+        other._load(self._compilation, lambda: device)
+        return other
+
+    def with_counts(self, values: list[Any]) -> list[Any]:
+        """The arguments, and then the hidden ones that count the GPU's SMs."""
+        return [
+            *values,
+            *(self._kernels.device.multiprocessors_in(n) for n in self._counted_clusters),
+        ]
+
+    def suits(self, shapes: Mapping[str, Shape]) -> bool:
+        """Whether each axis that a tile spans is in the class that this is compiled for."""
+        classes = self.size_classes.items()
+        return all(SizeClass.of(shapes[name][dim]) == sizes for (name, dim), sizes in classes)
 
     def launch(self, values: list[Any], arrays: Mapping[int, Array]) -> tuple[Any, Trail | None]:
         """As `Function.call`."""
-        counts = [self._kernels.device.multiprocessors_in(n) for n in self._counted_clusters]
-        return self._function.call([*values, *counts], arrays)
+        return self._function.call(self.with_counts(values), arrays)
 
     @property
     def conversions(self) -> list[Conversion]:

@@ -9,3 +9,7 @@ class Misuse(Exception):
     def __init__(self, message: str, *notes: tuple[Position, str]) -> None:
         super().__init__(message)
         self.notes = notes
+
+
+class TraceAgain(BaseException):
+    """Later code has changed a decision, such as whether a slice gives a tile or a view."""

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import sys
 import types
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, overload
@@ -18,6 +20,7 @@ from mlir_nvgpu.lang.compiled import Compiled
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.frontend.definitions import remember_source
 from mlir_nvgpu.lang.frontend.tracing import SameAs, Spec, refusal, start_of, trace
+from mlir_nvgpu.lang.kinds import Shape
 from mlir_nvgpu.lang.parameters import Parameter, constant_key
 from mlir_nvgpu.launch.contract import OverlapError
 from mlir_nvgpu.launch.replay.replays import MISSED, Replays
@@ -28,19 +31,44 @@ from mlir_nvgpu.tables import Table
 _KEPT_VARIANTS = 256
 
 
-class Kernel:
-    """Calling it launches its grids. Parameters after `*` are compile-time constants."""
+class Launcher(ABC):
+    """What a user calls to run a kernel's function."""
 
-    def __init__(self, function: Callable[..., Any], options: Options, fast_math: bool) -> None:
+    __name__: str
+
+    def __init__(self, function: Callable[..., Any]) -> None:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"@kernel goes on a function, not on {type(function).__name__}")
         functools.update_wrapper(self, function)
         self.__kernel_function__ = function
+
+    def __call__(self, *arguments: Any, **constants: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None or not torch.compiler.is_compiling():
+            return self.run(arguments, constants)
+        from mlir_nvgpu.lang import pytorch
+
+        return pytorch.call(self, arguments, constants)
+
+    @abstractmethod
+    def run(self, arguments: tuple[Any, ...], constants: dict[str, Any]) -> Any:
+        """A call that PyTorch does not record."""
+
+    @abstractmethod
+    def bind(self, arguments: Any, constants: Any) -> tuple[Any, Any]:
+        """All the run-time arguments in their order, and the constants that are given."""
+
+
+class Kernel(Launcher):
+    """Calling it launches its grids. Parameters after `*` are compile-time constants."""
+
+    def __init__(self, function: Callable[..., Any], options: Options, fast_math: bool) -> None:
+        super().__init__(function)
         self._name, self._options = function.__name__, options
         self._fast_math = fast_math
         self._signature = inspect.signature(function, follow_wrapped=False, eval_str=True)
         self._parameters: list[Parameter] = []
-        self._compiled: Table[Any, Compiled] = Table(_KEPT_VARIANTS)
+        self._compiled: Table[Any, list[Compiled]] = Table(_KEPT_VARIANTS)
         self._replays = Replays()
         self._siblings = {(options, fast_math): self}
         try:
@@ -50,8 +78,8 @@ class Kernel:
                 if each.kind != each.KEYWORD_ONLY:
                     self._parameters.append(Parameter.annotated(each.name, each.annotation))
         except Misuse as error:
-            raise refusal(str(error), start_of(function)) from None
-        self._constants = self._signature.parameters.keys() - {p.name for p in self._parameters}
+            raise refusal(str(error), start_of(self.__kernel_function__)) from None
+        self.constants = self._signature.parameters.keys() - {p.name for p in self._parameters}
 
     def options(self, **changes: Any) -> "Kernel":
         """With other `arch`, `device`, `check`, `exact`, `profile` or `fast_math`."""
@@ -65,9 +93,9 @@ class Kernel:
     def compile(self, *arguments: Any, **constants: Any) -> Compiled:
         """What a call with these arguments would run, if its arrays lay apart."""
         with only_compiling():
-            return self._prepare(arguments, constants, may_alias=False)[0]
+            return self.prepare(arguments, constants, may_alias=False)[0]
 
-    def __call__(self, *arguments: Any, **constants: Any) -> Any:
+    def run(self, arguments: tuple[Any, ...], constants: dict[str, Any]) -> Any:
         try:
             settings = (*constants, *map(constant_key, constants.values())) if constants else ()
         except TypeError:
@@ -75,7 +103,7 @@ class Kernel:
         results = self._replays.run(arguments, settings)
         if results is not MISSED:
             return results
-        compiled, values, arrays = self._prepare(arguments, constants)
+        compiled, values, arrays = self.prepare(arguments, constants)
         try:
             results, trail = compiled.launch(values, arrays)
         except KernelError as error:
@@ -92,25 +120,26 @@ class Kernel:
     def profile(self, *arguments: Any, **constants: Any) -> list[Profile]:
         """Runs the call on the emulator, and gives the profile of each launch."""
         kernel = self.options(device="emulator", profile=True)
-        compiled, values, arrays = kernel._prepare(arguments, constants)
+        compiled, values, arrays = kernel.prepare(arguments, constants)
         compiled.launch(values, arrays)
         return compiled.profiles
 
-    def _prepare(
+    def prepare(
         self, arguments: Any, constants: Any, *, may_alias: bool = True
     ) -> tuple[Compiled, list[Any], dict[int, Array]]:
         """The variant for a call, the arguments of its host function, and the arrays among them."""
-        if len(arguments) != len(self._parameters) or not constants.keys() <= self._constants:
-            arguments, constants = self._bind(arguments, constants)
+        if len(arguments) != len(self._parameters) or not constants.keys() <= self.constants:
+            arguments, constants = self.bind(arguments, constants)
         specs: dict[str, Spec] = {}
         values: list[Any] = []
+        shapes: dict[str, Shape] = {}
         arrays, keys, device, name = {}, [], self._options.device, ""
         try:
             for parameter, value in zip(self._parameters, arguments, strict=True):
                 name = parameter.name
                 specs[name], array = parameter.specialize(value)
                 if array is not None:
-                    arrays[len(values)] = array
+                    arrays[len(values)], shapes[name] = array, array.shape
                     if array.on_gpu and device in ("auto", "cuda"):
                         device = gpu_of(value)
                 if specs[name] is not None:
@@ -119,11 +148,13 @@ class Kernel:
                 keys.append((name, constant_key(value)))
         except (TypeError, ValueError, Misuse) as error:
             raise named_error(f"argument {name} of {self._name}", error) from None
-        compiled = self._variant(specs, constants, keys, device)
+        compiled = self._variant(specs, shapes, constants, keys, device)
         for written, other, _ in compiled.contract.apart if may_alias else ():
             if _are_one(arrays[written], arrays[other]):
                 try:
-                    variant = self._variant(_in_place(specs, arrays), constants, keys, device)
+                    variant = self._variant(
+                        _in_place(specs, arrays), shapes, constants, keys, device
+                    )
                 except CompileError as error:
                     names = compiled.parameter_names
                     raise ValueError(
@@ -134,25 +165,40 @@ class Kernel:
         return compiled, values, arrays
 
     def _variant(
-        self, specs: dict[str, Spec], constants: Any, keys: list[Any], device: str
+        self,
+        specs: dict[str, Spec],
+        shapes: dict[str, Shape],
+        constants: Any,
+        keys: list[Any],
+        device: str,
     ) -> Compiled:
-        compiled = self._compiled.get(key := (device, *specs.values(), *keys))
-        if compiled is not None:
-            if compiled.is_current():
+        variants = self._compiled.get(key := (device, *specs.values(), *keys)) or []
+        for compiled in variants:
+            if not compiled.is_current():
+                self._replays.clear()
+                variants = []
+                break
+            if compiled.suits(shapes):
                 return compiled
-            self._replays.clear()
-        self._bind(specs.values(), constants)
+        self.bind(specs.values(), constants)
         options = replace(self._options, device=device)
         arch = options.choose_arch()
-        traced = trace(self.__kernel_function__, specs, constants, arch, fast_math=self._fast_math)
-        return self._compiled.keep(key, Compiled(traced, arch, options))
+        traced = trace(
+            self.__kernel_function__,
+            specs,
+            constants,
+            arch,
+            shapes=shapes,
+            fast_math=self._fast_math,
+        )
+        return self._compiled.keep(key, [Compiled(traced, arch, options), *variants])[0]
 
-    def _bind(self, arguments: Any, constants: Any) -> tuple[Any, Any]:
+    def bind(self, arguments: Any, constants: Any) -> tuple[Any, Any]:
         try:
             bound = self._signature.bind(*arguments, **constants)
         except TypeError as error:
             raise TypeError(f"{self._name}: {error}") from None
-        given = {name: value for name, value in constants.items() if name in self._constants}
+        given = {name: value for name, value in constants.items() if name in self.constants}
         bound.apply_defaults()
         return bound.args, given
 

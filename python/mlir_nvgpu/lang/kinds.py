@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlir_nvgpu.arrays import dtypes
 from mlir_nvgpu.arrays.storage import stored_element
 from mlir_nvgpu.lang.errors import Misuse
 
@@ -24,7 +25,7 @@ def _check_dtype(dtype: DType) -> None:
 
 
 def as_dtype(dtype: Any) -> DType:
-    checked: DType = np.dtype(dtype)
+    checked: DType = dtypes.as_dtype(dtype)
     _check_dtype(checked)
     return checked
 
@@ -60,6 +61,22 @@ class Kind(NamedTuple):
         if self.weak:
             return ("bool", "int", "float")[category(self.dtype)]
         return f"{self.dtype}{list(self.shape) if self.shape else ''}"
+
+
+class SizeClass(NamedTuple):
+    """The sizes of a whole axis that share their code. A power of two needs no masks."""
+
+    least: int
+    most: int
+
+    @staticmethod
+    def of(size: int) -> "SizeClass":
+        if size.bit_count() <= 1:
+            return SizeClass(size, size)
+        return SizeClass((1 << size.bit_length() - 1) + 1, 1 << size.bit_length())
+
+    def __str__(self) -> str:
+        return f"{self.least}{f' to {self.most}' * (self.least < self.most)} elements"
 
 
 PYTHON_KINDS = {

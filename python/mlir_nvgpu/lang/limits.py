@@ -26,3 +26,8 @@ STEPS = Limit(
     "tracing has evaluated more than {} expressions; compute constants outside the kernel, or "
     + _LOOP_INSTEAD,
 )
+WHOLE_AXES = Limit(
+    2048,
+    "a tile that spans these whole axes would give each thread more than {} elements; give the "
+    "grid more warps, or loop over slices of constant length, as in x[i : i + 1024]",
+)

@@ -3,12 +3,14 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.compiler.diagnostics import Position
+from mlir_nvgpu.lang.errors import Misuse, TraceAgain
+from mlir_nvgpu.lang.ir.builder import builder
 from mlir_nvgpu.lang.ir.types import Value, ValueId
 from mlir_nvgpu.lang.kinds import PYTHON_KINDS, DType, Kind, Shape, as_dtype
 
@@ -18,6 +20,7 @@ Terms = dict[ValueId | None, int]
 
 # By the name of the NumPy function that each stands for.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+WHOLE_AXES_WAY_OUT = "load a tile with slices of constant length, as in x[i : i + 128]"
 
 
 def implements(*names: str) -> Callable[[Function], Function]:
@@ -34,8 +37,22 @@ def read_itself(value: Any) -> Any:
     return value.read() if isinstance(value, ReadsItself) else value
 
 
+def has_whole_axes(values: Iterable[Any]) -> bool:
+    return any(
+        has_whole_axes(each) if isinstance(each, tuple | list) else isinstance(each, HasWholeAxes)
+        for each in values
+    )
+
+
+def _call(name: str, /, *arguments: Any, **options: Any) -> Any:
+    function = _find(name)
+    if has_whole_axes(arguments) or has_whole_axes(options.values()):
+        return FUNCTIONS["on whole axes"](name, *arguments, **options)
+    return function(*arguments, **options)
+
+
 def _method(name: str) -> Callable[..., Any]:
-    return lambda self, *arguments, **options: FUNCTIONS[name](self, *arguments, **options)
+    return lambda self, *arguments, **options: _call(name, self, *arguments, **options)
 
 
 def _numpy_method(name: str) -> Callable[..., Any]:
@@ -45,8 +62,8 @@ def _numpy_method(name: str) -> Callable[..., Any]:
 def _operator(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     read = (lambda other: other) if name == "matmul" else read_itself
     return (
-        lambda self, other: FUNCTIONS[name](self, read(other)),
-        lambda self, other: FUNCTIONS[name](read(other), self),
+        lambda self, other: _call(name, self, read(other)),
+        lambda self, other: _call(name, read(other), self),
     )
 
 
@@ -56,17 +73,8 @@ class RunTime:
     __slots__ = ()
 
 
-class InMemory(RunTime):
-    """What must be loaded before anything can be computed from it."""
-
-    how_to_load: ClassVar[str]
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise Misuse(f"this is still in memory; {self.how_to_load}")
-
-    __array_ufunc__ = __array_function__ = __bool__ = __eq__ = __lt__ = __gt__ = _refuse
-    __add__ = __sub__ = __mul__ = __truediv__ = __neg__ = _refuse
-    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse
+class HasWholeAxes(RunTime):
+    """A view, or a tile that was computed from one. Its lengths are known only at run time."""
 
 
 class ReadsItself(RunTime):
@@ -84,7 +92,7 @@ class ReadsItself(RunTime):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc is np.matmul:
-            return FUNCTIONS["matmul"](*inputs)
+            return _call("matmul", *inputs)
         return getattr(ufunc, method)(*map(read_itself, inputs), **options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
@@ -111,22 +119,20 @@ class Ramp(NamedTuple):
     start: Callable[[], Any]  # computes its first elements: a scalar, or a tile of size 1 there
 
 
-class Tile(RunTime):
-    """An array of any rank in registers, or a scalar if its shape is `()`. It never changes."""
+class Subscript(NamedTuple):
+    """Slices of constant lengths in the source, by which a later trace knows them again."""
 
-    __slots__ = ("bounds", "ir", "kind", "ramp", "terms", "window")
+    site: Position
+    parameter: str
+    lengths: tuple[int, ...]
+    has_constant_bounds: bool
 
-    def __init__(self, value: Value[Kind]) -> None:
-        self.ir = value
-        self.kind = value.type
-        # Of an integer scalar that was summed from others. Slices get their lengths so.
-        self.terms: Terms | None = None
-        # Where it was loaded from, which lets a ring copy it in place of the load.
-        self.window: Any = None
-        # As indices, it then names neighbours, which move together.
-        self.ramp: Ramp | None = None
-        # The least and the most that a tile of integers can hold, if that is known.
-        self.bounds: tuple[int, int] | None = None
+
+class TileLike(RunTime):
+    """Has the operators and the methods of NumPy's arrays."""
+
+    __slots__ = ()
+    kind: Kind
 
     @property
     def dtype(self) -> DType:
@@ -146,13 +152,13 @@ class Tile(RunTime):
 
     @property
     def T(self) -> Any:
-        return FUNCTIONS["transpose"](self)
+        return _call("transpose", self)
 
     def transpose(self, *axes: Any) -> Any:
-        return FUNCTIONS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
+        return _call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
     def reshape(self, *shape: Any) -> Any:
-        return FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
+        return _call("reshape", self, shape[0] if len(shape) == 1 else shape)
 
     __add__, __radd__ = _operator("add")
     __sub__, __rsub__ = _operator("subtract")
@@ -204,7 +210,7 @@ class Tile(RunTime):
         if any(isinstance(each, ReadsItself) for each in inputs):
             return NotImplemented
         if method in ("reduce", "accumulate"):
-            function = functools.partial(FUNCTIONS[f"ufunc.{method}"], ufunc)
+            function = functools.partial(_call, f"ufunc.{method}", ufunc)
             if options.keys() - {"axis", "dtype", "keepdims"}:
                 raise Misuse(f"on run-time values, {method} takes only axis, dtype and keepdims")
             return function(*inputs, **options)
@@ -214,7 +220,7 @@ class Tile(RunTime):
         scalars = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs]
         if all(is_number(each) and kind_of(each).weak for each in scalars):
             scalars = [*map(as_numpy, scalars)]
-        return _find(ufunc.__name__)(*scalars)
+        return _call(ufunc.__name__, *scalars)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         name = function.__name__
@@ -244,13 +250,43 @@ class Tile(RunTime):
 
     __bool__ = __index__ = __float__ = __hash__ = __array__ = _refuse
 
+
+class Tile(TileLike):
+    """An array of any rank in registers, or a scalar if its shape is `()`. It never changes."""
+
+    __slots__ = ("bounds", "ir", "kind", "ramp", "sliced_at", "terms", "window")
+
+    def __init__(self, value: Value[Kind]) -> None:
+        self.ir = value
+        self.kind = value.type
+        # Of an integer scalar that was summed from others. Slices get their lengths so.
+        self.terms: Terms | None = None
+        # Where it was loaded from, which lets a ring copy it in place of the load.
+        self.window: Any = None
+        # The subscript that gave it, if that could have given a view.
+        self.sliced_at: Subscript | None = None
+        # As indices, it then names neighbours, which move together.
+        self.ramp: Ramp | None = None
+        # The least and the most that a tile of integers can hold, if that is known.
+        self.bounds: tuple[int, int] | None = None
+
+    def be_view(self) -> None:
+        """Says that the kernel uses it as only a view can be used."""
+        if self.sliced_at is not None:
+            builder().decisions[self.sliced_at] = "view"
+            raise TraceAgain
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        self.be_view()
+        super().__setitem__(index, value)
+
     def __repr__(self) -> str:
         return f"<run-time {self.kind}>"
 
 
 def _find(name: str) -> Callable[..., Any]:
     if name not in FUNCTIONS:
-        raise Misuse(f"np.{name} does not work on run-time values")
+        raise Misuse(f"np.{name} does not work on run-time values; compute it from those that do")
     return FUNCTIONS[name]
 
 
@@ -268,7 +304,7 @@ def _call_as_numpy(name: str, arguments: Any, options: Any) -> Any:
         others = [each for each in [*_signature(function).parameters][1:] if each != "out"]
         taken = ", ".join(["its input", *others])
         raise Misuse(f"on run-time values, np.{name} takes only {taken}")
-    return as_numpy(function(*arguments, **options))
+    return as_numpy(_call(name, *arguments, **options))
 
 
 def as_numpy(value: Any) -> Any:
@@ -294,10 +330,10 @@ def kind_of(value: Any) -> Kind:
     for python_type, kind in PYTHON_KINDS.items():
         if isinstance(value, python_type):
             return kind
+    if isinstance(value, HasWholeAxes):
+        raise Misuse(f"this takes nothing that spans a whole axis; {WHOLE_AXES_WAY_OUT}")
     if isinstance(value, ReadsItself):
         return value.kind
-    if isinstance(value, InMemory):
-        value._refuse()
     if isinstance(value, np.ndarray):
         raise Misuse("a NumPy array cannot be a tile; pass it as an argument, or use zeros or full")
     raise Misuse(f"expected a number or a tile, not {value!r}")

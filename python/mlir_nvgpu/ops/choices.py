@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from mlir_nvgpu.ops import winners
 from mlir_nvgpu.ops.tasks import Config, Job
 from mlir_nvgpu.schedules import Target
+from mlir_nvgpu.tuning import winners
 
 # From a task's sizes.
 Chooser = Callable[[tuple[int, ...]], Config]

@@ -22,14 +22,15 @@ from mlir_nvgpu.emulator import Profile
 from mlir_nvgpu.launch.replay.replays import MISSED, Replays
 from mlir_nvgpu.launch.replay.trail import Caller, Tracing
 from mlir_nvgpu.launch.results import allocator_for, deliver
-from mlir_nvgpu.ops import winners
 from mlir_nvgpu.ops.choices import Chooser, make_chooser
 from mlir_nvgpu.ops.tasks import Build, Config, Job, Operand, Task, fresh
-from mlir_nvgpu.ops.tuning import Trial, run_trials
+from mlir_nvgpu.ops.tuning import try_configs
 from mlir_nvgpu.program.options import Options
 from mlir_nvgpu.program.program import Program
 from mlir_nvgpu.symbolic.symbols import pinned_result
 from mlir_nvgpu.tables import Table
+from mlir_nvgpu.tuning import winners
+from mlir_nvgpu.tuning.trials import Trial
 
 _KEPT_CALLS = 4096
 _KEPT_VARIANTS = 512
@@ -110,7 +111,7 @@ class Op(ABC):
                 raise ValueError(f"candidates is {candidates}, but must be at least 1")
             candidates = ranked[:candidates]
         configs = [ranked[0], *map(self._checked, candidates)]
-        trials = run_trials(job, list(dict.fromkeys(configs)), executor, progress)
+        trials = try_configs(job, list(dict.fromkeys(configs)), executor, progress)
         winners.remember(job, trials[0].config)
         for op in self._siblings.values():
             op._choosers.clear()

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from mlir_nvgpu import ops
+from mlir_nvgpu.arrays.dtypes import as_dtype
 from mlir_nvgpu.arrays.pytorch import is_in_forward_mode
 from mlir_nvgpu.ops.gemm.op import default_dtype
 from mlir_nvgpu.ops.op import Op
-from mlir_nvgpu.ops.tasks import Config, as_dtype
+from mlir_nvgpu.ops.tasks import Config
 from mlir_nvgpu.program.options import Options
 
 

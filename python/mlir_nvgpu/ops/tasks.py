@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from mlir_nvgpu.arrays.array import Array, row_major_strides
-from mlir_nvgpu.arrays.dtypes import FLOATS, dtype_named
 from mlir_nvgpu.compiler import cache
 from mlir_nvgpu.compiler.pipeline import Compilation, tools_identity
 from mlir_nvgpu.compiler.ptxas import Assembly, assemble
@@ -88,6 +87,14 @@ class Job(NamedTuple):
     arch: str
     device: Device
 
+    @property
+    def subject(self) -> Variant:
+        return self.task.variant
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.task.sizes
+
     def candidates(self, multiprocessors: int | None = None) -> list[Config]:
         count = multiprocessors or self.device.multiprocessors
         return [*self.task.rank(self.task.variant, self.task.sizes, Target(self.arch), count)]
@@ -138,18 +145,3 @@ def fresh(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 def viewed(array: Array, view: View | None) -> Array:
     return array if view is None else array._replace(shape=view[0], byte_strides=view[1])
-
-
-def as_dtype(dtype: Any) -> np.dtype[Any]:
-    """Takes PyTorch's dtypes too, and the names of those that NumPy lacks."""
-    name = str(dtype).removeprefix("torch.")
-    return dtype_named(name) if name in FLOATS.values() or name != str(dtype) else np.dtype(dtype)
-
-
-@functools.cache
-def epsilon(dtype: np.dtype[Any]) -> float:
-    """The distance from 1 to the next float, or 0 for an integer."""
-    if dtype.kind in "iu":
-        return 0.0
-    one = np.ones(1, dtype)
-    return float((one.view(f"u{dtype.itemsize}") + 1).view(dtype)[0]) - 1

@@ -3,8 +3,10 @@
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
+from mlir_nvgpu import lang as nl
 from mlir_nvgpu.arrays.array import host_bytes
-from mlir_nvgpu.ops import op, stopwatch, winners
+from mlir_nvgpu.ops import op
+from mlir_nvgpu.tuning import stopwatch, winners
 
 A = np.random.default_rng(0).integers(-3, 4, (2, 24, 64)).astype(np.float16)
 B = np.ascontiguousarray(A[0].T)
@@ -78,3 +80,38 @@ def test_tuning_times_calls_back_to_back_on_copies(
     assert work[-2 * len(round_) :] == round_ * 2
     gpu.cuCtxSynchronize()
     assert not gpu.events and len(gpu.memory) == live
+
+
+def test_a_kernel_is_tuned_on_copies_of_its_gpu_arrays(gpu, matmul, monkeypatch):
+    monkeypatch.setattr(stopwatch, "BALLAST_BYTES", 1 << 20)
+    monkeypatch.setattr(stopwatch, "MOST_CALLS", 2)
+    monkeypatch.setattr(stopwatch, "ROUNDS", 2)
+
+    @nl.autotune(configs=[{"width": 64}, {"width": 128}, {"width": 32}])
+    @nl.kernel
+    def bump(x, *, width):
+        old = nl.empty(x.shape, x.dtype)
+        with nl.grid(1):
+            old[:width] = x[:width]
+            x[:width] += 1
+        return old
+
+    x = gpu.upload(np.arange(64, dtype=np.float32))
+    trials = bump.tune(gpu.view(x, stream=7))
+    assert [trial.seconds for trial in trials] == [1e-3, 1e-3, np.inf]
+    bump(gpu.view(x, stream=7))
+    gpu.cuCtxSynchronize()
+    np.testing.assert_array_equal(x, np.arange(64) + 1)
+
+
+def test_a_replay_stays_within_its_size_class(gpu):
+    @nl.kernel
+    def total(x, out):
+        with nl.grid(1):
+            out[0] = x.sum()
+
+    out = gpu.upload(np.zeros(1, np.float32))
+    for size in (36, 40, 44, 48, 100, 104, 108, 40, 64, 64, 64, 60):
+        total(gpu.view(gpu.upload(np.ones(size, np.float32)), stream=7), gpu.view(out, stream=7))
+        gpu.cuCtxSynchronize()
+        assert out[0] == size

@@ -224,7 +224,7 @@ def test_the_other_array_functions():
         (lambda a: np.ravel(a, "F"), "np.ravel takes only its input"),
         (lambda a: np.add(a, a, dtype=float), "np.add takes only its inputs"),
         (lambda a: np.emath.sqrt(a), "scimath.sqrt does not work"),
-        (lambda a: round(a[0, 0], 1), "round takes no number of digits"),
+        (lambda a: round(a[0, 0], -1), "round takes 0 to 22 digits"),
         (lambda a: math.exp(a), r"a tile of shape \(8, 8\) is not one float"),
     ],
 )

@@ -256,14 +256,14 @@ def test_a_run_time_shape(n, x):
     nl.zeros(n)
 
 
-@refused("load a tile of it with slices of constant length", "x[0")
+@refused("load a tile with slices of constant length", "np.roll")
 def test_a_run_time_length(n, x):
-    x[0, n : 2 * n] + 1
+    np.roll(x[0, n : 2 * n], 1)
 
 
-@refused("axis 1 has none", "x[nl.")
+@refused("a gather that or `:`", "x[nl.")
 def test_a_gather_with_a_whole_axis(n, x):
-    x[nl.arange(8), :]
+    x[nl.arange(8), n:]
 
 
 @refused("a tile of shape (8,) is not one bool", "x[0")

@@ -130,3 +130,14 @@ def test_the_check_costs_the_gpu_nothing():
     assert "fits" in checked.ptx and "fits" not in wrapping.ptx
     counts = [len(re.findall(r"/\*\w{4}\*/ +(?!NOP)\S", each.sass)) for each in (checked, wrapping)]
     assert 0 < counts[0] <= counts[1]
+
+
+def test_round_takes_digits_as_python_does():
+    @nl.kernel(device="emulator")
+    def rounded(x, out):
+        with nl.grid(len(x)) as at:
+            out[at] = round(float(x[at]), 2)
+
+    x = np.array([*np.arange(-95, 400, 10) / 1000, 2.675, 1e300, np.inf])
+    rounded(x, out := np.zeros_like(x))
+    assert out.tolist() == [round(each, 2) for each in x.tolist()]

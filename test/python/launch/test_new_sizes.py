@@ -10,7 +10,8 @@ import pytest
 from cuda.bindings import driver
 from mlir_nvgpu import lang as nl
 from mlir_nvgpu.launch.replay import replays
-from mlir_nvgpu.ops import op, winners
+from mlir_nvgpu.ops import op
+from mlir_nvgpu.tuning import winners
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 RNG = np.random.default_rng(0)

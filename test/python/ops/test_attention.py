@@ -113,7 +113,7 @@ def test_other_targets(arch, size):
 
 @pytest.mark.parametrize("causal", [False, True])
 def test_candidates_agree(causal, monkeypatch):
-    monkeypatch.setattr("mlir_nvgpu.ops.winners.remember", lambda job, config: None)
+    monkeypatch.setattr("mlir_nvgpu.tuning.winners.remember", lambda job, config: None)
     given = arrays(330, 330, 128, heads=(2, 2))
     trials = hopper.tune(*given, causal, candidates=4, progress=False)
     assert [trial.problem for trial in trials] == [None] * 4

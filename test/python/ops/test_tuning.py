@@ -10,8 +10,9 @@ from pathlib import Path
 import mlir_nvgpu as nv
 import numpy as np
 import pytest
-from mlir_nvgpu.ops import tuning, winners
+from mlir_nvgpu.ops import tuning
 from mlir_nvgpu.ops.gemm.payload import MatmulVariant
+from mlir_nvgpu.tuning import winners
 
 A, B = np.random.default_rng(0).standard_normal((2, 64, 64)).astype(np.float16)
 

@@ -37,7 +37,6 @@ FLAGS = SKIP, STOP, RETURNED = "<skip>", "<stop>", "<returned>"
 RESULT = "the result"
 _CHOICE = "the value of this expression"
 _FLAG = PYTHON_KINDS[bool]
-_ONE_TYPE = "it must keep one dtype and shape through this; use astype, or another name"
 
 
 class _Merged(NamedTuple):
@@ -134,7 +133,7 @@ class ControlFlow:
                 merged[slot] = self._join(state, slot, (sides[0], sides[1]), choose)
             except Mismatch as mismatch:
                 reason = f"is {mismatch.a} on one path and {mismatch.b} on another"
-                merged[slot] = self._unusable(state, slot, Unusable(reason, site, _ONE_TYPE))
+                merged[slot] = self._unusable(state, slot, Unusable(reason, site, mismatch.way_out))
             # Nothing reads the variables of a function that has returned.
             is_local = slot == state.slot(scope, slot[1]) and slot[1] != RESULT
             if is_local and isinstance(merged[slot], Unusable):
@@ -210,7 +209,9 @@ class ControlFlow:
                         entry[slot] = Unusable("is deleted in a loop", site, "the loop is here")
                 except Mismatch as mismatch:
                     reason = f"is {mismatch.a} before an iteration and {mismatch.b} after it"
-                    entry[slot] = self._unusable(state, slot, Unusable(reason, site, _ONE_TYPE))
+                    entry[slot] = self._unusable(
+                        state, slot, Unusable(reason, site, mismatch.way_out)
+                    )
                 if type(entry[slot]) is not type(before):
                     is_settled = False
 

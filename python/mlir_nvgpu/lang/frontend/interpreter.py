@@ -23,6 +23,7 @@ from mlir_nvgpu.lang.frontend.expressions import Frame
 from mlir_nvgpu.lang.frontend.state import UNSET, Closure, Scope, Unusable
 from mlir_nvgpu.lang.frontend.statements import Statements
 from mlir_nvgpu.lang.ir.builder import Builder
+from mlir_nvgpu.lang.ops import whole_axes
 
 _Parameter = inspect.Parameter
 
@@ -45,6 +46,7 @@ class Interpreter(Statements):
                 definition = find_definition(function)
                 if isinstance(definition, Definition):
                     return self.inline(function, definition, arguments, options)
+            function = whole_axes.form_for(function, arguments, options)
         elif hasattr(function, "__kernel_function__"):
             return self.call(function.__kernel_function__, arguments, options)
         elif function is getattr and arguments[1:]:

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from mlir_nvgpu.arrays import dtypes
 from mlir_nvgpu.lang.errors import Misuse
-from mlir_nvgpu.lang.kinds import PYTHON_KINDS, as_dtype, is_float
+from mlir_nvgpu.lang.kinds import PYTHON_KINDS, DType, as_dtype, is_float
 from mlir_nvgpu.lang.ops.debugging import formatted, print_values
 from mlir_nvgpu.lang.ops.loops import Loop, run_time_range
 from mlir_nvgpu.lang.ops.numeric.arithmetic import apply, where
 from mlir_nvgpu.lang.ops.numeric.casts import cast, convert
-from mlir_nvgpu.lang.ops.numeric.maths import INVERSES
-from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile, is_number, kind_of
+from mlir_nvgpu.lang.ops.numeric.maths import INVERSES, fma
+from mlir_nvgpu.lang.tile import FUNCTIONS, RunTime, Tile, has_whole_axes, is_number, kind_of
 
 
 def _to_python(python_type: type, value: Tile) -> Tile:
@@ -25,6 +26,10 @@ def _to_python(python_type: type, value: Tile) -> Tile:
             "use any(), all(), np.where, or & and |"
         )
     return convert(value, PYTHON_KINDS[python_type])
+
+
+def _to_numpy(dtype: DType, value: Any) -> Any:
+    return value.astype(dtype) if has_whole_axes([value]) else cast(value, dtype)
 
 
 def truth(value: Any) -> Any:
@@ -50,11 +55,20 @@ def _is_sequence(value: Any) -> bool:
 def equals(a: Any, b: Any) -> Any:
     if _is_sequence(a) and _is_sequence(b) and isinstance(a, list) == isinstance(b, list):
         return len(a) == len(b) and _all(map(equals, a, b))
-    return a == b
+    return operator.eq(*_comparable(a, b))
 
 
 def differs(a: Any, b: Any) -> Any:
-    return negate(equals(a, b)) if _is_sequence(a) and _is_sequence(b) else a != b
+    if _is_sequence(a) and _is_sequence(b):
+        return negate(equals(a, b))
+    return operator.ne(*_comparable(a, b))
+
+
+def _comparable(*pair: Any) -> Iterable[Any]:
+    """An array's dtype is NumPy's, which would never equal PyTorch's."""
+    if not any(isinstance(each, np.dtype) for each in pair):
+        return pair
+    return (dtypes.as_dtype(x) if repr(type(x)) == "<class 'torch.dtype'>" else x for x in pair)
 
 
 def is_identical(a: Any, b: Any) -> Any:
@@ -100,12 +114,31 @@ def _extreme(builtin: Any, is_better: Any, *values: Any, **options: Any) -> Any:
 
 
 def _whole(name: str) -> Callable[[Tile], Tile]:
-    def whole(value: Tile, ndigits: None = None) -> Tile:
-        if ndigits is not None:
-            raise Misuse("on run-time values, round takes no number of digits")
+    def whole(value: Tile) -> Tile:
         return _to_python(int, FUNCTIONS[name](value) if is_float(value.dtype) else value)
 
     return whole
+
+
+def _round(value: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return _whole("rint")(value)
+    # Larger powers of ten are not floats.
+    if not 0 <= operator.index(ndigits) <= 22:
+        raise Misuse("on run-time values, round takes 0 to 22 digits; scale the value first")
+    if not is_float(value.dtype):
+        return value
+    power = float(10**ndigits)
+    scaled = value * power
+    nearest = FUNCTIONS["rint"](scaled)
+    if not value.kind.weak:
+        return nearest / power  # as NumPy does
+    # Python rounds the exact product, so what rounding took from that decides a seeming tie.
+    lost = fma(value, power, -scaled)
+    is_tie = (abs(scaled - nearest) == 0.5) & (lost != 0)
+    nearest = where(is_tie, scaled + FUNCTIONS["copysign"](0.5, lost), nearest)
+    rounded = FUNCTIONS["copysign"](nearest / power, value)
+    return convert(where(abs(scaled) < 2.0**53, rounded, value), value.kind)
 
 
 def _remainder(x: Any, y: Any) -> Any:
@@ -156,7 +189,7 @@ _AT_RUN_TIME: dict[Any, Callable[..., Any]] = {
     **{getattr(math, name): _on_floats(function) for name, function in _MATH.items()},
     isinstance: _is_instance,
     str: lambda value: formatted(value, None, ""),
-    round: _whole("rint"),
+    round: _round,
     range: run_time_range,
     enumerate: lambda items, start=0: (Loop.enumerated if isinstance(items, Loop) else enumerate)(
         items, start
@@ -175,5 +208,5 @@ def replacement_for(function: Any, arguments: list[Any]) -> Any:
     if function in _AT_RUN_TIME:
         return _AT_RUN_TIME[function]
     if isinstance(function, type) and issubclass(function, np.generic):
-        return lambda value: cast(value, as_dtype(function))
+        return functools.partial(_to_numpy, as_dtype(function))
     return function

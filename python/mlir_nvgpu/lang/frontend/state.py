@@ -1,5 +1,6 @@
 """Takes scopes, and gives the variables, items and attributes that control flow carries."""
 
+import collections
 import dataclasses
 import functools
 import types
@@ -12,7 +13,8 @@ import numpy as np
 from mlir_nvgpu.compiler.diagnostics import Position
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.kinds import Kind, category, is_integer
-from mlir_nvgpu.lang.tile import RunTime, Tile, is_number, kind_of
+from mlir_nvgpu.lang.ops.axes.extents import PaddedTile
+from mlir_nvgpu.lang.tile import ReadsItself, RunTime, Tile, is_number, kind_of
 
 Slot = tuple[int, Any]  # the number of a container, and a key in it
 Slots = dict[Slot, Any]
@@ -62,6 +64,11 @@ class Mismatch(Exception):
 
     def __init__(self, a: Any, b: Any) -> None:
         self.a, self.b = _describe(a), _describe(b)
+        if self.a == self.b:
+            self.b = "another"
+        self.way_out = "it must keep one dtype and shape through this; use astype, or another name"
+        if isinstance(a, ReadsItself) or isinstance(b, ReadsItself):
+            self.way_out = "only what is in registers can change in here; load it with read()"
 
 
 def _describe(value: Any) -> str:
@@ -86,7 +93,7 @@ def find_containers(roots: Iterable[Any], visit: Callable[[Any], None] | None = 
         if isinstance(value, (RunTime, Unusable, *_PLAIN)) or id(value) in seen:
             continue
         seen.add(id(value))
-        if isinstance(value, list | set | dict):
+        if isinstance(value, list | set | dict | collections.deque):
             found.append(value)
             pending += contents(value).values()
             pending.append(getattr(value, "parent", None))
@@ -146,7 +153,7 @@ class State:
             if now.keys() == entries.keys() and all(now[key] is entries[key] for key in now):
                 continue
             container.clear()
-            if isinstance(container, list):
+            if isinstance(container, list | collections.deque):
                 container.extend(entries.values())
             else:
                 container.update(entries)
@@ -165,6 +172,8 @@ class State:
 def _parts(value: Any) -> list[Any] | None:
     if isinstance(value, tuple):
         return list(value)
+    if isinstance(value, PaddedTile):
+        return [value.tile, *value.lengths]
     options = getattr(type(value), "__dataclass_params__", None)
     if options and options.frozen and not isinstance(value, Unusable | RunTime):
         return [getattr(value, field.name) for field in dataclasses.fields(value)]
@@ -174,6 +183,8 @@ def _parts(value: Any) -> list[Any] | None:
 def _rebuild(like: Any, parts: list[Any]) -> Any:
     if isinstance(like, tuple):
         return tuple.__new__(type(like), parts)
+    if isinstance(like, PaddedTile):
+        return PaddedTile(parts[0], parts[1:])
     result = copy(like)
     for field, part in zip(dataclasses.fields(like), parts, strict=True):
         object.__setattr__(result, field.name, part)

@@ -3,22 +3,23 @@
 import linecache
 import types
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.compiler.diagnostics import Position, show
 from mlir_nvgpu.errors import CompileError
 from mlir_nvgpu.lang import ir
-from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.errors import Misuse, TraceAgain
 from mlir_nvgpu.lang.frontend.captures import Captures
 from mlir_nvgpu.lang.frontend.definitions import Unsupported, find_definition, source_file
 from mlir_nvgpu.lang.frontend.interpreter import Interpreter
 from mlir_nvgpu.lang.frontend.untraced import watch_untraced_reads
 from mlir_nvgpu.lang.ir import builder
-from mlir_nvgpu.lang.ir.builder import Builder
+from mlir_nvgpu.lang.ir.builder import Axis, Builder
 from mlir_nvgpu.lang.ir.func import Argument
 from mlir_nvgpu.lang.ir.types import MemRef, Value
-from mlir_nvgpu.lang.kinds import DType, Kind
+from mlir_nvgpu.lang.kinds import DType, Kind, Shape, SizeClass
 from mlir_nvgpu.lang.ops.memory.arrays import Array
 from mlir_nvgpu.lang.ops.memory.windows import Memory
 from mlir_nvgpu.lang.ops.numeric.casts import as_tile
@@ -34,6 +35,9 @@ class Trace(NamedTuple):
     results: tuple[DType, ...]
     counted_clusters: tuple[int, ...]  # the `cluster` of each `nl.multiprocessors`
     parameter_names: tuple[str, ...]
+    size_classes: Mapping[Axis, SizeClass]  # of the axes that its tiles span
+    # Each size is a constant, or that of an argument's axis, or None if it is computed.
+    result_shapes: tuple[tuple[int | Axis | None, ...] | None, ...]
 
 
 class SameAs(NamedTuple):
@@ -64,10 +68,24 @@ def trace(
     constants: Mapping[str, Any],
     arch: str,
     *,
+    shapes: Mapping[str, Shape] = types.MappingProxyType({}),
     fast_math: bool = False,
 ) -> Trace:
-    b, captures = Builder(arch, start_of(function), fast_math), Captures()
-    interpreter = Interpreter(b, captures)
+    decisions: dict[Any, Any] = {}
+    while True:
+        b = Builder(arch, start_of(function), fast_math)
+        b.shapes, b.decisions = shapes, decisions
+        with suppress(TraceAgain):
+            return _trace_or_refuse(function, variables, constants, b)
+
+
+def _trace_or_refuse(
+    function: types.FunctionType,
+    variables: Mapping[str, Spec],
+    constants: Mapping[str, Any],
+    b: Builder,
+) -> Trace:
+    interpreter = Interpreter(b, Captures())
     token = builder.active.set(b)
     try:
         return _trace(function, variables, constants, interpreter)
@@ -117,6 +135,9 @@ def _trace(
             values[parameter] = None
     captures.watch(tuple(constants.values()))
     returned = interpreter.inline(function, definition, [*values.values()], dict(constants))
+    if changed := b.read_only & b.written:
+        b.decisions.update(dict.fromkeys(changed, "written"))
+        raise TraceAgain
     if not captures.are_current():
         raise Misuse(
             "the kernel changes an object that it captured, or a list that run-time control flow "
@@ -129,7 +150,12 @@ def _trace(
     declared = [_argument(b, each, arguments[each], variables[each], given) for each in given]
     mlir = ir.func.finish(symbol, declared, results)
     dtypes = tuple(map(_dtype, arguments.values())), tuple(map(_dtype, results))
-    return Trace(symbol, mlir, captures, *dtypes, tuple(b.sm_counts), given)
+    shapes = tuple(_shape(b, each) if isinstance(each, Array) else None for each in listed)
+    return Trace(symbol, mlir, captures, *dtypes, tuple(b.sm_counts), given, b.size_classes, shapes)
+
+
+def _shape(b: Builder, array: Array[Any]) -> tuple[int | Axis | None, ...]:
+    return tuple(b.argument_axes.get(n.ir.id) if isinstance(n, Tile) else n for n in array.shape)
 
 
 def _argument(
@@ -152,6 +178,8 @@ def _argument(
 
 def _result(value: Any) -> Value[Kind | MemRef]:
     if isinstance(value, Array) and value.axes == tuple(range(len(value.fixed))):
+        if value.seen_as is not None:
+            raise Misuse("a kernel returns no view as another dtype; return the array itself")
         return value.memory.ir
     if not is_number(value):
         raise Misuse(f"a kernel returns whole arrays and numbers, not {value!r}")

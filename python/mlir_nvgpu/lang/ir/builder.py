@@ -4,7 +4,7 @@ Text costs a microsecond an op and needs no MLIR context, so a kernel can be tra
 its entry in the cache. The IR is then the key, and nothing that affects it can be left out.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,7 +15,9 @@ from mlir_nvgpu.compiler.targets import Target
 from mlir_nvgpu.lang import limits
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.types import T, Value, ValueId
-from mlir_nvgpu.lang.kinds import Kind
+from mlir_nvgpu.lang.kinds import Kind, Shape, SizeClass
+
+Axis = tuple[str, int]  # a parameter, and a dimension of its array
 
 
 class NeedsRunTime(BaseException):
@@ -47,6 +49,7 @@ class Launch:
     region: Region
     max_warps: int
     cluster: tuple[int, ...]
+    may_widen: Position | None = None  # where the grid is, if its warps are left open
     named_barriers: int = 0
     role_warps: int = 0
     # What sets the block up, and touches no global memory.
@@ -68,6 +71,14 @@ class Builder:
         # The parameters whose memory the kernel uses, and those that it changes, by their names.
         self.accessed: set[str] = set()
         self.written: set[str] = set()
+        # The call's shapes. The code may depend on them only through `size_classes`.
+        self.shapes: Mapping[str, Shape] = {}
+        self.argument_axes: dict[ValueId, Axis] = {}  # by their sizes
+        self.size_classes: dict[Axis, SizeClass] = {}
+        # From earlier traces: the subscripts that give views, the warps of grids, and the
+        # parameters that turned out to be written.
+        self.decisions: dict[Hashable, Any] = {}
+        self.read_only: set[str] = set()  # those that this trace takes to be never written
         self.location_aliases: dict[Position, str] = {}
         self._values = self._ops = 0
 
@@ -121,6 +132,16 @@ class Builder:
         aliases = self.location_aliases
         alias = aliases.get(self.site) or aliases.setdefault(self.site, f"#at{len(aliases)}")
         return f"loc({alias})"
+
+    @contextmanager
+    def at_the_call(self) -> Iterator[None]:
+        """Emits on the host, before the grid and any control flow that are open."""
+        inside = self.regions, self.launch, self.team
+        self.regions, self.launch, self.team = self.regions[:1], None, None
+        try:
+            yield
+        finally:
+            self.regions, self.launch, self.team = inside
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:

@@ -7,7 +7,7 @@ from mlir_nvgpu.arrays.storage import Storage
 from mlir_nvgpu.lang.ir import arith, tiles
 from mlir_nvgpu.lang.ir.builder import builder
 from mlir_nvgpu.lang.ir.syntax import attributes, integers, names, typed
-from mlir_nvgpu.lang.ir.types import INDEX, Index, MemRef, Value, spell, type_of
+from mlir_nvgpu.lang.ir.types import INDEX, Index, MemRef, Value, element_type, spell, type_of
 from mlir_nvgpu.lang.kinds import DType, Kind, Shape
 
 Indices = Sequence[Value[Index]]
@@ -40,6 +40,25 @@ def subview(memref: Value[MemRef], offsets: Indices, sizes: Indices) -> Value[Me
     return builder().emit_value(op, view)
 
 
+def layout(memref: Value[MemRef]) -> tuple[Value[Index], Indices]:
+    """The offset and the strides, in elements."""
+    b, rank = builder(), memref.type.storage.rank
+    base, *numbers = (b.new_value(INDEX) for _ in range(2 + 2 * rank))
+    results = ", ".join([f"memref<{element_type(memref.type.element)}>", *["index"] * len(numbers)])
+    op = f"memref.extract_strided_metadata {memref} : {type_of(memref)} -> {results}"
+    b.emit(op, [base, *numbers])
+    return numbers[0], numbers[1 + rank :]
+
+
+def reshape(memref: Value[MemRef], sizes: Indices, strides: Indices) -> Value[MemRef]:
+    """`strides` leaves out the last, which is 1."""
+    view = MemRef(Storage(memref.type.storage.dtype, len(sizes), len(sizes) - 1, False), "subview")
+    steps = ", ".join([*map(str, strides), "1"])
+    to = f"offset: [{layout(memref)[0]}], sizes: [{names(sizes)}], strides: [{steps}]"
+    op = f"memref.reinterpret_cast {memref} to {to} : {type_of(memref)} to {spell(view)}"
+    return builder().emit_value(op, view)
+
+
 class Access(NamedTuple):
     """Each axis of a tile runs along one of `dims`, or along none if that is -1."""
 
@@ -63,13 +82,15 @@ class Access(NamedTuple):
         return text
 
 
-def load_tile(access: Access, shape: Shape) -> Value[Kind]:
-    """With no axes, it gives a scalar."""
+def load_tile(access: Access, shape: Shape, *, is_constant: bool = False) -> Value[Kind]:
+    """With no axes, it gives a scalar. What `is_constant` in memory is loaded only once."""
     memref = access.address.memref
     kind = Kind(memref.type.element, shape or (1,))
     op = f"nvgpu.tile.{'gather' if access.is_indirect else 'load'} {access}"
     op += f"{attributes({'nvgpu.cache': access.cache})} : {type_of(memref)} -> {spell(kind)}"
-    return tiles.reshape(builder().emit_value(op, kind), shape)
+    return tiles.reshape(
+        (builder().emit_pure if is_constant else builder().emit_value)(op, kind), shape
+    )
 
 
 def _update(name: str, address: Address) -> str:

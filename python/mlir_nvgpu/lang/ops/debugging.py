@@ -13,7 +13,7 @@ from mlir_nvgpu.lang.kinds import BOOL, FLOAT64, INT64, broadcast_shapes, is_flo
 from mlir_nvgpu.lang.ops.axes.shaping import indices_along
 from mlir_nvgpu.lang.ops.numeric.casts import cast
 from mlir_nvgpu.lang.ops.numeric.elements import map_elements, only_if
-from mlir_nvgpu.lang.tile import RunTime, Tile
+from mlir_nvgpu.lang.tile import RunTime, Tile, TileLike
 
 _SPEC = re.compile(r"([+ ]?#?0?\d*(?:\.\d+)?)([dxXoeEfFgG]?)")
 _MAX_PRINTED = 32  # the GPU's printf takes no more arguments
@@ -34,6 +34,8 @@ class FormatString(RunTime):
 def formatted(value: Any, conversion: str | None, spec: str) -> str | FormatString:
     if isinstance(value, FormatString):
         return value
+    if isinstance(value, TileLike) and not isinstance(value, Tile):
+        raise Misuse("a whole axis cannot be printed; print a part of it, such as [:8]")
     if isinstance(value, Tile):
         return FormatString([Field(value, spec)])
     if isinstance(value, tuple) and any(isinstance(item, Tile) for item in value):

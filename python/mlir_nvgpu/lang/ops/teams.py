@@ -73,8 +73,8 @@ def grid(
 ) -> IsolatedScope:
     """Runs the body of a `with` in each block of a grid, and gives it the block's place.
 
-    A block has 4 warps, or as many as its roles take. With `early`, blocks on sm_90 set up their
-    rings while the launch before them still runs (programmatic dependent launch).
+    A block has 4 warps, or as many as its roles or its whole axes take. With `early`, blocks on
+    sm_90 set up their rings while the launch before still runs (programmatic dependent launch).
     """
     clusters = cluster if isinstance(cluster, tuple) else (cluster,)
     return IsolatedScope("grid", _grid(sizes, warps, clusters, early))
@@ -94,8 +94,8 @@ def _grid(
         require("clusters", "a cluster")
     blocks = [index(size, "the size of a grid") for size in (*sizes, 1, 1)[:3]]
     limit = _MAX_WARPS if warps is None else _count("warps", warps, _MAX_WARPS)
-    b.launch = current = Launch(Region(isolated=True), limit, cluster)
-    b.team = Team(0, warps or WARPGROUP_WARPS)
+    b.launch = current = Launch(Region(isolated=True), limit, cluster, None if warps else b.site)
+    b.team = own = Team(0, warps or b.decisions.get(b.site, WARPGROUP_WARPS))
     with b.inside(current.region):
         if early and b.target.has("dependent_launch"):
             ir.gpu.wait_for_previous_grid()
@@ -104,7 +104,7 @@ def _grid(
         yield places if places[1:] else places[0]
         ir.gpu.end_launch()
     b.launch = b.team = None
-    count = WARP_SIZE * (warps or max(current.role_warps, WARPGROUP_WARPS))
+    count = WARP_SIZE * max(current.role_warps, own.warps)
     threads = [index(count), index(1), index(1)]
     ir.gpu.launch(current, blocks, threads, [*map(index, cluster)] if max(cluster) > 1 else ())
 

@@ -5,12 +5,12 @@ import numbers
 from typing import Any, NamedTuple
 
 from mlir_nvgpu.arrays.array import Array
-from mlir_nvgpu.arrays.dtypes import dtype_name
+from mlir_nvgpu.arrays.dtypes import dtype_name, epsilon
 from mlir_nvgpu.arrays.storage import Storage, stored_element
 from mlir_nvgpu.ops.broadcasting import tidy_view
 from mlir_nvgpu.ops.fmha.configs import WIDTHS, AttentionConfig, Shape, size_classes
 from mlir_nvgpu.ops.op import Op
-from mlir_nvgpu.ops.tasks import Operand, Task, View, epsilon, fresh, viewed
+from mlir_nvgpu.ops.tasks import Operand, Task, View, fresh, viewed
 from mlir_nvgpu.schedules import Target
 from mlir_nvgpu.symbolic.symbols import pinned
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from mlir_nvgpu import schedules
 from mlir_nvgpu.arrays.array import Array
-from mlir_nvgpu.arrays.dtypes import dtype_name, dtype_named
+from mlir_nvgpu.arrays.dtypes import as_dtype, dtype_name, dtype_named, epsilon
 from mlir_nvgpu.arrays.storage import Storage, stored_element
 from mlir_nvgpu.ops.broadcasting import Axis, join_axes, spread, tidy_view
 from mlir_nvgpu.ops.gemm.activations import ACTIVATIONS
 from mlir_nvgpu.ops.gemm.payload import NUMBER_DTYPES, Input, MatmulVariant
 from mlir_nvgpu.ops.op import Op
-from mlir_nvgpu.ops.tasks import Operand, Task, as_dtype, epsilon, fresh, viewed
+from mlir_nvgpu.ops.tasks import Operand, Task, fresh, viewed
 from mlir_nvgpu.schedules.recipe import Recipe, size_class
 from mlir_nvgpu.schedules.recipes import rank_recipes
 
@@ -106,6 +106,9 @@ class _MatmulTask(Task):
         if not any({dtype_name(a.dtype), dtype_name(b.dtype)} <= family for family in _FAMILIES):
             known = "; ".join(" or ".join(sorted(family)) for family in _FAMILIES)
             raise TypeError(f"a is {a.dtype} and b is {b.dtype}, but both must be one of: {known}")
+        for name, each in operands.items():
+            if isinstance(each, Array) and each.dtype == bool:
+                raise TypeError(f"{name} is an array of bool, but must hold numbers; use astype")
         shape = _result_shape(a.shape, b.shape)
         _check_scales(operands)
         self.shape, self.dtype = shape, _choose_dtype(operands, activation, dtype)

@@ -75,6 +75,11 @@ def _gather(tile: Tile, entries: list[Any]) -> Tile:
 @implements("getitem")
 def subscript(tile: Tile, key: Any) -> Tile:
     entries, shape = expand_key(key, tile.ndim), []
+    if origin := tile.sliced_at:
+        # With constant bounds it is what `x[3:n]` is at one `n`. Else it may hold a halo of zeros.
+        slices = [each for each in entries if isinstance(each, slice) and _is_indirect(each)]
+        if any(origin.has_constant_bounds or length_of(each) is None for each in slices):
+            tile.be_view()
     if any(map(_is_indirect, entries)):
         return _gather(tile, entries)
     spans: list[Any] = []

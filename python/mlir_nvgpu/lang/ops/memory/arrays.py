@@ -17,19 +17,40 @@ from mlir_nvgpu.lang.kinds import (
     broadcast_shapes,
     is_float,
 )
+from mlir_nvgpu.lang.ops.axes.extents import (
+    Extent,
+    PaddedTile,
+    broadcast_extents,
+    extents_of,
+    fitted,
+    make_room,
+    padded,
+    require_multiple,
+)
 from mlir_nvgpu.lang.ops.axes.lookups import check_index, spread_indices
 from mlir_nvgpu.lang.ops.axes.subscripts import expand_key, length_of
+from mlir_nvgpu.lang.ops.debugging import assert_that
+from mlir_nvgpu.lang.ops.memory.repacking import Repacked
 from mlir_nvgpu.lang.ops.memory.windows import Memory, Window, span
 from mlir_nvgpu.lang.ops.numeric.arithmetic import terms_of, where
 from mlir_nvgpu.lang.ops.numeric.casts import (
     arange,
     broadcast,
     cast,
-    index,
+    from_index,
     integer,
+    view,
     zeros,
 )
-from mlir_nvgpu.lang.tile import InMemory, Tile, kind_of
+from mlir_nvgpu.lang.tile import (
+    WHOLE_AXES_WAY_OUT,
+    HasWholeAxes,
+    ReadsItself,
+    Subscript,
+    Tile,
+    kind_of,
+    read_itself,
+)
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -42,18 +63,22 @@ else:
 _FLOAT_BYTES = {"add": 2, "max": 2, "min": 2, "exchange": 4}
 # Up to this step, loading the elements between costs less than loading each by itself.
 _LONGEST_STEP = 8
+_GATHER_RULE = (
+    "a slice with a step needs a constant length along each axis, and a gather that or `:`; "
+    "write a slice such as i : i + 128"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Array(InMemory, Generic[Element]):
+class Array(ReadsItself, HasWholeAxes, Generic[Element]):
     """An array of any rank. As an annotation it may name its dtype: `Array[np.float16]`."""
 
     rank: ClassVar[int | None] = None
-    how_to_load = "load a tile of it with slices of constant length, as in x[i : i + 128]"
 
     memory: Memory
     fixed: tuple[Any, ...]  # for each dimension of the memory, its index or None
     axes: tuple[int, ...]  # the dimensions that have none, in this view's order
+    seen_as: DType | None = None  # if that is not the memory's dtype
 
     @staticmethod
     def of(memory: Memory) -> "Array[Any]":
@@ -61,7 +86,7 @@ class Array(InMemory, Generic[Element]):
 
     @property
     def dtype(self) -> DType:
-        return self.memory.dtype
+        return self.memory.dtype if self.seen_as is None else self.seen_as
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -84,7 +109,101 @@ class Array(InMemory, Generic[Element]):
             raise Misuse(f"{axes} is not an order of the {self.ndim} axes of the array")
         return replace(self, axes=tuple(self.axes[axis] for axis in axes))
 
-    def locate(self, key: Any) -> "Array[Element] | Window":
+    def reshape(self, *shape: Any) -> "Array[Element]":
+        """A view. The call checks that the elements lie in row-major order, with no gaps."""
+        if builder().team is not None or self.axes != tuple(range(len(self.fixed))):
+            raise Misuse(
+                "an array is reshaped outside any grid, before it is indexed or transposed; "
+                "or load a tile with slices of constant length, and reshape that"
+            )
+        listed = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
+        sizes = [integer(size, "a size") for size in listed]
+        unknown = [at for at, size in enumerate(sizes) if not isinstance(size, Tile) and size < 0]
+        if unknown[1:] or not sizes:
+            raise Misuse("a new shape has one size or more, of which at most one is -1")
+        for at in unknown:
+            sizes[at] = self.size // math.prod(sizes[:at] + sizes[at + 1 :])
+        fits: Any = math.prod(sizes) == self.size
+        for size in sizes:
+            fits &= size >= 0
+        is_dense: Any = True
+        for dim, stride in enumerate(ir.memory.layout(self.memory.ir)[1]):
+            is_dense &= (from_index(stride) == math.prod(self.shape[dim + 1 :])) | (
+                self.shape[dim] == 1
+            )
+        for holds, rule in [
+            (fits, "the new shape must have as many elements as the array"),
+            (
+                is_dense | (self.size == 0),
+                "reshape needs a contiguous array; pass a contiguous copy",
+            ),
+        ]:
+            if holds is not True:
+                assert_that(holds, rule, is_reached=False)
+        return replace(Array.of(self.memory.reshaped(sizes)), seen_as=self.seen_as)
+
+    def ravel(self) -> "Array[Element]":
+        return self.reshape(-1)
+
+    def view(self, dtype: Any) -> Any:
+        """The same memory as another dtype. As in NumPy, another width changes the last axis."""
+        dtype, own = as_dtype(dtype), self.memory.dtype
+        if BOOL in (dtype, own) and dtype != own:
+            raise Misuse(f"{own} cannot be seen as {dtype}; use astype")
+        if dtype.itemsize == own.itemsize:
+            return replace(self, seen_as=None if dtype == own else dtype)
+        if self.axes[-1:] != (self.memory.storage.unit_axis,):
+            raise Misuse("a view at another width needs a contiguous last axis; pass a copy")
+        require_multiple(self.shape[-1], dtype.itemsize // own.itemsize)
+        return Repacked(self, dtype)
+
+    def read(self) -> Any:
+        """The tile that spans all of its axes."""
+        return self._load_whole(())
+
+    def _span(self, key: Any, *operands: Any) -> tuple["Array[Element]", Any, list[Extent]]:
+        """An array and a key with constant lengths, and the axes of their tile.
+
+        A whole axis takes its width from the `operands` that meet it, if any does.
+        """
+        team("an access to an array")
+        array, entries = self, expand_key(key, self.ndim)
+        if not any(map(_is_tile, entries)) and isinstance(part := self.locate(key), Array):
+            array, entries = part, [slice(None)] * part.ndim
+        sliced = [at for at, entry in enumerate(entries) if isinstance(entry, slice)]
+        others = [at for at in range(len(entries)) if at not in sliced]
+        gathered = broadcast_shapes(*(kind_of(entries[at]).shape for at in others))
+        before = others[0] if others and others[-1] - others[0] < len(others) else 0
+        axes: list[Any] = [*sliced[:before], *map(Extent, gathered), *sliced[before:]]
+        given = broadcast_extents([Extent(1)] * len(axes), *map(extents_of, operands))
+        extents = given[: len(given) - len(axes)]
+        for at, other in zip(axes, given[len(extents) :], strict=True):
+            if isinstance(at, Extent) or not _is_whole(entries[at]):
+                own = at if isinstance(at, Extent) else Extent(_count(entries[at]))
+                if not own.width:
+                    raise Misuse(_GATHER_RULE)
+                extents += broadcast_extents([own], [other])
+                continue
+            extents.append(array.memory.extent(array.axes[at], other))
+            entries[at] = slice(0, extents[-1].width)
+        make_room(extents)
+        return array, tuple(entries), extents
+
+    def _load_whole(self, key: Any, mask: Any = True, other: Any = None, cache: Any = None) -> Any:
+        array, key, extents = self._span(key, mask, other)
+        b, parameter = builder(), self.memory.parameter
+        # Each use of a view reads it, which costs one load in all if nothing can change it.
+        if is_constant := parameter not in b.written and parameter not in b.decisions:
+            b.read_only.add(parameter)
+        tile = array._load(key, fitted(mask, extents), fitted(other, extents), cache, is_constant)
+        return padded(tile, [each.length for each in extents])
+
+    def _spans(self, key: Any) -> bool:
+        """Whether the key leaves an axis whose length is known only at run time."""
+        entries = expand_key(key, self.ndim)
+        return any(isinstance(each, slice) and not _count(each) for each in entries)
+
+    def locate(self, key: Any, *, as_view: bool = False) -> "Array[Element] | Window":
         """A view, or else where a tile lies."""
         entries = expand_key(key, self.ndim)
         if any(entry is None for entry in entries):
@@ -105,14 +224,12 @@ class Array(InMemory, Generic[Element]):
         is_gather = any(dim not in slices and kind_of(origin[dim]).shape for dim in self.axes)
         has_steps = any(_step(entry) != 1 for entry in slices.values())
         if whole and (is_gather or has_steps):
-            raise Misuse(
-                f"a gather, or a slice with a step, needs a constant length along each axis, but "
-                f"axis {self.axes.index(whole[0])} has none; write a slice such as i : i + 128"
-            )
-        if whole or (slices and builder().team is None):
+            raise Misuse(_GATHER_RULE)
+        if whole or as_view or (slices and builder().team is None):
             parts = {d: s for d, s in slices.items() if not (s.start is s.stop is None)}
             fixed = tuple(None if dim in slices else index for dim, index in enumerate(origin))
-            return Array(self.memory.subview(parts) if parts else self.memory, fixed, tuple(slices))
+            memory = self.memory.subview(parts, lengths) if parts else self.memory
+            return Array(memory, fixed, tuple(slices), self.seen_as)
         team("an access to an array")
         if not is_gather and not has_steps:
             return Window(self.memory, tuple(origin), tuple(lengths), tuple(lengths.values()))
@@ -130,7 +247,7 @@ class Array(InMemory, Generic[Element]):
         """Where a tile lies, which has all the axes of `mask` too."""
         place = self.locate(key)
         if isinstance(place, Array):
-            raise Misuse("this needs an index or a slice of constant length along every axis")
+            raise Misuse(f"this takes no whole axis; {WHOLE_AXES_WAY_OUT}")
         if broadcast_shapes(place.shape, kind_of(mask).shape) == place.shape:
             return place
         indices = place.indices()
@@ -159,18 +276,40 @@ class Array(InMemory, Generic[Element]):
 
         `cache` is "evict_first", "evict_last" or "no_allocate": how long L1 is to keep it.
         """
+        mask, other, key = read_itself((mask, other, key))
+        is_plain = mask is True and other is None and not any(map(_is_tile, key))
+        if not is_plain and (self._spans(key) or isinstance(mask, PaddedTile)):
+            return self._load_whole(key, mask, other, cache)
+        slices = [each for each in key if isinstance(each, slice)]
+        if not (is_plain and slices and all(_step(each) == 1 for each in slices)):
+            return self._load(key, mask, other, cache)
+        b = builder()
+        is_constant = not any(isinstance(each.start, Tile) for each in slices)
+        subscript = Subscript(b.site, self.memory.parameter, (*map(_count, slices),), is_constant)
+        if subscript in b.decisions:
+            return self.locate(key, as_view=True)
+        if isinstance(tile := self._load(key, mask, other, cache), Tile):
+            tile.sliced_at = subscript
+        return tile
+
+    def _load(
+        self, key: Any, mask: Any, other: Any, cache: str | None, is_constant: bool = False
+    ) -> Any:
         if mask is True and other is None:
             if isinstance(place := self.locate(key), Array):
                 return place
             if dense := self._without_steps(key):
-                return self.load(*dense[0], cache=cache)[dense[1]]
+                return self._load(dense[0], mask, other, cache)[dense[1]]
         else:
             place = self.window(key, mask)
-        tile = cast(Tile(ir.memory.load_tile(place.access(mask, cache), place.shape)), self.dtype)
+        tile = Tile(
+            ir.memory.load_tile(place.access(mask, cache), place.shape, is_constant=is_constant)
+        )
+        tile = (cast if self.seen_as is None else view)(tile, self.dtype)
         if other is not None:
             is_read = place.is_inside() & (True if mask is True else cast(mask, BOOL))
             return where(is_read, tile, cast(other, self.dtype))
-        if mask is True and not place.offsets and -1 not in place.dims:
+        if mask is True and not place.offsets and -1 not in place.dims and self.seen_as is None:
             tile.window = place
         return tile
 
@@ -194,8 +333,13 @@ class Array(InMemory, Generic[Element]):
             if reduce not in ("add", "max", "min", "and", "or", "xor"):
                 raise Misuse(f"a store reduces by add, max, min, and, or or xor, not by {reduce!r}")
             self.check_update(reduce, f"a store that reduces by {reduce}")
-        place = self.window(key, mask)
-        value = cast(cast(value, self.dtype), self.memory.ir.type.element)
+        array, (key, value, mask) = self, read_itself((key, value, mask))
+        if self._spans(key) or isinstance(value, PaddedTile) or isinstance(mask, PaddedTile):
+            array, key, extents = self._span(key, value, mask)
+            value, mask = fitted(value, extents), fitted(mask, extents)
+        place = array.window(key, mask)
+        convert = cast if self.seen_as is None else view
+        value = convert(cast(value, self.dtype), self.memory.ir.type.element)
         builder().written.add(self.memory.parameter)
         access = place.access(mask, cache)
         if tma and (access.is_indirect or len(place.dims) != 2):
@@ -206,6 +350,8 @@ class Array(InMemory, Generic[Element]):
 
     def check_update(self, update: str, what: str) -> None:
         """Refuses an atomic update that the array's dtype does not have."""
+        if self.seen_as is not None:
+            raise Misuse(f"{what} takes no view as another dtype; view the array before the call")
         fewest_bytes = _FLOAT_BYTES.get(update) if is_float(self.dtype) else 4
         if fewest_bytes is None or self.dtype.itemsize < fewest_bytes:
             floats = _FLOAT_BYTES.get(update)
@@ -217,6 +363,9 @@ class Array(InMemory, Generic[Element]):
 
     __setitem__ = store
 
+    def __matmul__(self, other: Any) -> Any:
+        return self.read() @ other
+
     def __len__(self) -> int:
         raise Misuse("the length of an array is known only at run time; use its shape")
 
@@ -225,6 +374,14 @@ class Array(InMemory, Generic[Element]):
 
     def __repr__(self) -> str:
         return f"<{self.ndim}-D array of {self.dtype}>"
+
+
+def _is_tile(entry: Any) -> bool:
+    return isinstance(entry, Tile) and bool(entry.shape)
+
+
+def _is_whole(entry: slice) -> bool:
+    return entry.start is entry.stop is entry.step is None
 
 
 def _step(entry: slice) -> int:
@@ -248,12 +405,3 @@ class Matrix(Array[Element]):
     """The annotation of an array with two axes."""
 
     rank = 2
-
-
-def empty(shape: Any, dtype: Any) -> Array[Any]:
-    """A new array in the device's memory, which the kernel may return."""
-    b, dtype = builder(), as_dtype(dtype)
-    if b.team is not None or len(b.regions) > 1:
-        raise Misuse("an array is allocated outside any grid, and outside run-time control flow")
-    sizes = [integer(size, "a size") for size in (shape if isinstance(shape, tuple) else [shape])]
-    return Array.of(Memory(ir.memory.allocate(dtype, [*map(index, sizes)]), tuple(sizes)))

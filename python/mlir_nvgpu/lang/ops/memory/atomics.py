@@ -14,6 +14,8 @@ from mlir_nvgpu.lang.tile import Tile
 
 
 def _check(name: str, array: Any) -> None:
+    if isinstance(array, Tile):
+        array.be_view()
     if not isinstance(array, Array):
         raise Misuse(f"atomic_{name} takes an array and a subscript, not {array!r}")
     array.check_update(name, f"atomic_{name}")

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.errors import Misuse
 from mlir_nvgpu.lang.ir.builder import Team, builder, launch, team
@@ -15,7 +17,7 @@ from mlir_nvgpu.lang.ops.loops import Loop, iteration_space
 from mlir_nvgpu.lang.ops.memory.windows import Window
 from mlir_nvgpu.lang.ops.numeric.casts import cast, index
 from mlir_nvgpu.lang.ops.teams import require
-from mlir_nvgpu.lang.tile import FUNCTIONS, ReadsItself, RunTime, Tile
+from mlir_nvgpu.lang.tile import ReadsItself, RunTime, Tile, read_itself
 
 
 def _tile_type(kind: Kind, swizzle: int | None = None, is_column_major: bool = False) -> SharedTile:
@@ -53,7 +55,7 @@ class Shared(ReadsItself):
         return Tile(ir.shared.read(self.ir))
 
     def __matmul__(self, other: Any) -> Any:
-        return FUNCTIONS["matmul"](self, other)
+        return np.matmul(self, other)  # type: ignore[call-overload]
 
     def __getitem__(self, key: Any) -> Any:
         """Only the elements that it names are read."""
@@ -66,7 +68,7 @@ class Shared(ReadsItself):
 def share(tile: Tile, *, swizzle: int | None = None) -> Shared:
     """A copy in shared memory. The compiler picks a swizzle unless this names its width."""
     if not isinstance(tile, Tile) or not tile.shape:
-        raise Misuse(f"only a register tile can be shared, not {tile!r}")
+        raise Misuse(f"only a register tile can be shared, and of constant shape, not {tile!r}")
     return Shared(ir.shared.share(tile.ir, _tile_type(tile.kind, swizzle)))
 
 
@@ -125,9 +127,10 @@ class Ring(RunTime):
         `multicast` has, for each tile, None or an axis of the cluster. All blocks along that axis
         must ask for the same tile, and each then fetches only its share.
         """
+        tiles = read_itself(tiles)
         for tile in tiles:
             if not isinstance(tile, Tile) or not tile.shape:
-                raise Misuse(f"a ring is filled with tiles, not {tile!r}")
+                raise Misuse(f"a ring is filled with tiles of constant shape, not {tile!r}")
         condition = None if when is True else cast(when, BOOL).ir
         if computed := [tile for tile in tiles if not _is_plain_matrix(tile)]:
             self._rule_out_tma(computed[0], multicast)

@@ -1,5 +1,6 @@
 """Takes an array's memory and slices of it, and gives the window in which a tile lies."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -14,6 +15,7 @@ from mlir_nvgpu.lang.ir.builder import builder
 from mlir_nvgpu.lang.ir.memory import Access, Address
 from mlir_nvgpu.lang.ir.types import MemRef, Value
 from mlir_nvgpu.lang.kinds import BOOL, INT32, INT64, DType, Kind, Shape, broadcast_shapes
+from mlir_nvgpu.lang.ops.axes.extents import Extent, broadcast_extents, extent_within, require_equal
 from mlir_nvgpu.lang.ops.axes.shaping import indices_along, repeat, reshape
 from mlir_nvgpu.lang.ops.numeric.arithmetic import clip, terms_of
 from mlir_nvgpu.lang.ops.numeric.casts import (
@@ -37,11 +39,15 @@ class Memory:
     sizes: tuple[Any, ...]
     parameter: str = ""  # that it is, or is a part of
     is_on_host: bool = True  # and not a view that a grid has made
+    # For a part of an array, the sizes of the whole, or the constant lengths of its slices.
+    bounds: tuple[Any, ...] = ()
 
     @staticmethod
     def of_argument(parameter: str, memref: Value[MemRef]) -> "Memory":
-        sizes = (ir.memory.size(memref, dim) for dim in range(memref.type.storage.rank))
-        return Memory(memref, tuple(map(from_index, sizes)), parameter)
+        dims = range(memref.type.storage.rank)
+        sizes = tuple(from_index(ir.memory.size(memref, dim)) for dim in dims)
+        builder().argument_axes |= {sizes[dim].ir.id: (parameter, dim) for dim in dims}
+        return Memory(memref, sizes, parameter)
 
     @property
     def storage(self) -> Storage:
@@ -51,14 +57,36 @@ class Memory:
     def dtype(self) -> DType:
         return self.storage.dtype
 
-    def subview(self, slices: dict[int, slice]) -> "Memory":
-        """The part that `slices` leave of their dimensions."""
+    def subview(self, slices: dict[int, slice], lengths: Mapping[int, int]) -> "Memory":
+        """The part that `slices` leave of their dimensions, some of constant `lengths`."""
         starts, sizes = [0] * len(self.sizes), list(self.sizes)
         for dim, entry in slices.items():
             stop = sizes[dim] if entry.stop is None else _clamp(entry.stop, sizes[dim], sizes[dim])
             starts[dim] = 0 if entry.start is None else _clamp(entry.start, stop, sizes[dim])
             sizes[dim] = stop - starts[dim]
         view = ir.memory.subview(self.ir, [*map(index, starts)], [*map(index, sizes)])
+        bounds = [*(self.bounds or self.sizes)]
+        for dim in slices:
+            if dim in lengths:
+                bounds[dim] = Extent(lengths[dim])
+            elif isinstance(bounds[dim], Extent):
+                bounds[dim] = bounds[dim].width
+        return Memory(view, tuple(sizes), self.parameter, builder().team is None, tuple(bounds))
+
+    def extent(self, dim: int, operand: Extent) -> Extent:
+        """Of a tile that spans the dimension, and meets an axis of an operand there."""
+        bound = (self.bounds or self.sizes)[dim]
+        if isinstance(bound, Extent):
+            return broadcast_extents([bound], [operand])[0]
+        if operand.width == 1:
+            return extent_within(self.sizes[dim], bound)
+        require_equal(self.sizes[dim], operand.size)
+        return operand
+
+    def reshaped(self, sizes: Sequence[Any]) -> "Memory":
+        """Its elements must lie in row-major order."""
+        strides = [index(math.prod(sizes[dim:])) for dim in range(1, len(sizes))]
+        view = ir.memory.reshape(self.ir, [*map(index, sizes)], strides)
         return Memory(view, tuple(sizes), self.parameter, builder().team is None)
 
     def at(self, indices: Any) -> Address:

@@ -11,18 +11,33 @@ import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from mlir_nvgpu.compiler import cache
-from mlir_nvgpu.ops.tasks import Config, Job
+from mlir_nvgpu.devices.device import Device
 
 FORMAT_VERSION = 1
+
+Config = Any  # a NamedTuple that JSON can hold
 
 _in_this_process: dict[str, Config] = {}
 
 
+class Job(Protocol):
+    """A call that is tuned. The text of its `subject` tells all of it but its sizes."""
+
+    @property
+    def subject(self) -> object: ...
+    @property
+    def sizes(self) -> tuple[int, ...]: ...
+    @property
+    def arch(self) -> str: ...
+    @property
+    def device(self) -> Device: ...
+
+
 def remember(job: Job, config: Config) -> None:
-    call = str(job.task.sizes).join(_around_sizes(job))
+    call = str(job.sizes).join(_around_sizes(job))
     _in_this_process[call] = config
     if (folder := _folder()) is None:
         return
@@ -39,7 +54,7 @@ def remember(job: Job, config: Config) -> None:
 
 
 def recall(job: Job, config_type: Any) -> dict[tuple[int, ...], Config]:
-    """Those of the job's variant and device, by their sizes."""
+    """Those of the job's subject and device, by their sizes."""
     before, after = map(re.escape, _around_sizes(job))
     pattern = re.compile(rf"{before}\(([\d, ]*)\){after}")
     found = {}
@@ -61,7 +76,7 @@ def _around_sizes(job: Job) -> tuple[str, str]:
     """The description of a call. GPUs of one model share their winners."""
     device = job.device
     model = f"{getattr(device, 'gpu', device)}, {device.multiprocessors} multiprocessors"
-    return f"{job.task.variant} at ", f" for {job.arch} on {model}"
+    return f"{job.subject} at ", f" for {job.arch} on {model}"
 
 
 def _folder() -> Path | None:

@@ -15,7 +15,6 @@ from mlir_nvgpu.devices.config import LaunchConfig
 from mlir_nvgpu.devices.cuda.device import CudaDevice, CudaQueue
 from mlir_nvgpu.devices.cuda.driver import call
 from mlir_nvgpu.devices.device import Kernel, Queue
-from mlir_nvgpu.ops.tasks import Operand
 
 ROUNDS = 7
 MOST_CALLS = 16  # of a round
@@ -30,15 +29,18 @@ class TimedDevice(CudaDevice):
 
     def open_queue(self, gpu_arrays: Mapping[str, Array]) -> Queue:
         if self._timer is None:
-            return super().open_queue(gpu_arrays)
+            return _Scribbled(self, gpu_arrays)
         return _Deferred(self, gpu_arrays, self._timer)
 
     def seconds(
-        self, run: Callable[[list[Operand], Array], object], operands: Sequence[Operand], out: Array
+        self,
+        run: Callable[[list[Any], Any], object],
+        operands: Sequence[Any],
+        out: Array | None = None,
     ) -> float:
-        """The time of one `run`, which calls this device's program on operands and a result."""
+        """The time of one `run`, which calls this device's program on operands and any result."""
         arrays = [each for each in operands if isinstance(each, Array)]
-        size = sum(end - start for start, end in map(Array.span, [*arrays, out]))
+        size = sum(end - start for start, end in map(Array.span, [*arrays, out] if out else arrays))
         calls = min(-(-BALLAST_BYTES // max(size, 1)), MOST_CALLS)
         on_gpu = {f"array {at}": each for at, each in enumerate(arrays) if each.on_gpu}
         with closing(timer := _Timer(self, on_gpu)):
@@ -49,10 +51,20 @@ class TimedDevice(CudaDevice):
                         timer.place(each, is_new=turn > 0) if isinstance(each, Array) else each
                         for each in operands
                     ]
-                    run(operands, timer.like(out))
+                    run(operands, out and timer.like(out))
             finally:
                 self._timer = None
             return timer.median_round() / calls
+
+
+class _Scribbled(CudaQueue):
+    """New memory could otherwise still hold the right result of another candidate."""
+
+    def allocate(self, size: int, *, host_visible: bool = False) -> int:
+        address = super().allocate(size, host_visible=host_visible)
+        if size and not host_visible:
+            call(driver.cuMemsetD8Async, address, 0xFF, size, self._stream)
+        return address
 
 
 class _Timer(CudaQueue):

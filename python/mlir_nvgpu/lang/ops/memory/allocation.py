@@ -1,0 +1,44 @@
+"""Takes a shape and a dtype, and gives a new array in the device's memory."""
+
+from typing import Any
+
+import numpy as np
+
+from mlir_nvgpu.lang import ir
+from mlir_nvgpu.lang.errors import Misuse
+from mlir_nvgpu.lang.ir.builder import builder
+from mlir_nvgpu.lang.kinds import as_dtype
+from mlir_nvgpu.lang.ops.memory.arrays import Array
+from mlir_nvgpu.lang.ops.memory.windows import Memory, span
+from mlir_nvgpu.lang.ops.numeric import casts
+from mlir_nvgpu.lang.ops.numeric.arithmetic import cdiv
+from mlir_nvgpu.lang.ops.numeric.casts import index, integer
+from mlir_nvgpu.lang.ops.teams import grid
+
+_BYTES_ZEROED_BY_A_BLOCK = 8192
+
+
+def is_in_grid() -> bool:
+    return builder().team is not None
+
+
+def empty(shape: Any, dtype: Any) -> Array[Any]:
+    """A new array in the device's memory, which the kernel may return."""
+    dtype = as_dtype(dtype)
+    if len(builder().regions) > 1:
+        raise Misuse("an array is allocated outside any grid, and outside run-time control flow")
+    listed = shape if isinstance(shape, tuple | list) else [shape]
+    sizes = [integer(size, "a size") for size in listed]
+    return Array.of(Memory(ir.memory.allocate(dtype, [*map(index, sizes)]), tuple(sizes)))
+
+
+def zeros(shape: Any, dtype: Any = np.float32) -> Any:
+    """A tile of zeros. Outside a grid it is a new array, which a launch of its own fills."""
+    if is_in_grid() or (isinstance(shape, tuple | list) and not shape):
+        return casts.zeros(shape, dtype)
+    array = empty(shape, dtype)
+    flat = Array.of(array.memory.reshaped([array.size]))
+    step = _BYTES_ZEROED_BY_A_BLOCK // array.dtype.itemsize
+    with grid(cdiv(array.size, step)) as block:
+        flat[span(block * step, step)] = 0
+    return array
