@@ -102,16 +102,3 @@ def test_a_kernel_is_tuned_on_copies_of_its_gpu_arrays(gpu, matmul, monkeypatch)
     bump(gpu.view(x, stream=7))
     gpu.cuCtxSynchronize()
     np.testing.assert_array_equal(x, np.arange(64) + 1)
-
-
-def test_a_replay_stays_within_its_size_class(gpu):
-    @nl.kernel
-    def total(x, out):
-        with nl.grid(1):
-            out[0] = x.sum()
-
-    out = gpu.upload(np.zeros(1, np.float32))
-    for size in (36, 40, 44, 48, 100, 104, 108, 40, 64, 64, 64, 60):
-        total(gpu.view(gpu.upload(np.ones(size, np.float32)), stream=7), gpu.view(out, stream=7))
-        gpu.cuCtxSynchronize()
-        assert out[0] == size

@@ -46,3 +46,37 @@ def test_a_graph_has_the_results_and_the_writes(dynamic):
         out, added, halves = compiled(x, sums)
         assert torch.equal(out, (2 * x + 2).bfloat16()) and halves.tolist() == [2] * (len(x) // 2)
         assert torch.equal(added, (x + 1).sum(1) + len(x)) and torch.equal(sums, added + 1)
+
+
+@kernel
+def negate(x, *, function=np.negative, dtype=np.float32, step=0):
+    with nl.grid(1):
+        x[:] = function(x).astype(dtype) + step
+
+
+@kernel
+def clear(x, *, function=None, dtype=None, step=0):
+    with nl.grid(1):
+        x[:] = 0
+
+
+def halved(x):
+    return x / 2
+
+
+def test_a_graph_holds_only_for_its_kernel_and_its_constants():
+    def model(x, chosen, function, dtype, step):
+        chosen(x, function=function, dtype=dtype, step=step)
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    for *given, expected in [
+        (negate, doubled, np.float32, 0, 6),
+        (clear, doubled, np.float32, 0, 0),
+        (negate, halved, np.float32, 0, 1.5),
+        (negate, halved, np.int32, 0, 1),
+        (negate, halved, np.int32, 2, 3),
+        (negate, halved, np.int32, 3, 4),
+    ]:
+        compiled(x := torch.full((5,), 3.0), *given)
+        assert x.tolist() == [expected] * 5

@@ -63,7 +63,7 @@ def test_arrays_of_other_libraries_are_followed_too(gpu, monkeypatch):
         kernel(x, out)
         gpu.cuStreamSynchronize(5)
         np.testing.assert_array_equal(out.contents, 2 * x.contents)
-        monkeypatch.setattr(kernel, "_prepare", None)
+        monkeypatch.setattr(kernel, "prepare", None)
 
 
 def test_a_matmul_is_right_at_a_new_number_of_rows(gpu, torch):
@@ -218,3 +218,18 @@ def test_a_persistent_grid_has_the_clusters_that_the_driver_says_will_fit(gpu):
 
     count(out := np.zeros(6, np.int64))
     assert out.tolist() == [6, 6, 6, 6, 0, 0]
+
+
+def test_a_replay_stays_within_its_size_class(gpu, torch):
+    @nl.kernel
+    def total(x):
+        out = nl.empty(1, np.float32)
+        with nl.grid(1):
+            out[0] = (x + 1).sum()
+        return out
+
+    replayed = []
+    for size in (36, 40, 44, 100, 104, 108, 48, 32):
+        replayed.append(gpu.is_replayed(total, torch.tensor(np.ones(size, np.float32))))
+        assert gpu.result.contents[0] == 2 * size
+    assert replayed == [False, True, True, False, True, True, True, False]

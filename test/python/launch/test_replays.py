@@ -189,7 +189,7 @@ def test_a_type_error_reaches_the_caller(gpu, torch, scale, monkeypatch):
     torch.empty = lambda *shape, **options: failures[0]() if failures else empty(*shape, **options)
     assert [gpu.is_replayed(made, x) for _ in range(3)][-1]
     failures.append(lambda: len(1))
-    monkeypatch.setattr(made, "_prepare", None)
+    monkeypatch.setattr(made, "prepare", None)
     with pytest.raises(TypeError, match="has no len"):
         made(x)
 
