@@ -27,7 +27,7 @@ def _attention(size: int) -> list[tuple[int, ...]]:
 
 class Target(NamedTuple):
     work: str  # a function of `works.py`
-    sizes: list[tuple[int, ...]]
+    sizes: list[tuple[Any, ...]]
     ratios: dict[str, float]  # the geometric mean that is wanted against each peer
     least: float = 0.0  # for any one size
 
