@@ -40,6 +40,19 @@ bool nv::proveAligned(AlignmentAnalysis &alignment, const Window &window,
   return true;
 }
 
+/// How far an index such as `512 * i + 3` is known to lie past an aligned run.
+static int64_t getKnownSkew(AlignmentAnalysis alignment, Window window,
+                            int axis, int64_t run) {
+  Value &index = window.indices[window.dims[axis]];
+  auto cast = index.getDefiningOp<arith::IndexCastOp>();
+  auto sum = (cast ? cast.getIn() : index).getDefiningOp<arith::AddIOp>();
+  if (!sum)
+    return 0;
+  index = sum.getLhs();
+  int64_t skew = getConstantIntValue(sum.getRhs()).value_or(0) & (run - 1);
+  return skew && proveAligned(alignment, window, axis, run) ? skew : 0;
+}
+
 Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
              const ThreadAccess &access) {
   const auto &[window, layout, axis, offsets, mask] = access;
@@ -57,6 +70,9 @@ Width::Width(TeamBuilder &builder, AlignmentAnalysis &alignment,
     while (!own.isAlikeInRuns(axis, run))
       run /= 2;
   SmallVector<int64_t> offsetDims = getOffsetDims(access);
+  if (offsets.empty() && !hasOddRows(window.memref) &&
+      getStorageBits(type.getElementType()) >= 8)
+    run = getEvenPart(run | getKnownSkew(alignment, window, axis, run));
   // An aligned run in a row of whole runs is inside or outside as a whole.
   if (run == 1 ||
       ((isKnownInside(window, shape, dim) || hasAlignedRows(window.memref) ||
