@@ -98,6 +98,12 @@ def test_causal_tiles_in_pairs(queries, keys, warps, length):
     check(hopper, *arrays(length, length - 7, 64, heads=(2, 1)), True, config=config)
 
 
+def test_three_warpgroups_do_not_spill():
+    config = AttentionConfig(192, 64, 12, 2, 3, tma_store=True, query_stages=2)
+    program = hopper.compile(*arrays(600, 600, 64), config=config)
+    assert [used.spill_bytes for used in program.resources.values()] == [0]
+
+
 @both
 @pytest.mark.parametrize(("blocks", "keys"), [(1, 300), (5, 300), (80, 2500), (600, 17000)])
 def test_keys_split_over_blocks(op, blocks, keys):
