@@ -44,6 +44,7 @@ FUNCTIONS = {
     "places": lambda x: (x - 9).argmax() + 1000 * (x + 9).argmin(1) + (x != 0).all(),
     "sorts": lambda x: np.sort(x + 9)[:, ::-1] + np.argsort(x, 0),
     "scans": lambda x: np.cumsum(x + 1, 1) + np.maximum.reduce(x - 9, 1, keepdims=True),
+    "reversals": lambda x: x[::-1] + x[2][::-1] * x[..., ::-1] + x[::-1, 3][:, None],
     "products": lambda x: (x + 1) @ (x.T - 1),
     "slices": lambda x: x[:, 1:] - x[:, :-1] + (x * 2)[0, -1] + np.float32(x[1, 1:]),
 }

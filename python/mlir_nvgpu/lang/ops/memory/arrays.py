@@ -280,6 +280,11 @@ class Array(ReadsItself, HasWholeAxes, Generic[Element]):
         is_plain = mask is True and other is None and not any(map(_is_tile, key))
         if not is_plain and (self._spans(key) or isinstance(mask, PaddedTile)):
             return self._load_whole(key, mask, other, cache)
+        if is_plain and any(map(_is_reversal, key)):
+            forwards = tuple(slice(None) if _is_reversal(each) else each for each in key)
+            axes = [each for each in expand_key(key, self.ndim) if isinstance(each, slice)]
+            tile = self._load_whole(forwards, mask, other, cache)
+            return tile[tuple(each if _is_reversal(each) else slice(None) for each in axes)]
         slices = [each for each in key if isinstance(each, slice)]
         if not (is_plain and slices and all(_step(each) == 1 for each in slices)):
             return self._load(key, mask, other, cache)
@@ -382,6 +387,10 @@ def _is_tile(entry: Any) -> bool:
 
 def _is_whole(entry: slice) -> bool:
     return entry.start is entry.stop is entry.step is None
+
+
+def _is_reversal(entry: Any) -> bool:
+    return isinstance(entry, slice) and entry.start is entry.stop is None and _step(entry) == -1
 
 
 def _step(entry: slice) -> int:
