@@ -53,7 +53,7 @@ def wmma_program():
 @pytest.mark.parametrize("program", [fp8_program, wmma_program])
 def test_a_result_is_no_source_but_its_own_addend(program):
     ptx = program().ptx
-    assert "source_copy" in ptx, "LLVM no longer aliases these operands"
+    assert "source_copy" in ptx, "the test needs operands that LLVM aliases"
     [operands] = re.findall(r"mma\.sync\S*([^;]*);", ptx)
     d, a, b, c = (re.findall(r"[%\w]+", each) for each in re.findall(r"\{(.*?)\}", operands))
     others = [source for source, result in zip(c, d, strict=True) if source != result]

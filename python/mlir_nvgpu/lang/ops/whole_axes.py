@@ -15,7 +15,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from mlir_nvgpu.lang import random
 from mlir_nvgpu.lang.errors import Misuse
-from mlir_nvgpu.lang.kinds import BOOL, FLOAT32, FLOAT64, INT32, DType, as_dtype, is_float
+from mlir_nvgpu.lang.kinds import BOOL, INT32, DType, as_dtype, is_float
 from mlir_nvgpu.lang.ops.axes import reductions, scans, shaping, sorting
 from mlir_nvgpu.lang.ops.axes.extents import (
     Extent,
@@ -105,37 +105,9 @@ def _arg_extreme(is_top: bool) -> Rule:
     return rule
 
 
-def _average(value: Any, axis: Any, dtype: Any, keepdims: bool, ddof: float = 0) -> Any:
-    dtype = as_dtype(
-        (value.dtype if is_float(value.dtype) else FLOAT64) if dtype is None else dtype
-    )
-    wide = FLOAT32 if is_float(dtype) and dtype.itemsize < FLOAT32.itemsize else dtype
-    count: Any = math.prod(value.shape[n] for n in named_axes(value, axis)) - ddof
-    count = where(count > 0, count, 0) if isinstance(count, Tile) else max(count, 0)
-    return (value.astype(dtype).sum(axis, wide, keepdims=keepdims) / count).astype(dtype)
-
-
-def _mean(
-    _: Any,
-    value: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-) -> Any:
-    return _average(value, axis, dtype, keepdims)
-
-
-def _variance(
-    _: Any,
-    value: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-) -> Any:
-    return _average((value - _average(value, axis, dtype, True)) ** 2, axis, dtype, keepdims, ddof)
+def _as_it_is(function: Any, *arguments: Any, **options: Any) -> Any:
+    """For one that is made of functions which have rules."""
+    return function(*arguments, **options)
 
 
 def _reduce(_: Any, combine: Any, tile: Any, axis: Any = None, keepdims: bool = False) -> Any:
@@ -291,8 +263,7 @@ _RULES: dict[Any, Rule] = {
     "moveaxis": _reordering(np.moveaxis),
     "argmax": _arg_extreme(False),
     "argmin": _arg_extreme(True),
-    "mean": _mean,
-    "var": _variance,
+    **dict.fromkeys(["mean", "var"], _as_it_is),
     "ufunc.reduce": _ufunc_reduce,
     "ufunc.accumulate": _elementwise,
     "expand_dims": _expand_dims,

@@ -11,10 +11,12 @@ from mlir_nvgpu.lang import ir
 from mlir_nvgpu.lang.ir.types import Value
 from mlir_nvgpu.lang.kinds import (
     BOOL,
+    FLOAT32,
     FLOAT64,
     INT32,
     INT64,
     Kind,
+    as_dtype,
     is_float,
 )
 from mlir_nvgpu.lang.ops.axes.scans import broadcast_together, scan, ufunc_dtype, widened
@@ -95,10 +97,14 @@ def _ufunc_reduce(
 
 
 def _average(tile: Tile, axis: Any, dtype: Any, keepdims: bool, ddof: float = 0) -> Any:
+    """The sizes of whole axes are known only at run time."""
     if dtype is None:
         dtype = tile.dtype if is_float(tile.dtype) else FLOAT64
-    count = max(math.prod(tile.shape[number] for number in named_axes(tile, axis)) - ddof, 0)
-    return astype(_accumulate(operator.add, astype(tile, dtype), axis, keepdims) / count, dtype)
+    dtype = as_dtype(dtype)
+    wide = FLOAT32 if is_float(dtype) and dtype.itemsize < FLOAT32.itemsize else dtype
+    count: Any = math.prod(tile.shape[number] for number in named_axes(tile, axis)) - ddof
+    count = where(count > 0, count, 0) if isinstance(count, Tile) else max(count, 0)
+    return (tile.astype(dtype).sum(axis, wide, keepdims=keepdims) / count).astype(dtype)
 
 
 @implements("mean")
